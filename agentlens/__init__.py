@@ -1,0 +1,3 @@
+"""AgentLens: did this change make the agent worse, and where?"""
+
+__version__ = "0.1.0"

@@ -1,0 +1,29 @@
+"""Failures that end a command with a message and an exit code, never a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class AgentLensError(Exception):
+    """The message names the cause and the remedy."""
+
+    exit_code: int
+
+
+class UsageError(AgentLensError):
+    """Bad usage, a bad input file, or a candidate that cannot be loaded."""
+
+    exit_code = 2
+
+
+class NoVerdict(AgentLensError):
+    """The question could not be answered, through no fault of the change."""
+
+    exit_code = 3
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message, or nothing when no name is close."""
+    by_folded = {name.casefold(): name for name in known}
+    near = get_close_matches(word.casefold(), by_folded, n=3)
+    return f" Did you mean {' or '.join(f'`{by_folded[name]}`' for name in near)}?" if near else ""

@@ -1,0 +1,11 @@
+import pytest
+from hypothesis import settings
+from repos import Project
+
+settings.register_profile("quick", max_examples=60, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")
