@@ -31,6 +31,8 @@ class Sample(Struct, frozen=True):
     services: Services
     expected: Any = UNSET
     metadata: Mapping[str, Any] = {}
+    field: str | None = None
+    """The path that `output` was picked by. A picked string is JSON data, not the agent's text."""
 
 
 class Outcome(Struct, frozen=True):

@@ -1,0 +1,61 @@
+"""Reading outputs as JSON data, and finding where two pieces of it differ."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from agentlens.evaluators.base import Sample
+from agentlens.evaluators.paths import Step, format_path
+from agentlens.evaluators.reasons import contrast, show
+from agentlens.values import WrittenFloat
+
+_DECODER = msgspec.json.Decoder(float_hook=WrittenFloat)
+
+
+def as_data(value: Any) -> Any:
+    """The JSON that a text holds, or UNSET when it holds none. Anything else is data already."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return _DECODER.decode(value)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return UNSET
+
+
+def output_data(sample: Sample) -> Any:
+    return as_data(sample.output) if sample.field is None else sample.output
+
+
+def not_json(output: Any) -> str:
+    return f"got {show(output)}, which is not JSON"
+
+
+def differences(actual: Any, expected: Any, *, extra_keys: bool = False, path: tuple[Step, ...] = ()) -> Iterator[str]:
+    """A phrase for each place where the two differ as JSON, in which 1 is 1.0 but not true."""
+    parts: list[tuple[Step, Any, Any]]
+    if isinstance(actual, Mapping) and isinstance(expected, Mapping):
+        keys = expected if extra_keys else {**expected, **actual}
+        parts = [(key, actual.get(key, UNSET), expected.get(key, UNSET)) for key in keys]
+    elif isinstance(actual, list | tuple) and isinstance(expected, list | tuple):
+        indexes = range(max(len(actual), len(expected)))
+        parts = [(index, _item(actual, index), _item(expected, index)) for index in indexes]
+    else:
+        if actual != expected or isinstance(actual, bool) != isinstance(expected, bool):
+            yield _describe(format_path(path), actual, expected)
+        return
+    for step, actual_part, expected_part in parts:
+        yield from differences(actual_part, expected_part, extra_keys=extra_keys, path=(*path, step))
+
+
+def _item(items: list[Any] | tuple[Any, ...], index: int) -> Any:
+    return items[index] if index < len(items) else UNSET
+
+
+def _describe(place: str, actual: Any, expected: Any) -> str:
+    if actual is UNSET:
+        return f"{place} is absent instead of {show(expected)}"
+    if expected is UNSET:
+        return f"{place} is extra ({show(actual)})"
+    return f"{place} is {contrast(actual, expected)}" if place else f"got {contrast(actual, expected)}"

@@ -1,0 +1,80 @@
+"""Regular expressions, with a time limit, because an agent's output can make one backtrack for hours."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from msgspec import UNSET
+
+from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample
+from agentlens.evaluators.reasons import VALUE_LIMIT, excerpt, show
+from agentlens.values import as_text, shorten
+
+if TYPE_CHECKING:
+    import regex
+
+TIMEOUT_S = 1.0
+
+
+def _show_pattern(pattern: str) -> str:
+    return f"/{shorten(pattern, VALUE_LIMIT)}/"
+
+
+@lru_cache(maxsize=1024)
+def _compile(pattern: str, ignore_case: bool) -> "regex.Pattern[str]":
+    import regex
+
+    try:
+        return regex.compile(pattern, regex.IGNORECASE if ignore_case else 0)
+    except regex.error as error:
+        raise ValueError(f"{_show_pattern(pattern)} is not a regular expression: {error}") from None
+
+
+def search(
+    pattern: str, text: str, *, ignore_case: bool = False, timeout_s: float = TIMEOUT_S
+) -> "regex.Match[str] | None":
+    try:
+        return _compile(pattern, ignore_case).search(text, timeout=timeout_s)
+    except TimeoutError:
+        raise CannotScore(
+            f"{_show_pattern(pattern)} ran for more than {timeout_s:g} s; remove nested or overlapping repetition"
+        ) from None
+
+
+class Regex(Evaluator, frozen=True, kw_only=True):
+    shorthand: ClassVar[str | None] = "pattern"
+
+    pattern: str | None = None
+    ignore_case: bool = False
+    timeout_s: float = TIMEOUT_S
+
+    def __post_init__(self) -> None:
+        if not self.timeout_s > 0:
+            raise ValueError("`timeout_s` must be above 0")
+        if self.pattern is not None:
+            self._pattern_for(UNSET)
+
+    def problem_with(self, expected: Any) -> str | None:
+        try:
+            # A mapping is narrowed to the check's field before it is used.
+            self._pattern_for("." if isinstance(expected, dict) else expected)
+        except ValueError as error:
+            return str(error)
+        return None
+
+    def evaluate(self, sample: Sample) -> Outcome:
+        pattern, text = self._pattern_for(sample.expected), as_text(sample.output)
+        match = search(pattern, text, ignore_case=self.ignore_case, timeout_s=self.timeout_s)
+        if match is None:
+            return Outcome(0.0, False, f"{_show_pattern(pattern)} matches nothing in {show(text)}")
+        return Outcome(
+            1.0, True, f"{_show_pattern(pattern)} matches {show(match[0])} in {excerpt(text, match.start())}"
+        )
+
+    def _pattern_for(self, expected: Any) -> str:
+        pattern = expected if self.pattern is None else self.pattern
+        if pattern is UNSET:
+            raise ValueError("there is no pattern: give the case an `expected`, or the evaluator a `pattern`")
+        if pattern == "" or isinstance(pattern, dict | list):
+            raise ValueError(f"a pattern is text that is not empty, not {show(pattern)}")
+        _compile(as_text(pattern), self.ignore_case)
+        return as_text(pattern)

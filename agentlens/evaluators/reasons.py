@@ -1,0 +1,56 @@
+"""Values and their differences as parts of one short line.
+
+A reason states what was found, never what should have been, so that it stays true under negation.
+"""
+
+from collections.abc import Sequence
+from json.encoder import encode_basestring
+from os.path import commonprefix
+from typing import Any
+
+from agentlens.values import as_text, shorten
+
+REASON_LIMIT = 600
+VALUE_LIMIT = 100
+CONTEXT = 30
+"""Characters shown before the place that an excerpt points at."""
+
+
+def show(value: Any, limit: int = VALUE_LIMIT) -> str:
+    """Text is quoted, so that "1" and 1 look different and stray whitespace shows."""
+    if isinstance(value, str):
+        return encode_basestring(shorten(value, limit))
+    return shorten(as_text(value), limit)
+
+
+def excerpt(text: str, position: int) -> str:
+    if len(text) <= VALUE_LIMIT or position <= CONTEXT:
+        return show(text)
+    start = position - CONTEXT
+    return show("…" + text[start : start + VALUE_LIMIT])
+
+
+def contrast(actual: Any, expected: Any) -> str:
+    """`X instead of Y`, with long texts cut to where they first differ."""
+    if isinstance(actual, str) and isinstance(expected, str) and max(len(actual), len(expected)) > VALUE_LIMIT:
+        at = len(commonprefix([actual, expected]))
+        return f"{excerpt(actual, at)} instead of {excerpt(expected, at)} (from character {at + 1})"
+    return f"{show(actual)} instead of {show(expected)}"
+
+
+def listing(parts: Sequence[str], limit: int = 3, separator: str = ", ") -> str:
+    more = f"{separator}and {len(parts) - limit} more" if len(parts) > limit else ""
+    return separator.join(parts[:limit]) + more
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def one_line(text: str) -> str:
+    text = shorten(text, REASON_LIMIT)
+    if text.isprintable():
+        return text
+    # Escaped rather than dropped: an invisible character may be the very difference.
+    visible = (char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+    return shorten("".join(visible), REASON_LIMIT)

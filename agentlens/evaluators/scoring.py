@@ -1,0 +1,94 @@
+"""A case's checks and one trace, to a scored trial."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from agentlens.evaluators.base import CannotScore, Check, Outcome, Sample
+from agentlens.evaluators.json_data import as_data, not_json
+from agentlens.evaluators.paths import narrow_expected, pick
+from agentlens.evaluators.reasons import one_line, show
+from agentlens.evaluators.text import Label
+from agentlens.records import Score, Trial
+
+ATTEMPTS = 2
+
+
+async def score_trial(checks: Sequence[Check], sample: Sample, case_id: str, repetition: int) -> Trial:
+    trace = sample.trace
+    # A fault comes first, because an agent whose provider is down usually raises as well.
+    if trace.fault is not None:
+        return Trial(case_id, repetition, sample.input, trace, unscored=trace.fault)
+    if trace.error is not None:
+        reason = f"the agent failed: {' '.join(trace.error.split())}"
+        zeros = tuple(_unanswered(check, sample.expected, reason) for check in checks)
+        return Trial(case_id, repetition, sample.input, trace, False, 0.0, zeros)
+
+    scores: list[Score] = []
+    causes: list[str] = []
+    passed, earned, possible = True, 0.0, 0.0
+    for check in checks:
+        for _ in range(ATTEMPTS):
+            try:
+                score = await _score_check(check, sample)
+                break
+            except CannotScore as error:
+                cause = f"{check.name}: {error}"
+            except (Exception, SystemExit) as error:
+                cause = f"{check.name} crashed: {type(error).__name__}: {error}"
+        else:
+            causes.append(cause)
+            continue
+        scores.append(score)
+        passed = passed and score.passed
+        earned += check.weight * score.value
+        possible += check.weight
+
+    if causes and passed:
+        unscored = one_line("; ".join(causes))
+        return Trial(case_id, repetition, sample.input, trace, scores=tuple(scores), unscored=unscored)
+    mean = earned / possible if possible else float(passed)
+    return Trial(case_id, repetition, sample.input, trace, passed, mean, tuple(scores))
+
+
+async def _score_check(check: Check, sample: Sample) -> Score:
+    if check.field is not None:
+        data = as_data(sample.output)
+        part = pick(data, check.field)
+        if part is UNSET:
+            found = not_json(sample.output) if data is UNSET else f"got {show(data)}"
+            return _unanswered(check, sample.expected, f"no field {check.field}: {found}")
+        sample = replace(sample, output=part, expected=narrow_expected(sample.expected, check.field), field=check.field)
+
+    outcome = check.evaluator.evaluate(sample)
+    if not isinstance(outcome, Outcome) and hasattr(outcome, "__await__"):
+        outcome = await outcome
+    if not isinstance(outcome, Outcome) or not 0 <= outcome.score <= 1:
+        raise CannotScore(f"the evaluator returned {outcome!r}, not an Outcome with a score from 0 to 1")
+    return _apply_options(check, outcome)
+
+
+def _apply_options(check: Check, outcome: Outcome) -> Score:
+    # Plugins may hand back numpy scalars, which cannot be stored.
+    value, passed, reason, labels = float(outcome.score), bool(outcome.passed), outcome.reason, outcome.labels
+    if check.negate:
+        # Rounded so that 1 - 0.9 reaches a minimum of 0.1.
+        value, passed, labels = round(1 - value, 12), not passed, None
+    if check.min_score is not None:
+        passed = value >= check.min_score
+        reason = f"score {value:.3g} {'reaches' if passed else 'is below'} the minimum of {check.min_score:g}: {reason}"
+    elif check.negate:
+        reason = f"as required: {reason}" if passed else f"not allowed: {reason}"
+    if check.field is not None:
+        reason = f"{check.field}: {reason}"
+    return Score(check.name, value, passed, one_line(reason), labels)
+
+
+def _unanswered(check: Check, expected: Any, reason: str) -> Score:
+    """There was nothing to look at, which fails a negated check too."""
+    labels = None
+    if isinstance(check.evaluator, Label) and not check.negate:
+        labels = check.evaluator.labels_without_answer(narrow_expected(expected, check.field))
+    return Score(check.name, 0.0, False, one_line(reason), labels)

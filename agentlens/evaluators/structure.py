@@ -1,0 +1,136 @@
+"""Evaluators of a structured output's shape."""
+
+import json
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, ClassVar
+
+from msgspec import UNSET
+from msgspec.structs import force_setattr
+
+from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample
+from agentlens.evaluators.json_data import not_json, output_data
+from agentlens.evaluators.paths import format_path, parse_path, pick
+from agentlens.evaluators.patterns import search
+from agentlens.evaluators.reasons import listing, show
+from agentlens.values import shorten
+
+
+class JsonSchema(Evaluator, frozen=True, kw_only=True):
+    """Never takes `expected` for its schema: any mapping is a valid schema, and most would pass everything."""
+
+    shorthand: ClassVar[str | None] = "schema"
+
+    schema: dict[str, Any] | None = None
+    file: Path | None = None
+
+    def __post_init__(self) -> None:
+        if (self.schema is None) == (self.file is None):
+            raise ValueError("give either `schema` or `file`")
+        if self.file is not None:
+            # A case's fingerprint must follow the file's content, and not the tree that it was read from.
+            force_setattr(self, "schema", _read_schema(self.file))
+            force_setattr(self, "file", None)
+        _validator(json.dumps(self.schema))
+
+    def evaluate(self, sample: Sample) -> Outcome:
+        from referencing.exceptions import Unresolvable
+
+        data = output_data(sample)
+        if data is UNSET:
+            return Outcome(0.0, False, not_json(sample.output))
+        try:
+            violations = [_describe(error) for error in _validator(json.dumps(self.schema)).iter_errors(data)]
+        except Unresolvable as error:
+            raise CannotScore(
+                f"the schema refers to `{error.ref}`, which is not in it; nothing is fetched, so put it under `$defs`"
+            ) from None
+        if violations:
+            return Outcome(0.0, False, f"does not fit the schema: {listing(violations, separator='; ')}")
+        return Outcome(1.0, True, f"{show(data)} fits the schema")
+
+
+def _read_schema(file: Path) -> dict[str, Any]:
+    try:
+        schema = json.loads(file.read_bytes())
+    except OSError as error:
+        raise ValueError(f"cannot read {file}: {error.strerror}") from None
+    except ValueError as error:
+        raise ValueError(f"{file} is not JSON: {error}") from None
+    if not isinstance(schema, dict):
+        raise ValueError(f"{file} must hold a JSON object")
+    return schema
+
+
+@lru_cache(maxsize=256)
+def _validator(schema_json: str) -> Any:
+    from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+    from referencing import Registry
+
+    def timed_pattern(validator: Any, pattern: str, instance: Any, schema: Any) -> Iterator[ValidationError]:
+        if isinstance(instance, str) and not search(pattern, instance):
+            yield ValidationError(f"{instance!r} does not match /{pattern}/")
+
+    schema = json.loads(schema_json)
+    draft = validators.validator_for(schema, default=Draft202012Validator)
+    try:
+        draft.check_schema(schema)
+    except SchemaError as error:
+        raise ValueError(f"not a valid JSON Schema: {_describe(error)}") from None
+    # Without a registry of its own, jsonschema downloads remote references.
+    return validators.extend(draft, {"pattern": timed_pattern})(schema, registry=Registry())
+
+
+def _describe(error: Any) -> str:
+    # The message opens with the whole offending value, which would crowd out what is wrong with it.
+    value = repr(error.instance)
+    message = (
+        show(error.instance, 60) + error.message[len(value) :] if error.message.startswith(value) else error.message
+    )
+    place = format_path(error.absolute_path)
+    return shorten(f"{place}: {message}" if place else message, 180)
+
+
+class RequiredFields(Evaluator, frozen=True, kw_only=True):
+    shorthand: ClassVar[str | None] = "fields"
+
+    fields: str | tuple[str, ...] | None = None
+    allow_null: bool = False
+
+    def __post_init__(self) -> None:
+        if self.fields is not None:
+            self._paths(UNSET)
+
+    def problem_with(self, expected: Any) -> str | None:
+        try:
+            self._paths(expected)
+        except ValueError as error:
+            return str(error)
+        return None
+
+    def evaluate(self, sample: Sample) -> Outcome:
+        paths, data = self._paths(sample.expected), output_data(sample)
+        if data is UNSET:
+            return Outcome(0.0, False, not_json(sample.output))
+        values = [(path, pick(data, path)) for path in paths]
+        gaps = [
+            f"{path} is {'absent' if value is UNSET else 'null'}"
+            for path, value in values
+            if value is UNSET or (value is None and not self.allow_null)
+        ]
+        if gaps:
+            return Outcome(1 - len(gaps) / len(paths), False, f"{listing(gaps, 6)} in {show(data)}")
+        return Outcome(1.0, True, f"has {listing(paths, 6)}")
+
+    def _paths(self, expected: Any) -> list[str]:
+        fields = expected if self.fields is None else self.fields
+        if isinstance(fields, Mapping):
+            fields = [format_path([key]) for key in fields]
+        elif isinstance(self.fields, str):
+            fields = [fields]
+        if not (isinstance(fields, list | tuple) and fields and all(isinstance(path, str) for path in fields)):
+            raise ValueError("name the fields in `fields`, or give the case an `expected` object or list of paths")
+        for path in fields:
+            parse_path(path)
+        return list(fields)
