@@ -1,0 +1,1 @@
+"""The support agent of an imaginary shop, for `agentlens demo`. Its model is scripted: no key, no network."""
