@@ -5,7 +5,6 @@ A reason states what was found, never what should have been, so that it stays tr
 
 from collections.abc import Sequence
 from json.encoder import encode_basestring
-from os.path import commonprefix
 from typing import Any
 
 from agentlens.values import as_text, shorten
@@ -33,9 +32,14 @@ def excerpt(text: str, position: int) -> str:
 def contrast(actual: Any, expected: Any) -> str:
     """`X instead of Y`, with long texts cut to where they first differ."""
     if isinstance(actual, str) and isinstance(expected, str) and max(len(actual), len(expected)) > VALUE_LIMIT:
-        at = len(commonprefix([actual, expected]))
+        at = _first_difference(actual, expected)
         return f"{excerpt(actual, at)} instead of {excerpt(expected, at)} (from character {at + 1})"
     return f"{show(actual)} instead of {show(expected)}"
+
+
+def _first_difference(one: str, other: str) -> int:
+    unequal = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(unequal, min(len(one), len(other)))
 
 
 def listing(parts: Sequence[str], limit: int = 3, separator: str = ", ") -> str:

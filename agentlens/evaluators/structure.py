@@ -79,7 +79,7 @@ def _validator(schema_json: str) -> Any:
     except SchemaError as error:
         raise ValueError(f"not a valid JSON Schema: {_describe(error)}") from None
     # Without a registry of its own, jsonschema downloads remote references.
-    return validators.extend(draft, {"pattern": timed_pattern})(schema, registry=Registry())
+    return validators.extend(draft, {"pattern": timed_pattern})(schema, registry=Registry())  # type: ignore[no-untyped-call]
 
 
 def _describe(error: Any) -> str:

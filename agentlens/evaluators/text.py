@@ -95,7 +95,9 @@ class Contains(FragmentEvaluator, frozen=True, kw_only=True):
         wanted = self.any or self.all or self.wanted(sample.expected)
         text = as_text(sample.output)
         folded = self.fold(text)
-        found, missing, position = [], [], 0
+        found: list[str] = []
+        missing: list[str] = []
+        position = 0
         for value in wanted if isinstance(wanted, list | tuple) else (wanted,):
             fragment = as_text(value)
             at = folded.find(self.fold(fragment))

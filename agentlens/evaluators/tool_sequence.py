@@ -13,7 +13,6 @@ from agentlens.evaluators.json_data import as_data, differences
 from agentlens.evaluators.matching import match_in_any_order, match_in_order
 from agentlens.evaluators.reasons import listing, show
 from agentlens.records import ToolCall
-from agentlens.values import shorten
 
 
 class ExpectedCall(Struct, frozen=True, forbid_unknown_fields=True):
@@ -69,9 +68,7 @@ class ToolSequence(Evaluator, frozen=True, kw_only=True):
             for number, call in calls
             if self._considers(call.name) and not (self.ignore_failed and call.error is not None)
         ]
-        fits = [
-            [want.name == call.name and not self._mismatches(want, call) for _, call in considered] for want in wanted
-        ]
+        fits = [[self._fits(want, call) for _, call in considered] for want in wanted]
         pairs = match_in_any_order(fits) if self.mode == "any_order" else match_in_order(fits)
         missing = [want for index, want in enumerate(wanted) if index not in pairs]
         used = set(pairs.values())
@@ -80,6 +77,8 @@ class ToolSequence(Evaluator, frozen=True, kw_only=True):
             return Outcome(1.0, True, _summary(considered, calls))
 
         problems = listing(self._problems(missing, spare), separator="; ")
+        if any(self._fits(want, call) for want in missing for _, call in spare):
+            problems += f"; the listed order is {listing([want.name for want in wanted], 8)}"
         # Near misses say it all; otherwise the reader needs to see what the agent did instead.
         if not {want.name for want in missing} <= {call.name for _, call in spare}:
             problems += f"; {_summary(calls, calls)}"
@@ -107,6 +106,9 @@ class ToolSequence(Evaluator, frozen=True, kw_only=True):
                 ) from None
         calls = (ExpectedCall(tool) if isinstance(tool, str) else tool for tool in tools)
         return [call for call in calls if self._considers(call.name)]
+
+    def _fits(self, want: ExpectedCall, call: ToolCall) -> bool:
+        return want.name == call.name and not self._mismatches(want, call)
 
     def _mismatches(self, want: ExpectedCall, call: ToolCall) -> list[str]:
         if want.arguments is None:
@@ -151,8 +153,16 @@ def _signature(call: ToolCall | ExpectedCall) -> str:
         return call.name
     if not isinstance(call.arguments, dict):
         return f"{call.name}({show(call.arguments)})"
-    arguments = ", ".join(f"{name}={show(value, 30)}" for name, value in call.arguments.items())
-    return f"{call.name}({shorten(arguments, 90)})"
+    arguments = [f"{name}={_brief(value)}" for name, value in call.arguments.items()]
+    return f"{call.name}({listing(arguments, 4)})"
+
+
+def _brief(argument: Any) -> str:
+    """The start of a long list or object says nothing, and takes the room of the other arguments."""
+    shown = show(argument, 40)
+    if shown.endswith("…") and isinstance(argument, list | tuple | dict):
+        return "{…}" if isinstance(argument, dict) else "[…]"
+    return shown
 
 
 def _summary(calls: Sequence[NumberedCall], all_calls: Sequence[NumberedCall]) -> str:
