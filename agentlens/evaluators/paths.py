@@ -11,7 +11,8 @@ from msgspec import UNSET
 Step = str | int
 
 _KEY = r"[^.\[\]]+"
-_STEP = re.compile(rf'(?:^|(?<=.)\.)(?P<key>{_KEY})|\[(?P<literal>0|-?[1-9][0-9]*|"[^"\\]*")\]')
+_INDEX_OR_QUOTED_KEY = r'0|-?[1-9][0-9]*|"(?:[^"\\]|\\.)*"'
+_STEP = re.compile(rf"(?:^|(?!^)\.)(?P<key>{_KEY})|\[(?P<literal>{_INDEX_OR_QUOTED_KEY})\]")
 
 
 @lru_cache(maxsize=1024)
