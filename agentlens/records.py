@@ -52,3 +52,63 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     scores: tuple[Score, ...] = ()
     unscored: str | None = None
     """Why `passed` and `score` are None."""
+
+    def measures(self) -> dict[str, float]:
+        """The trial's value of each metric but the pass rate."""
+        if self.score is None:
+            return {}
+        trace = self.trace
+        used = {
+            "steps": trace.steps,
+            "tokens": trace.tokens,
+            "cost_usd": trace.cost_usd,
+            "latency_ms": trace.latency_ms,
+        }
+        return {
+            "score": self.score,
+            **{f"score.{score.name}": score.value for score in self.scores},
+            **{name: amount for name, amount in used.items() if amount is not None},
+        }
+
+
+class CaseRecord(Struct, frozen=True, omit_defaults=True):
+    """What an experiment remembers of a case."""
+
+    id: str
+    fingerprint: str | None = None
+    """Of its input and expectations. None for results made elsewhere."""
+    tags: tuple[str, ...] = ()
+    group: str | None = None
+    expected_failure: bool = False
+    file: str | None = None
+    line: int | None = None
+
+
+class Experiment(Struct, kw_only=True):
+    """One side's run of one suite."""
+
+    id: int = 0
+    name: str
+    suite: str
+    created_at: str = ""
+    complete: bool = False
+    commit: str | None = None
+    dirty: bool = False
+    changes: str | None = None
+    """A fingerprint of the uncommitted changes."""
+    suite_path: str | None = None
+    """From the top of the repository."""
+    directory: str | None = None
+    """Where the command ran, from the top of the repository."""
+    suite_fingerprint: str | None = None
+    selection: bool = False
+    """Only some of the suite's cases ran."""
+    agent: str | None = None
+    model: str | None = None
+    model_override: str | None = None
+    environment: dict[str, str] = {}
+    screening: int | None = None
+    rounds: int | None = None
+    """The repetitions that every case had, where `check` gave some cases more."""
+    paired_with: int | None = None
+    """The baseline experiment that ran beside this one."""

@@ -15,12 +15,12 @@ class WrittenFloat(float):
         return number
 
 
-def as_text(value: Any) -> str:
+def as_text(value: Any, indent: int | None = None) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, WrittenFloat):
         return value.text
-    return json.dumps(value, ensure_ascii=False)
+    return json.dumps(value, ensure_ascii=False, indent=indent)
 
 
 def shorten(text: str, limit: int) -> str:

@@ -1,0 +1,1 @@
+"""Runs in the agent's interpreter: Python 3.9 or later, standard library only."""

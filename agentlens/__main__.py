@@ -1,0 +1,3 @@
+from agentlens.cli import main
+
+main(prog_name="agentlens")

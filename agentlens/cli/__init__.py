@@ -1,0 +1,48 @@
+"""The command line. Commands parse, call a job and print; each imports what it needs only when it runs."""
+
+import signal
+from typing import Any
+
+import click
+
+from agentlens import __version__
+from agentlens.cli import experiments, judging, starting
+from agentlens.cli.output import complain
+from agentlens.errors import AgentLensError
+
+INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        # CI cancels with SIGTERM, and a closed terminal sends SIGHUP: clean up as after Ctrl-C.
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is signal.SIG_DFL:
+                signal.signal(number, _interrupt)
+        try:
+            return super().invoke(ctx)
+        except AgentLensError as error:
+            complain(str(error))
+            ctx.exit(error.exit_code)
+        except KeyboardInterrupt:
+            complain("Interrupted. Finished trials are stored.")
+            ctx.exit(INTERRUPTED)
+
+
+def _interrupt(number: int, frame: Any) -> None:
+    handler = signal.getsignal(signal.SIGINT)
+    (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, frame)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="agentlens")
+def main() -> None:
+    """Did this change make the agent worse, and where?
+
+    Exit codes: 0 passed, 1 a gate failed, 2 bad usage or input, 3 no verdict.
+    """
+
+
+for _module in (judging, experiments, starting):
+    for _command in _module.COMMANDS:
+        main.add_command(_command)

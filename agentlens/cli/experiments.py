@@ -1,0 +1,175 @@
+"""The commands that look at and tidy the store."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from agentlens.cli import options
+from agentlens.cli.output import say, show, write
+from agentlens.errors import UsageError, did_you_mean
+from agentlens.report import FORMATS, renderer
+
+if TYPE_CHECKING:
+    from agentlens.records import Experiment
+    from agentlens.store.store import Store
+
+
+def _open(db: str) -> AbstractContextManager["Store"]:
+    from agentlens.store.store import open_store
+
+    return open_store(db)
+
+
+def print_table(rows: Iterable[Sequence[str]]) -> None:
+    cells = [[" ".join(cell.split()) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+
+
+def _list(store: "Store", found: Iterable["Experiment"]) -> None:
+    marked = {experiment.id for experiment in store.baselines().values()}
+    rows = [("ID", "NAME", "SUITE", "COMMIT", "PASS RATE", "CREATED", "")]
+    for each in found:
+        rates = [passes / trials for passes, trials in store.tallies(each, each.rounds).values() if trials]
+        flags = {"baseline": each.id in marked, "incomplete": not each.complete, "some cases": each.selection}
+        rows.append(
+            (
+                str(each.id),
+                each.name,
+                each.suite,
+                (each.commit or "-")[:12] + "+" * each.dirty,
+                f"{sum(rates) / len(rates):.1%}" if rates else "-",
+                each.created_at[:16].replace("T", " "),
+                ", ".join(flag for flag, is_set in flags.items() if is_set),
+            )
+        )
+    print_table(rows)
+
+
+@click.command()
+@click.argument("source", metavar="EXPERIMENT|FILE.json")
+@click.option("--format", "format_", type=click.Choice(list(FORMATS), case_sensitive=False), default="text")
+@click.option("--out", "-o", type=options.FILE, help="Write to this file.")
+@options.database
+def report(source: str, format_: str, out: Path | None, db: str) -> None:
+    """Show a report again, in any format."""
+    from agentlens.jobs.reports import report_from_file, report_of
+
+    if source.lower().endswith(".json") or Path(source).is_file():
+        verdict = report_from_file(Path(source))
+    else:
+        with _open(db) as store:
+            verdict = report_of(store, store.find(source))
+    if out:
+        write(out, renderer(format_)(verdict))
+    elif format_ == "text":
+        show(verdict)
+    else:
+        click.echo(renderer(format_)(verdict), nl=False)
+
+
+@click.group()
+def experiments() -> None:
+    """List, show and remove stored experiments."""
+
+
+@experiments.command("ls")
+@click.option("--suite", metavar="NAME", help="Only this suite's.")
+@click.option("--limit", type=click.IntRange(1), default=30, show_default=True)
+@options.database
+def list_experiments(suite: str | None, limit: int, db: str) -> None:
+    """List experiments, newest first."""
+    with _open(db) as store:
+        _list(store, store.experiments(suite, limit))
+
+
+@experiments.command("show")
+@click.argument("experiment")
+@options.database
+def show_experiment(experiment: str, db: str) -> None:
+    """Show where an experiment came from, and its results."""
+    from agentlens.jobs.reports import report_of
+
+    with _open(db) as store:
+        found = store.find(experiment)
+        facts = {name: getattr(found, name) for name in found.__struct_fields__ if name != "environment"}
+        print_table((name, str(value)) for name, value in (facts | found.environment).items() if value is not None)
+        say("")
+        show(report_of(store, found))
+
+
+@experiments.command("rm")
+@click.argument("names", metavar="EXPERIMENT...", nargs=-1, required=True)
+@options.database
+def remove_experiments(names: tuple[str, ...], db: str) -> None:
+    """Remove experiments and their trials."""
+    with _open(db) as store:
+        found = [store.find(name) for name in names]
+        for suite, marked in store.baselines().items():
+            if marked in found:
+                raise UsageError(
+                    f"Experiment {marked.id} is the baseline of `{suite}`. Run `agentlens baseline unset` first."
+                )
+        for each in found:
+            store.remove(each)
+            say(f"Removed experiment {each.id} ({each.name}).")
+
+
+@click.group()
+def baseline() -> None:
+    """Mark the experiment that others are compared with."""
+
+
+@baseline.command("set")
+@click.argument("experiment")
+@options.database
+def set_baseline(experiment: str, db: str) -> None:
+    """Make an experiment its suite's baseline."""
+    with _open(db) as store:
+        found = store.find(experiment)
+        if found.selection or not found.complete:
+            raise UsageError(f"Experiment {found.id} did not run every case, so it cannot be a baseline.")
+        store.mark_baseline(found.suite, found)
+        say(f"Experiment {found.id} ({found.name}) is now the baseline of {found.suite}.")
+
+
+def _marked(store: "Store", suite: str | None) -> dict[str, "Experiment"]:
+    from agentlens.suite.load import suite_name
+
+    marked = store.baselines()
+    name = (suite_name(Path(suite)) or suite) if suite and suite not in marked else suite
+    if name and name not in marked:
+        raise UsageError(f"The suite `{name}` has no baseline.{did_you_mean(name, marked)}")
+    return {name: marked[name]} if name else marked
+
+
+@baseline.command("show")
+@click.argument("suite", required=False)
+@options.database
+def show_baselines(suite: str | None, db: str) -> None:
+    """Show each suite's baseline."""
+    with _open(db) as store:
+        if marked := _marked(store, suite):
+            _list(store, marked.values())
+        else:
+            say("No baseline is marked. Mark one with `agentlens run SUITE --set-baseline`.")
+
+
+@baseline.command("unset")
+@click.argument("suite", required=False)
+@options.database
+def unset_baseline(suite: str | None, db: str) -> None:
+    """Remove a suite's mark. The experiment stays."""
+    with _open(db) as store:
+        marked = _marked(store, suite)
+        if len(marked) != 1:
+            raise UsageError(f"Name the suite: {', '.join(marked)}." if marked else "No baseline is marked.")
+        for name in marked:
+            store.mark_baseline(name, None)
+            say(f"{name} has no baseline now.")
+
+
+COMMANDS = (report, experiments, baseline)

@@ -1,0 +1,72 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from agentlens.jobs.options import Options
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+FILE = click.Path(path_type=Path, dir_okay=False)
+MOST_CONCURRENCY = 1024
+MOST_REPETITIONS = 1000
+_POSITIVE = click.FloatRange(0, min_open=True)
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+database = click.option(
+    "--db",
+    envvar="AGENTLENS_DB",
+    default=".agentlens/agentlens.db",
+    metavar="PATH_OR_URL",
+    show_default=True,
+    show_envvar=True,
+    help="Where experiments are stored.",
+)
+
+reporting = _together(
+    click.option("--gates", type=FILE, help="The rules that decide the exit code."),
+    click.option("--json", type=FILE, help="Also write the report as JSON."),
+    click.option("--markdown", type=FILE, help="Also write the report as a pull request comment."),
+    database,
+)
+
+environment = _together(
+    click.option(
+        "--python", metavar="EXE", help="The agent's interpreter. [default: the active environment, or .venv]"
+    ),
+    click.option("--install", metavar="ARGS", help="Give each side an environment built by `uv pip install ARGS`."),
+    click.option("--concurrency", type=click.IntRange(1, MOST_CONCURRENCY), help="Trials at once, over both sides."),
+    click.option("--env-file", "env_files", type=FILE, multiple=True, help="Variables for the agent; later files win."),
+    click.option("--max-trials", type=click.IntRange(1), help="Stop after this many agent runs."),
+    click.option("--max-cost", type=_POSITIVE, metavar="USD", help="Start no further run once this is spent."),
+    click.option("--max-time", type=_POSITIVE, metavar="SECONDS", help="Stop after this long."),
+)
+
+running = _together(
+    click.option("--name", help="What to call the experiment."),
+    click.option("--repetitions", type=click.IntRange(1, MOST_REPETITIONS), help="The least runs per case and side."),
+    click.option("--model", help="Use this model on every side, whatever the suite says."),
+    click.option("--case", "cases", metavar="ID", multiple=True, help="Run only this case; repeat for more."),
+    click.option("--tag", "tags", metavar="TAG", multiple=True, help="Run only cases with this tag; repeat for more."),
+    environment,
+)
+
+
+def job_options(max_trials: int | None, max_cost: float | None, max_time: float | None, **given: Any) -> "Options":
+    from agentlens.execution.budget import Limits
+    from agentlens.jobs.options import Options
+
+    return Options(limits=Limits(max_trials, max_cost, max_time), **given)

@@ -1,0 +1,74 @@
+"""Printing, and writing report files."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from agentlens.errors import AgentLensError, UsageError
+from agentlens.report import FORMATS, renderer
+from agentlens.report.inert import for_log, printable
+
+if TYPE_CHECKING:
+    from agentlens.verdict.model import Verdict
+
+
+def say(text: str, *, err: bool = False) -> None:
+    click.echo(for_log(printable(text)), err=err)
+
+
+def complain(message: str) -> None:
+    say(message, err=True)
+
+
+def show(verdict: "Verdict") -> None:
+    from agentlens.report.terminal import render
+
+    terminal = sys.stdout.isatty()
+    width = shutil.get_terminal_size().columns if terminal else None
+    click.echo(render(verdict, width, colour=terminal and not os.environ.get("NO_COLOR")), nl=False)
+    if verdict.error:
+        complain(verdict.error)
+
+
+def write(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be written ({error.strerror}). Choose another path.") from None
+
+
+def report_files(options: dict[str, object]) -> dict[str, Path]:
+    """Takes `--json` and its like out of a command's options."""
+    paths = {name: options.pop(name, None) for name in FORMATS}
+    return {name: path for name, path in paths.items() if isinstance(path, Path)}
+
+
+def deliver(job: Callable[[], "Verdict"], files: Mapping[str, Path]) -> "Verdict":
+    """Run the job and write its reports, whatever the outcome, so that an old report never stands for a new run."""
+    from agentlens.verdict.model import no_verdict
+
+    def write_all(verdict: "Verdict") -> None:
+        for name, path in files.items():
+            write(path, renderer(name)(verdict))
+
+    for path in files.values():  # Before any money is spent.
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        if not folder.is_dir() or not os.access(path if path.exists() else folder, os.W_OK):
+            raise UsageError(f"{path}: cannot be written. Choose another path.")
+    try:
+        verdict = job()
+    except AgentLensError as error:
+        write_all(no_verdict(str(error), error.exit_code))
+        raise
+    except KeyboardInterrupt:
+        write_all(no_verdict("The run was interrupted.", 3))
+        raise
+    write_all(verdict)
+    show(verdict)
+    return verdict

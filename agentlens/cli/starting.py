@@ -1,0 +1,65 @@
+"""The commands that get a newcomer going."""
+
+import json
+from contextlib import chdir
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from agentlens.cli.output import say
+from agentlens.errors import NoVerdict
+
+
+@click.command()
+@click.option(
+    "--keep", type=click.Path(path_type=Path), metavar="FOLDER", help="Build the repository here and keep it."
+)
+def demo(keep: Path | None) -> None:
+    """Catch a bug in a sample agent. No key, no network."""
+    import sys
+
+    from agentlens.cli.judging import check
+    from agentlens.jobs.demo import build_demo
+
+    arguments = ["suites/support.yaml", "--base", "main", "--gates", "gates.yaml"]
+    with TemporaryDirectory(prefix="agentlens-demo-") as scratch:
+        folder = keep or Path(scratch)
+        patch = build_demo(folder)
+        say("A support agent, on an offline scripted model, gets this pull request:\n")
+        for line in patch.splitlines():
+            click.secho(f"  {line}", fg={"+": "green", "-": "red"}.get(line[:1]))
+        say(f"\n$ agentlens check {' '.join(arguments)}")
+        try:
+            with chdir(folder):
+                check.main([*arguments, "--python", sys.executable, "--db", ".agentlens/agentlens.db"])
+        except SystemExit as ended:
+            if ended.code != 1:
+                raise NoVerdict(f"The demo's check should have failed a gate, but exited {ended.code}.") from None
+    look = f"The repository is in {keep}." if keep else "`agentlens demo --keep FOLDER` keeps the repository."
+    say(f"\nThat exit code, 1, would block the pull request. {look}\nNext: `agentlens init` in your own project.")
+
+
+@click.command()
+@click.option("--agent", metavar="MODULE:FUNCTION", help="Your agent. [default: a sample one]")
+def init(agent: str | None) -> None:
+    """Write a starter suite, gates and workflow."""
+    from agentlens.jobs.starter import SUITE, write_starter
+
+    for path, written in write_starter(Path.cwd(), agent).items():
+        say(f"{'Wrote' if written else 'Kept the existing'} {path}")
+    say(f"\nNext: agentlens run {SUITE} --gates gates.yaml")
+    say(f"Commit these files, change the agent, then: agentlens check {SUITE} --gates gates.yaml")
+
+
+@click.command()
+@click.argument("kind", type=click.Choice(["suite", "gates", "report"]))
+def schema(kind: str) -> None:
+    """Print a JSON Schema, for editors and scripts."""
+    from agentlens.report import json_file
+    from agentlens.suite.schema import gates_schema, suite_schema
+
+    click.echo(json.dumps({"suite": suite_schema, "gates": gates_schema, "report": json_file.schema}[kind](), indent=2))
+
+
+COMMANDS = (demo, init, schema)

@@ -1,0 +1,1 @@
+"""Trials to workers: processes, pools, timeouts and budgets."""

@@ -1,0 +1,106 @@
+"""The base commit: its own agent, and how its exam and gates differ from the candidate's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from msgspec.structs import replace
+
+from agentlens.errors import UsageError
+from agentlens.jobs.project import Project, Version
+from agentlens.suite.fingerprint import case_fingerprint
+from agentlens.suite.gates import Gates
+from agentlens.suite.load import load_subject, load_suite, suite_name
+from agentlens.suite.load_gates import load_gates
+from agentlens.trees.repository import Repository
+from agentlens.trees.worktree import worktree
+from agentlens.verdict.evidence import ExamChanges, Policy
+
+
+class DeadBaseline(Exception):
+    """The base does not work, so nothing can be learnt from it."""
+
+
+@dataclass(frozen=True)
+class Base:
+    version: Version | None
+    """None when the suite is new."""
+    changes: ExamChanges
+    notes: tuple[str, ...] = ()
+
+
+@contextmanager
+def open_base(project: Project, commit: str) -> Iterator[Base]:
+    assert project.repository
+    with worktree(project.repository, commit, project.carry) as tree:
+        yield _read_base(project, project.repository, commit, tree)
+
+
+def _read_base(project: Project, repository: Repository, commit: str, tree: Path) -> Base:
+    path = _suite_at(project, repository, commit, tree)
+    if path is None:
+        note = f"The suite does not exist at the base, {commit[:12]}, so only the absolute gates apply."
+        return Base(None, ExamChanges(), (note,))
+    try:
+        suite = load_suite(path)
+    except UsageError:
+        try:
+            subject = load_subject(path)
+        except UsageError as error:
+            raise DeadBaseline(str(error).replace(f"{tree}/", "")) from None
+        note = "The base's cases do not load, so removed and edited cases cannot be named."
+        return Base(Version(subject, path.parent, commit, tree), ExamChanges(), (note,))
+    changes = ExamChanges.between({case.id: case_fingerprint(case) for case in suite.cases}, project.fingerprints)
+    return Base(Version(suite.subject, path.parent, commit, tree), changes)
+
+
+def _suite_at(project: Project, repository: Repository, commit: str, tree: Path) -> Path | None:
+    path = project.suite.path
+    if not path.is_relative_to(repository.root):
+        return path
+    if former := repository.former_path(commit, path):
+        return tree / former
+    if repository.ignores(path):  # Generated or private: one file serves both sides, each from its own folder.
+        copy = tree / path.relative_to(repository.root)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(path.read_bytes())
+        return copy
+    # Git misses a rename that comes with many edits.
+    gone = (name for name in repository.files(commit) if name.endswith((".yaml", ".yml", ".json")))
+    suites = [tree / name for name in gone if not (repository.root / name).exists() and suite_name(tree / name)]
+    same_name = (each for each in suites if suite_name(each) == project.suite.name)
+    return next(same_name, None) or next((each for each in suites if _tests_same_agent(each, project)), None)
+
+
+def _tests_same_agent(path: Path, project: Project) -> bool:
+    try:
+        return load_subject(path).agent == project.suite.subject.agent
+    except UsageError:
+        return False
+
+
+def policy_since(
+    gates: Gates | None, path: Path | None, repository: Repository | None, commit: str | None
+) -> tuple[Policy, list[str]]:
+    """The gates, less the `accept` entries that `commit` already had, and what to tell the reader of that."""
+    if gates is None or path is None:
+        return Policy(), []
+    former = repository.former_path(commit, path.resolve()) if repository and commit else None
+    if not (repository and commit and former):
+        return Policy(gates, gates.accept), []
+    with TemporaryDirectory() as folder:
+        copy = Path(folder, former.name)
+        copy.write_bytes(repository.read(commit, former) or b"")
+        try:
+            before: Gates | None = load_gates(copy)
+        except UsageError:
+            before = None
+    added = tuple(entry for entry in gates.accept if not before or entry not in before.accept)
+    unchanged = before is not None and _rules(before) == _rules(gates) and not added
+    return Policy(gates, added), [] if unchanged else ["This change edits the gates file; its new rules were applied."]
+
+
+def _rules(gates: Gates) -> object:
+    return {replace(gate, where="") for gate in (*gates.gates, *gates.case_passes)}, gates.margins

@@ -1,0 +1,157 @@
+"""`check` and `run`: the candidate against a base commit, against a stored baseline, or alone."""
+
+import asyncio
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from agentlens.errors import NoVerdict, UsageError
+from agentlens.jobs.base import Base, DeadBaseline, open_base, policy_since
+from agentlens.jobs.history import known_flaky, trial_reader
+from agentlens.jobs.options import Options
+from agentlens.jobs.project import Project
+from agentlens.jobs.session import Session, open_session
+from agentlens.jobs.stored import commit_to_confirm_on, find_baseline, observe_baseline
+from agentlens.records import Experiment
+from agentlens.stats.planner import plan
+from agentlens.store.store import Store, open_store
+from agentlens.verdict.decide import decide
+from agentlens.verdict.evidence import Evidence, ExamChanges, new_study
+from agentlens.verdict.model import Verdict
+from agentlens.verdict.phrasing import name
+
+_WAYS_OUT = (
+    "If the base needs git-ignored files, list them under `carry:` in the suite; if it needs other dependencies, use "
+    "--install. If this change repairs a broken base, add `accept: [{baseline: broken}]` to the gates file."
+)
+
+
+def run(suite: Path, options: Options, set_baseline: bool = False) -> Verdict:
+    if set_baseline and (options.cases or options.tags):
+        raise UsageError("A baseline needs the whole suite. Drop --set-baseline, or --case and --tag.")
+    project = Project(suite, options)
+    with open_store(options.db, create=True) as store:
+        return _Check(project, store, "run").conclude(set_baseline)
+
+
+def check(suite: Path, options: Options, base: str | None = None, baseline: str | None = None) -> Verdict:
+    """With `baseline`, `base` is where suspects are confirmed."""
+    project = Project(suite, options)
+    repository = project.repository
+    with open_store(options.db, create=True) as store:
+        job = _Check(project, store, "candidate")
+        if baseline is not None:
+            job.stored = find_baseline(store, project, baseline, job.notes)
+        if job.stored:
+            job.commit = commit_to_confirm_on(project, job.stored, base, job.notes)
+        elif repository is None:
+            raise UsageError(f"{project.cwd} is not in a git repository, so there is no base. Use `agentlens run`.")
+        else:
+            job.commit = repository.resolve(base) if base else repository.default_base()
+        return job.conclude()
+
+
+class _Check:
+    def __init__(self, project: Project, store: Store, role: str) -> None:
+        self.project, self.store = project, store
+        self.candidate = project.experiment(project.candidate, role, project.options.name)
+        self.commit: str | None = None
+        self.stored: Experiment | None = None
+        self.notes: list[str] = []
+        self.answered = False
+
+    def conclude(self, set_baseline: bool = False) -> Verdict:
+        project, store = self.project, self.store
+        since = self.commit or (project.candidate.commit if set_baseline else None)
+        self.policy, notes = policy_since(project.gates, project.options.gates, project.repository, since)
+        self.notes += notes if self.commit else []
+        with ExitStack() as stack:
+            evidence = asyncio.run(self._gather(self._open_base(stack)))
+        verdict = decide(evidence)
+        if set_baseline:
+            verdict = self._mark(verdict)
+        store.save_report(self.candidate, verdict)
+        return verdict
+
+    def _mark(self, verdict: Verdict) -> Verdict:
+        if verdict.passed and not self.answered:
+            note = "Not marked as the baseline: the agent failed in every trial."
+        elif verdict.passed:
+            self.store.mark_baseline(self.candidate.suite, self.candidate)
+            note = "Marked as the suite's baseline."
+        else:
+            note = "Not marked as the baseline, because the run did not pass."
+        return replace(verdict, notes=(*verdict.notes, note))
+
+    def _open_base(self, stack: ExitStack) -> Base | None:
+        try:
+            return stack.enter_context(open_base(self.project, self.commit)) if self.commit else None
+        except DeadBaseline as dead:
+            self._do_without_base(dead)
+            return None
+
+    async def _gather(self, base: Base | None) -> Evidence:
+        project, store, stored = self.project, self.store, self.stored
+        changes = base.changes if base else ExamChanges()
+        if base and (base.version or not stored):
+            self.notes += base.notes
+        elif stored:
+            changes = ExamChanges.between({c.id: c.fingerprint for c in store.cases(stored)}, project.fingerprints)
+        study = new_study(project.records, self.policy, changes)
+        async with open_session(project, store, study, project.candidate, self.candidate) as session:
+            if stored:
+                await observe_baseline(session, stored, self.notes)
+            if base and base.version:
+                experiment = project.experiment(base.version, "recheck" if stored else "baseline")
+                if stored:
+                    experiment.model = stored.model_override or base.version.subject.model
+                    experiment.model_override = stored.model_override
+                session.add_base(base.version, experiment)
+            await self._follow_plan(session)
+            session.finish()
+        self.answered = session.candidate.answered
+        experiments = session.experiments() | ({study.stored: stored} if study.stored and stored else {})
+        baseline = session.base.experiment if session.base and study.is_live() else stored
+        if baseline and baseline.commit == self.candidate.commit and not (self.candidate.dirty or stored):
+            self.notes.append(
+                "The base is the commit that is checked out, with no changes: both sides ran the same code."
+            )
+        return Evidence(
+            cases=project.records,
+            study=study,
+            policy=self.policy,
+            candidate=self.candidate,
+            baseline=baseline,
+            changes=changes,
+            trials_of=trial_reader(store, experiments),
+            reproduce=partial(project.reproduce, base=self.commit if session.base else None),
+            notes=self.notes,
+            trials=session.budget.trials,
+            spent_usd=session.budget.spent_usd,
+            cut_short=session.budget.stopped,
+        )
+
+    async def _follow_plan(self, session: Session) -> None:
+        study = session.study
+        if study.base:
+            try:
+                return await session.follow(plan(study))
+            except DeadBaseline as dead:
+                self._do_without_base(dead)
+                session.drop_base()
+        if self.stored:
+            besides = [self.stored, self.candidate]
+            study.known_flaky = known_flaky(self.store, self.candidate.suite, self.project.records, besides)
+        return await session.follow(plan(study))
+
+    def _do_without_base(self, dead: DeadBaseline) -> None:
+        base = f"The base, {(self.commit or '')[:12]}, does not work"
+        cause = name(str(dead).partition("\n")[0])
+        if self.stored:
+            self.notes.append(f"{base} ({cause}), so the stored trials decide.")
+        elif self.policy.accepts_broken_baseline:
+            self.notes.append(f"{base} ({cause}), so only the absolute gates apply.")
+        else:
+            raise NoVerdict(f"{base}: {str(dead).strip()}\n\n{_WAYS_OUT}")

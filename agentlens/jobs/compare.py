@@ -1,0 +1,35 @@
+"""`compare`: two stored experiments."""
+
+from pathlib import Path
+
+from agentlens.errors import NoVerdict
+from agentlens.jobs.base import policy_since
+from agentlens.jobs.evidence import evidence_of, require_complete
+from agentlens.jobs.options import Options
+from agentlens.records import Experiment
+from agentlens.store.store import MARKED, open_store
+from agentlens.suite.load_gates import load_gates
+from agentlens.trees.repository import Repository
+from agentlens.verdict.decide import decide
+from agentlens.verdict.evidence import Policy
+from agentlens.verdict.model import Verdict
+
+
+def compare(candidate: str, baseline: str | None, options: Options, confirm: bool = False) -> Verdict:
+    with open_store(options.db) as store:
+        after = require_complete(store.find(candidate))
+        before = require_complete(store.find(baseline or MARKED, after.suite))
+        evidence = evidence_of(store, after, before, _policy(options.gates, before))
+        if before.id == after.id:
+            evidence.notes.append("The candidate is the baseline: one experiment was compared with itself.")
+        return decide(evidence)
+
+
+def _policy(path: Path | None, baseline: Experiment) -> Policy:
+    gates = load_gates(path) if path else None
+    try:
+        repository = Repository.find(path.parent) if path and gates and gates.accept else None
+        commit = repository.resolve(baseline.commit) if repository and baseline.commit else None
+    except NoVerdict:
+        repository = commit = None
+    return policy_since(gates, path, repository, commit)[0]

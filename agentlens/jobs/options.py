@@ -1,0 +1,25 @@
+"""How to run a suite."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agentlens.execution.budget import Limits
+from agentlens.execution.runner import Progress
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    db: str
+    gates: Path | None = None
+    name: str | None = None
+    python: str | None = None
+    install: str | None = None
+    repetitions: int | None = None
+    concurrency: int | None = None
+    model: str | None = None
+    cases: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    env_files: Sequence[Path] = ()
+    limits: Limits = field(default_factory=Limits)
+    progress: Progress | None = None

@@ -1,0 +1,163 @@
+"""The user's checkout, suite and gates, as one command sees them."""
+
+import os
+import platform
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from agentlens import __version__
+from agentlens.errors import UsageError, did_you_mean
+from agentlens.execution.agents import Surroundings
+from agentlens.execution.secrets import Secrets
+from agentlens.jobs.options import Options
+from agentlens.records import CaseRecord, Experiment
+from agentlens.suite.fingerprint import case_fingerprint, suite_fingerprint
+from agentlens.suite.gates import Gates
+from agentlens.suite.load import load_suite
+from agentlens.suite.load_gates import check_gates_fit, load_gates
+from agentlens.suite.model import Case, Subject, Suite
+from agentlens.trees.changes import uncommitted_changes
+from agentlens.trees.repository import Repository
+from agentlens.trees.side import Side
+from agentlens.trees.sides import open_side
+
+
+@dataclass(frozen=True)
+class Version:
+    """The code of one side."""
+
+    subject: Subject
+    suite_folder: Path
+    commit: str | None
+    tree: Path | None = None
+    """A worktree, or None for the checkout."""
+
+
+class Project:
+    def __init__(self, suite_path: Path, options: Options, repository: Repository | None = None) -> None:
+        self.options = options
+        suite = load_suite(suite_path)
+        self.gates: Gates | None = load_gates(options.gates) if options.gates else None
+        if self.gates:
+            check_gates_fit(self.gates, suite)
+        needed = [gate.of for gate in self.gates.case_passes] if self.gates else []
+        self.suite = replace(
+            suite,
+            path=suite_path.resolve(),
+            repetitions=max(options.repetitions or suite.repetitions, 1, *needed),
+            concurrency=options.concurrency or suite.concurrency,
+        )
+        self.cases = _select(suite, options.cases, options.tags)
+        self.repository, self.cwd = (repository, Path.cwd()) if repository else _locate(self.suite)
+        self.root = self.repository.root if self.repository else self.cwd
+        env = {**os.environ, **_read_env_files(options.env_files)}
+        self.surroundings = Surroundings(self.suite, env, Secrets(env))
+
+    @cached_property
+    def fingerprints(self) -> dict[str, str]:
+        """Of every case in the suite, selected or not."""
+        return {case.id: case_fingerprint(case) for case in self.suite.cases}
+
+    @cached_property
+    def records(self) -> list[CaseRecord]:
+        relative = cache(self.relative)
+        return [
+            CaseRecord(c.id, self.fingerprints[c.id], c.tags, c.group, c.expected_failure, relative(c.file), c.line)
+            for c in self.cases
+        ]
+
+    @cached_property
+    def candidate(self) -> Version:
+        return Version(self.suite.subject, self.suite.path.parent, self.repository.head() if self.repository else None)
+
+    @property
+    def carry(self) -> list[Path]:
+        """Each path is looked for from the working directory, the suite's folder and the top of the repository."""
+        places = (self.cwd, self.suite.path.parent, self.root)
+        return [next((p / path for p in places if (p / path).exists()), self.cwd / path) for path in self.suite.carry]
+
+    def relative(self, path: Path) -> str:
+        return os.path.relpath(path.resolve(), self.root)
+
+    def open(self, version: Version) -> AbstractContextManager[Side]:
+        return open_side(
+            self.repository,
+            tree=version.tree,
+            cwd=self.cwd,
+            suite_folder=version.suite_folder,
+            python=self.options.python,
+            install=self.options.install,
+            carry=self.carry,
+            env=self.surroundings.env,
+        )
+
+    def experiment(self, version: Version, role: str, name: str | None = None) -> Experiment:
+        changes = uncommitted_changes(self.repository) if self.repository and version.tree is None else None
+        return Experiment(
+            name=name or f"{role}-{(version.commit or self.suite.name)[:12]}",
+            suite=self.suite.name,
+            commit=version.commit,
+            dirty=changes is not None,
+            changes=changes,
+            suite_path=self.relative(self.suite.path),
+            directory=self.relative(self.cwd),
+            suite_fingerprint=suite_fingerprint(self.fingerprints),
+            selection=len(self.cases) < len(self.suite.cases),
+            agent=version.subject.agent,
+            model=self.options.model or version.subject.model,
+            model_override=self.options.model,
+            environment={"agentlens": __version__, "platform": f"{platform.system()} {platform.machine()}"},
+            screening=self.suite.repetitions,
+        )
+
+    def reproduce(self, case: str, base: str | None) -> str:
+        """The command that runs one case again, from the same folder."""
+        words = ["agentlens", "check" if base else "run", os.path.relpath(self.suite.path, self.cwd)]
+        words += ["--base", base[:12]] if base else []
+        for option in ("model", "install"):
+            words += [f"--{option}", value] if (value := getattr(self.options, option)) else []
+        return self.surroundings.secrets.hide(shlex.join([*words, "--case", case]))
+
+
+def _locate(suite: Suite) -> tuple[Repository | None, Path]:
+    """The repository under test, and the folder to run the agent in."""
+    cwd, folder = Path.cwd().resolve(), suite.path.parent
+    here = Repository.find(cwd)
+    if here and folder.is_relative_to(here.root):
+        return here, cwd
+    package = suite.subject.agent.partition(":")[0].partition(".")[0]
+    agent_is_there = (folder / package).is_dir() or (folder / f"{package}.py").exists()
+    if (agent_is_there or not here) and (there := Repository.find(folder)):
+        return there, there.root
+    return here, cwd
+
+
+def _select(suite: Suite, ids: Sequence[str], tags: Sequence[str]) -> Sequence[Case]:
+    if not ids and not tags:
+        return suite.cases
+    known_ids, known_tags = {case.id for case in suite.cases}, {tag for case in suite.cases for tag in case.tags}
+    problems = [
+        f"{suite.path}: no case has the {kind} `{word}`.{did_you_mean(word, known)}"
+        for kind, words, known in (("id", ids, known_ids), ("tag", tags, known_tags))
+        for word in words
+        if word not in known
+    ]
+    if problems:
+        raise UsageError("\n".join(problems))
+    wanted_ids, wanted_tags = set(ids), set(tags)
+    return [case for case in suite.cases if case.id in wanted_ids or wanted_tags.intersection(case.tags)]
+
+
+def _read_env_files(paths: Sequence[Path]) -> Mapping[str, str]:
+    """Later files win."""
+    if not paths:
+        return {}
+    from agentlens.suite.env_files import read_env_file
+
+    return {name: value for path in paths for name, value in read_env_file(path).items()}

@@ -1,0 +1,124 @@
+"""Runs a study: starts each side when it is first needed, and follows the planner to the end."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from msgspec.structs import replace
+
+from agentlens.errors import NoVerdict, UsageError
+from agentlens.execution.agents import Agent, PythonAgent, UserFunctions
+from agentlens.execution.budget import Budget
+from agentlens.execution.pool import LoadFailure
+from agentlens.execution.runner import Lane, Runner
+from agentlens.jobs.base import DeadBaseline
+from agentlens.jobs.project import Project, Version
+from agentlens.records import Experiment
+from agentlens.stats.observations import Observations
+from agentlens.stats.planner import Step
+from agentlens.stats.study import Study
+from agentlens.store.store import Store
+from agentlens.trees.side import Side
+
+
+class Session:
+    def __init__(self, project: Project, store: Store, study: Study, stack: AsyncExitStack) -> None:
+        self.project, self.store, self.study, self._stack = project, store, study, stack
+        self.budget = Budget(project.options.limits)
+        self.base: Lane | None = None
+        self._planned_base: tuple[Version, Experiment] | None = None
+
+    async def start(self, version: Version, experiment: Experiment) -> None:
+        project = self.project
+        side = self._stack.enter_context(project.open(version))
+        self.candidate = self._lane(side, version, experiment, self.study.candidate)
+        functions = UserFunctions(side, project.cases, project.surroundings)
+        self._close_later(functions)
+        progress = project.options.progress
+        self.runner = Runner(
+            project.cases, project.surroundings, functions, self.budget, self.store.add_trials, progress
+        )
+        loaded = await asyncio.gather(self.candidate.start(), functions.start(), return_exceptions=True)
+        for what, failure in zip((f"agent `{experiment.agent}`", "evaluators"), loaded, strict=True):
+            if isinstance(failure, LoadFailure):
+                raise UsageError(
+                    self._hidden(f"{project.relative(project.suite.path)}: cannot load the {what}: {failure}")
+                )
+            if failure:
+                raise failure
+        self.store.begin(experiment, project.records)
+
+    def add_base(self, version: Version, experiment: Experiment) -> None:
+        self._planned_base = version, experiment
+        self.study.base = Observations(len(self.project.cases))
+
+    def drop_base(self) -> None:
+        self.study.base = self.base = None
+
+    async def follow(self, steps: Iterator[Step]) -> None:
+        """Raises DeadBaseline."""
+        for step in steps:
+            if step.base.any() and self.base is None:
+                await self._start_base()
+            wanted = [(self.base, step.base)] if self.base else []
+            await self.runner.run(step.purpose, [*wanted, (self.candidate, step.candidate)])
+            if self.budget.stopped:
+                return
+            if self.base and self.base.first_error and not self.base.answered:
+                error = self.base.first_error
+                raise DeadBaseline(f"it failed in every trial: {error.error}\n{error.traceback or error.printed}")
+
+    def finish(self) -> None:
+        for lane in filter(None, (self.candidate, self.base)):
+            experiment, depth = lane.experiment, int(lane.observations.depth().min())
+            experiment.complete = depth >= (experiment.screening or 1)
+            experiment.rounds = self.study.rounds()
+            if lane is self.base and self.study.stored:
+                experiment.selection, experiment.complete = not experiment.complete, not self.budget.stopped
+            elif lane is self.candidate and self.base and not self.study.stored:
+                experiment.paired_with = self.base.experiment.id
+            self.store.update(experiment)
+
+    def experiments(self) -> dict[Observations, Experiment]:
+        return {lane.observations: lane.experiment for lane in (self.candidate, self.base) if lane}
+
+    async def _start_base(self) -> None:
+        assert self._planned_base and self.study.base
+        version, experiment = self._planned_base
+        try:
+            side = self._stack.enter_context(self.project.open(version))
+        except NoVerdict as error:
+            raise DeadBaseline(self._hidden(str(error))) from None
+        lane = self._lane(side, version, experiment, self.study.base)
+        try:
+            await lane.start()
+        except LoadFailure as failure:
+            raise DeadBaseline(self._hidden(f"it cannot load `{experiment.agent}`: {failure}")) from None
+        self.store.begin(experiment, self.project.records)
+        self.base = lane
+
+    def _lane(self, side: Side, version: Version, experiment: Experiment, observations: Observations) -> Lane:
+        agent = PythonAgent(side, replace(version.subject, model=experiment.model), self.project.surroundings)
+        self._close_later(agent)
+        return Lane(agent, experiment, observations)
+
+    def _close_later(self, resource: Agent | UserFunctions) -> None:
+        async def close(failure: object, *_: object) -> None:
+            await resource.close(gracefully=failure is None)
+
+        self._stack.push_async_exit(close)
+
+    def _hidden(self, message: str) -> str:
+        return self.project.surroundings.secrets.hide(message)
+
+
+@asynccontextmanager
+async def open_session(
+    project: Project, store: Store, study: Study, version: Version, experiment: Experiment
+) -> AsyncIterator[Session]:
+    """With the candidate loaded."""
+    async with AsyncExitStack() as stack:
+        session = Session(project, store, study, stack)
+        study.screening = project.suite.repetitions
+        await session.start(version, experiment)
+        yield session

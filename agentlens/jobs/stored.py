@@ -1,0 +1,79 @@
+"""A stored experiment as the baseline of `check`."""
+
+from contextlib import suppress
+
+from msgspec import json
+
+from agentlens.errors import NoVerdict, UsageError
+from agentlens.jobs.evidence import require_complete
+from agentlens.jobs.project import Project
+from agentlens.jobs.session import Session
+from agentlens.records import Experiment
+from agentlens.stats.observations import Observations
+from agentlens.store.store import MARKED, Store
+from agentlens.trees.repository import Repository
+from agentlens.values import encode_written
+from agentlens.verdict.phrasing import count, listed
+
+
+def find_baseline(store: Store, project: Project, reference: str, notes: list[str]) -> Experiment | None:
+    """None when the suite has no marked baseline yet, as after a cache miss, and git can stand in."""
+    suite = project.suite.name
+    if reference == MARKED and project.repository and store.look_up(reference, suite) is None:
+        notes.append("No baseline is stored for this suite, so the base commit was run instead.")
+        return None
+    found = require_complete(store.find(reference, suite))
+    if not project.fingerprints.keys() & {case.id for case in store.cases(found)}:
+        raise UsageError(
+            f"Experiment `{found.name}` ran the suite `{found.suite}`, which shares no case with this one."
+        )
+    return found
+
+
+def commit_to_confirm_on(project: Project, stored: Experiment, base: str | None, notes: list[str]) -> str | None:
+    """The change's real base, else the stored commit, so that drift and the base's own breaks are not blamed on it."""
+    if repository := project.repository:
+        with suppress(NoVerdict):
+            if commit := base or _real_base(repository, stored):
+                return repository.resolve(commit)
+        with suppress(NoVerdict):
+            if stored.commit and not stored.dirty:
+                return repository.resolve(stored.commit)
+    notes.append("The baseline's code is not in git's reach, so it could not be run again: its stored trials decide.")
+    return None
+
+
+def _real_base(repository: Repository, stored: Experiment) -> str | None:
+    if not stored.commit or stored.dirty:
+        return None
+    base = repository.default_base()
+    # On the default branch itself, the commits since the baseline are the change under test.
+    if base == repository.head() and repository.git.attempt("diff", "--quiet", "HEAD") is not None:
+        return None
+    # An experiment from another line of work was chosen on purpose.
+    return base if repository.merge_base(stored.commit, base) == stored.commit else None
+
+
+async def observe_baseline(session: Session, stored: Experiment, notes: list[str]) -> None:
+    """Load the stored trials, scoring again those of cases whose expectations have changed."""
+    project, store, study = session.project, session.store, session.study
+    then = {case.id: case.fingerprint for case in store.cases(stored)}
+    shared = {case.id: index for index, case in enumerate(project.records) if case.id in then}
+    same = {case: index for case, index in shared.items() if then[case] in (None, project.fingerprints[case])}
+    study.stored, study.stored_rounds = store.observe(stored, same, Observations(len(project.cases))), stored.rounds
+    rescored: list[str] = []
+    stale: list[str] = []
+    for index in sorted(set(shared.values()) - set(same.values())):
+        case = project.cases[index]
+        given = json.decode(json.encode(case.input, enc_hook=encode_written))
+        trials = [trial for trial in store.trials(stored, case.id) if trial.input == given]
+        (rescored if trials else stale).append(case.id)
+        for old in trials:
+            trial = await session.runner.score(case, old.trace, old.repetition)
+            study.stored.add(index, trial.repetition, trial.passed, trial.measures())
+    if rescored:
+        notes.append(f"The stored trials of {listed(rescored)} were scored again, by today's expectations.")
+    if unknown := stale + [case.id for case in project.records if case.id not in then]:
+        notes.append(
+            f"The stored baseline never ran today's input for {count(len(unknown), 'case')}: {listed(unknown)}."
+        )

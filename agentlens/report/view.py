@@ -1,0 +1,162 @@
+"""The wording and order that the reports for people share."""
+
+import difflib
+import json
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from agentlens.records import ToolCall
+from agentlens.values import as_text, shorten
+from agentlens.verdict.model import BROKEN, CaseRow, Divergence, Explanation, MetricRow, SideSummary, Verdict
+from agentlens.verdict.phrasing import amount, count, interval, name, percent
+
+METRIC_HEADINGS = ("Baseline", "Candidate", "Change", "%", "95% interval", "Status")
+_STATUS_ORDER = (*BROKEN, "improved", "flaky", "unchanged")
+_BASES = {
+    "rounds": "over the full rounds",
+    "confirmation": "over screening and confirmation runs",
+    "stored": "against stored trials",
+}
+_MOST_DIFF_LINES = 30
+_LONGEST_LINE = 500
+
+
+def arrow(row: MetricRow) -> str:
+    return "↑" if row.better == "higher" else "↓"
+
+
+def metric_cells(row: MetricRow) -> tuple[str, ...]:
+    metric = row.metric
+    plain = "no clear change" if row.delta is not None else "no baseline"
+    status = row.note or plain if row.status == "unchanged" else f"{row.status}, {row.note}".removesuffix(", ")
+    return (
+        amount(metric, row.baseline),
+        amount(metric, row.candidate),
+        amount(metric, row.delta, signed=True),
+        percent(row.delta_pct),
+        interval(metric, row.ci_low, row.ci_high),
+        status,
+    )
+
+
+def split_metrics(verdict: Verdict) -> tuple[list[MetricRow], list[MetricRow]]:
+    """The rows to show at once, and the single checks' scores that no gate or change makes notable."""
+    gated = {gate.name for gate in verdict.gates}
+    shown: list[MetricRow] = []
+    folded: list[MetricRow] = []
+    for row in verdict.metrics:
+        quiet = "." in row.metric and row.status == "unchanged" and row.name not in gated
+        (folded if quiet else shown).append(row)
+    return shown, folded
+
+
+def broken_cases(verdict: Verdict) -> list[CaseRow]:
+    """With one side only, the cases that failed."""
+    if verdict.baseline is None:
+        return [case for case in verdict.cases if case.candidate != 1 and (case.candidate_trials or case.why)]
+    broken = [case for case in verdict.cases if case.status in BROKEN]
+    return sorted(broken, key=lambda case: (case.excused, _STATUS_ORDER.index(case.status)))
+
+
+def other_changes(verdict: Verdict) -> list[CaseRow]:
+    others = (case for case in verdict.cases if case.status not in BROKEN and (case.status != "unchanged" or case.note))
+    return sorted(others, key=lambda case: _STATUS_ORDER.index(case.status)) if verdict.baseline else []
+
+
+def tally(rate: float | None, trials: int) -> str:
+    return "–" if rate is None else f"{round(rate * trials)}/{trials}"
+
+
+def case_status(case: CaseRow) -> str:
+    status = "failed" if case.status == "unchanged" and case.baseline is None and case.candidate == 0 else case.status
+    return f"{status}, {case.note}" if case.note else status
+
+
+def case_record(case: CaseRow) -> str:
+    after = tally(case.candidate, case.candidate_trials)
+    return (
+        f"passed {after}" if case.baseline is None else f"passed {tally(case.baseline, case.baseline_trials)} → {after}"
+    )
+
+
+def case_interval(case: CaseRow) -> str:
+    if case.ci_low is None:
+        return ""
+    return f"95% interval {interval('pass_rate', case.ci_low, case.ci_high)}, {_BASES[case.basis]}"
+
+
+def problems(why: Explanation) -> list[str]:
+    return [why.error] if why.error else [f"{check.name}: {check.reason}" for check in why.failed_checks]
+
+
+def output_diff(why: Explanation) -> list[str]:
+    """Lines that start with "-" for the baseline, "+" for the candidate, or a space."""
+    if why.candidate_output is None:
+        return []
+    after = why.candidate_output.splitlines() or ["(empty)"]
+    if why.baseline_output is None or why.baseline_output == why.candidate_output:
+        return _cut([f"  {line}" for line in after])
+    return _cut(_diff(why.baseline_output.splitlines() or ["(empty)"], after))
+
+
+def call_diff(divergence: Divergence) -> list[str]:
+    old, new = divergence.baseline, divergence.candidate
+    same_request = old and new and (old.name, old.arguments) == (new.name, new.arguments)
+    if old and new and old.name == new.name and not same_request and len(_call(old) + _call(new)) > 240:
+        # Long arguments hide the one that differs, so give each a line.
+        return _cut([f"  {old.name}", *_diff(*(as_text(call.arguments, indent=1).splitlines() for call in (old, new)))])
+    return _cut([f"{sign} {_call(call, with_result=bool(same_request))}" for sign, call in (("-", old), ("+", new))])
+
+
+def tool_path(names: Sequence[str]) -> str:
+    runs = [(tool, len(list(repeats))) for tool, repeats in groupby(names)]
+    return " → ".join(tool if times == 1 else f"{tool} ×{times}" for tool, times in runs) or "(no tool calls)"
+
+
+def _call(call: ToolCall | None, with_result: bool = False) -> str:
+    if call is None:
+        return "(no further call)"
+    if isinstance(call.arguments, dict):
+        arguments = ", ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in call.arguments.items())
+    else:
+        arguments = "" if call.arguments is None else as_text(call.arguments)
+    return " ".join(f"{call.name}({arguments}){f' → {call.error or as_text(call.result)}' * with_result}".split())
+
+
+def _diff(before: list[str], after: list[str]) -> list[str]:
+    lines = list(difflib.unified_diff(before, after, n=2, lineterm=""))[3:]
+    return ["  …" if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in lines]
+
+
+def _cut(lines: list[str]) -> list[str]:
+    more = len(lines) - _MOST_DIFF_LINES
+    return [shorten(line, _LONGEST_LINE) for line in lines[:_MOST_DIFF_LINES]] + [f"  … {more} more lines"] * (more > 0)
+
+
+def footer(verdict: Verdict) -> Iterator[str]:
+    def side(role: str, summary: SideSummary) -> str:
+        commit = f" at {summary.commit[:12]}" if summary.commit and summary.commit[:12] not in summary.name else ""
+        changes = " with uncommitted changes" if summary.dirty else ""
+        return f"{role} {name(summary.name)}{commit}{changes}" + (f" on {name(summary.model)}" if summary.model else "")
+
+    if verdict.baseline:
+        yield side("baseline", verdict.baseline)
+    if verdict.candidate:
+        yield side("candidate" if verdict.baseline else "experiment", verdict.candidate)
+        yield count(len(verdict.cases), "case")
+    if verdict.trials:
+        cost = "" if verdict.spent_usd is None else f" for {amount('cost_usd', verdict.spent_usd)}"
+        yield count(verdict.trials, "agent run") + cost
+
+
+def reliability(verdict: Verdict) -> str:
+    return ", ".join(
+        f"pass@{row.k} {row.pass_at_k:.3f}, pass^{row.k} {row.pass_all_k:.3f}" for row in verdict.reliability[1:][-1:]
+    )
+
+
+def confusion_table(confusion: dict[str, dict[str, int]], most: int = 12) -> list[list[str]]:
+    """A heading row of predicted labels, then a row for each expected one."""
+    expected = sorted(confusion, key=lambda label: -sum(confusion[label].values()))[:most]
+    predicted = list(dict.fromkeys([*expected, *(label for row in expected for label in confusion[row])]))[: most + 3]
+    return [predicted, *([label, *(str(confusion[label].get(each, 0)) for each in predicted)] for label in expected)]

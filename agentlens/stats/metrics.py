@@ -1,0 +1,144 @@
+"""Did a metric change beyond noise, and is another round worth its price?"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from agentlens.stats.arrays import Mask
+from agentlens.stats.budget import LOOKS, OTHER_METRICS_ALPHA, PASS_RATE_ALPHA, z_needed
+from agentlens.stats.intervals import Interval, Units, bounded_interval, log_ratio, skewed_interval
+from agentlens.stats.observations import PASS_RATE
+from agentlens.stats.study import Margin, Paired, is_resource
+
+WHOLE_SUITE = ""
+
+# These decide only when to stop paying for rounds. They trade power against cost, and cannot cause a false alarm.
+FADE = 0.15
+"""The relative fall in the pass rate that is pursued even when it barely shows."""
+_FADE_RULED_OUT_Z = 2.5
+_LEANING_Z = 0.35
+_PROMISING_Z = 1.6
+_PROMISING_Z_OF_OTHERS = 2.1
+
+
+@dataclass
+class Finding:
+    metric: str
+    scope: str
+    units: Units
+    margin: Margin
+    look: int | None
+    alpha: float = 0.0
+
+    @cached_property
+    def baseline(self) -> float:
+        return float(self.units.baseline.sum() / self.units.size.sum())
+
+    @cached_property
+    def harm(self) -> float:
+        """The change, counted so that worse is positive."""
+        return self.units.delta if is_resource(self.metric) else -self.units.delta
+
+    @cached_property
+    def interval(self) -> Interval | None:
+        return skewed_interval(self.units) if is_resource(self.metric) else bounded_interval(self.units)
+
+    @cached_property
+    def differs(self) -> bool:
+        return bool((np.abs(self.units.candidate - self.units.baseline) > 1e-12).any())
+
+    @cached_property
+    def beyond_margin(self) -> bool:
+        return abs(self.harm) > max(self.margin.share * self.baseline, self.margin.absolute) * (1 + 1e-9) + 1e-12
+
+    @cached_property
+    def _squares(self) -> float:
+        residuals = self.units.candidate - self.units.baseline - self.units.delta * self.units.size
+        return float(residuals @ residuals)
+
+    @cached_property
+    def z(self) -> float:
+        """The harm as a normal score."""
+        count = len(self.units.size)
+        if count < 2 or not self.differs:
+            return 0.0
+        if is_resource(self.metric) and (ratio := log_ratio(self.units)):
+            return _normal_score(ratio.log / ratio.error, ratio.freedom)
+        # One more unit of typical size keeps the variance above zero when all units agree.
+        floor = np.mean((self.units.candidate - self.units.baseline) ** 2)
+        error = math.sqrt((self._squares + floor) * count / (count - 1))
+        return _normal_score(self.harm * self.units.size.sum() / error, count - 1)
+
+    @property
+    def regressed(self) -> bool:
+        return self.harm > 0 and self._proven
+
+    @property
+    def improved(self) -> bool:
+        return self.harm < 0 and self._proven
+
+    @property
+    def _proven(self) -> bool:
+        # The first bound is the cheaper to work out, and the lower.
+        if not self.beyond_margin or abs(self.z) < z_needed(max(self.alpha, 1e-12), None):
+            return False
+        if abs(self.z) < z_needed(self.alpha, self.look) or self.interval is None:
+            return False
+        return self.interval.low > 0 or self.interval.high < 0
+
+    def deserves_another_round(self) -> bool:
+        if self.look is None or self.look >= LOOKS or self.harm <= 0 or not self.beyond_margin or self.regressed:
+            return False
+        progress = (self.look - 1) / (LOOKS - 1)
+        goal = z_needed(self.alpha, None)
+
+        def keeps_pace(start: float) -> bool:
+            return self.z > start + (max(goal, start) - start) * progress
+
+        if (self.metric, self.scope) != (PASS_RATE, WHOLE_SUITE):
+            return keeps_pace(_PROMISING_Z_OF_OTHERS)
+        return keeps_pace(_PROMISING_Z) or (keeps_pace(_LEANING_Z) and not self._fade_ruled_out(self.look))
+
+    def _fade_ruled_out(self, look: int) -> bool:
+        shortfall = (FADE * self.baseline - self.harm) * self.units.size.sum()
+        # The failures that a fade would have added bring variance of their own.
+        return bool(shortfall > _FADE_RULED_OUT_Z * math.sqrt(self._squares + max(shortfall, 0) / (2 * look)))
+
+
+def _normal_score(t: float, freedom: float) -> float:
+    """Wallace's approximation to the normal score with the same tail as Student's t."""
+    return math.copysign((8 * freedom + 1) / (8 * freedom + 3) * math.sqrt(freedom * math.log1p(t * t / freedom)), t)
+
+
+def find(paired: Paired, metric: str, scope: str, cases: Mask) -> Finding | None:
+    """None when no case has the metric on both sides."""
+    before, after = paired.means(metric)
+    cases = cases & ~np.isnan(before + after)
+    if not cases.any():
+        return None
+    units = Units(before[cases], after[cases], np.ones(cases.sum(), dtype=np.int64))
+    if paired.study.groups is not None:
+        group = np.unique(paired.study.groups[cases], return_inverse=True)[1]
+        before, after = (np.bincount(group, side).astype(float) for side in (units.baseline, units.candidate))
+        units = Units(before, after, np.bincount(group))
+    return Finding(metric, scope, units, paired.study.margins.get(metric, Margin()), paired.look)
+
+
+def examine_metrics(paired: Paired, leaving_out: Mask | None = None) -> list[Finding]:
+    """Every metric in every scope, with the error budget shared among them."""
+    counted = paired.study.counted() if leaving_out is None else paired.study.counted() & ~leaving_out
+    scopes = {WHOLE_SUITE: counted, **{name: counted & cases for name, cases in paired.study.scopes.items()}}
+    found = (find(paired, metric, scope, cases) for scope, cases in scopes.items() for metric in paired.metrics())
+    findings = [finding for finding in found if finding]
+    # A metric on which no case differs cannot raise an alarm, so it needs no share.
+    rates = [finding for finding in findings if finding.differs and finding.metric == PASS_RATE]
+    others = [finding for finding in findings if finding.differs and finding.metric != PASS_RATE]
+    for finding in rates:
+        finding.alpha = PASS_RATE_ALPHA / len(rates)
+    # A proven regression hands its share on, as in Holm's method.
+    freed = PASS_RATE_ALPHA - sum(finding.alpha for finding in rates if not finding.regressed)
+    for finding in others:
+        finding.alpha = (OTHER_METRICS_ALPHA + freed) / len(others)
+    return findings

@@ -1,0 +1,76 @@
+"""One side's trials as numbers: small enough to hold for any suite, while the traces stay in the store."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+
+from agentlens.stats.arrays import Floats, Ints, Outcomes, ratio
+
+PASSED, FAILED, UNSCORED, NOT_RUN = 1, 0, -1, -2
+PASS_RATE = "pass_rate"
+
+
+class Observations:
+    def __init__(self, cases: int) -> None:
+        self.cases = cases
+        self._outcomes: Outcomes = np.full((cases, 1), NOT_RUN, dtype=np.int8)
+        # Flat (case, repetition, value) triples, since few cases have many repetitions or every metric.
+        self._series: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
+
+    def add(self, case: int, repetition: int, passed: bool | None, measures: Mapping[str, float]) -> None:
+        self._widen(repetition + 1)
+        self._outcomes[case, repetition] = UNSCORED if passed is None else passed
+        for metric, value in measures.items():
+            self._series[metric].extend((case, repetition, value))
+
+    def add_many(self, cases: Ints, repetitions: Ints, passed: Outcomes, measures: Mapping[str, Floats]) -> None:
+        self._widen(int(repetitions.max(initial=0)) + 1)
+        self._outcomes[cases, repetitions] = passed
+        for metric, values in measures.items():
+            self._series[metric].frombytes(np.column_stack((cases, repetitions, values)).astype(float).tobytes())
+
+    def _widen(self, width: int) -> None:
+        missing = width - self._outcomes.shape[1]
+        if missing > 0:
+            self._outcomes = np.hstack((self._outcomes, np.full((self.cases, missing), NOT_RUN, dtype=np.int8)))
+
+    @property
+    def metrics(self) -> list[str]:
+        return [PASS_RATE, *self._series]
+
+    def outcomes(self, width: int | None = None) -> Outcomes:
+        """Cases by repetitions."""
+        self._widen(width or 0)
+        return self._outcomes[:, :width]
+
+    def depth(self) -> Ints:
+        """How many repetitions of each case have run, up to its first gap."""
+        depth: Ints = np.logical_and.accumulate(self._outcomes != NOT_RUN, axis=1).sum(axis=1)
+        return depth
+
+    def missing(self, depth: Ints) -> tuple[Ints, Ints]:
+        """The cases and repetitions that must still run for each case to reach its `depth`."""
+        outcomes = self.outcomes(int(depth.max(initial=0)))
+        cases, repetitions = np.nonzero((outcomes == NOT_RUN) & (np.arange(outcomes.shape[1]) < depth[:, None]))
+        return cases, repetitions
+
+    def tally(self, rounds: int | None = None) -> tuple[Ints, Ints]:
+        """Passes and scored trials of each case, in its first `rounds` repetitions."""
+        outcomes = self._outcomes[:, :rounds]
+        return (outcomes == PASSED).sum(axis=1), (outcomes >= FAILED).sum(axis=1)
+
+    def values(self, metric: str, rounds: int | None = None) -> tuple[Ints, Floats]:
+        """The case and the value of each measurement."""
+        triples = np.array(self._series.get(metric, ()), dtype=float).reshape(-1, 3)
+        if rounds is not None:
+            triples = triples[triples[:, 1] < rounds]
+        return triples[:, 0].astype(np.int64), triples[:, 2]
+
+    def means(self, metric: str, rounds: int | None = None) -> Floats:
+        """Each case's mean, NaN where it has no value."""
+        if metric == PASS_RATE:
+            return ratio(*self.tally(rounds))
+        cases, values = self.values(metric, rounds)
+        return ratio(np.bincount(cases, values, self.cases), np.bincount(cases, minlength=self.cases))

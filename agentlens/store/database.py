@@ -1,0 +1,100 @@
+"""Opening a database, and bringing it to today's schema."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from agentlens.errors import NoVerdict, UsageError
+from agentlens.store.schema import REVISION, metadata
+
+DEFAULT_FOLDER = ".agentlens"
+_BUSY_TIMEOUT_S = 60
+_version = sa.Table("alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
+
+
+@contextmanager
+def connect(location: str, *, create: bool) -> Iterator[sa.Connection]:
+    url = _url(location, create)
+    shown = url.database if url.get_backend_name() == "sqlite" else url.render_as_string(hide_password=True)
+    options = {"timeout": _BUSY_TIMEOUT_S} if url.get_backend_name() == "sqlite" else {}
+    try:
+        engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args=options)
+    except (ArgumentError, ImportError) as error:
+        raise UsageError(f"{shown}: no driver for this database ({error}).") from None
+    opened = False
+    try:
+        with engine.connect() as connection:
+            _prepare(connection, str(shown))
+            opened = True
+            yield connection
+    except DBAPIError as error:
+        if opened:
+            raise NoVerdict(f"{shown}: {error.orig}. The trials stored before this are kept.") from None
+        raise UsageError(f"{shown}: {error.orig}. It was left as it is; restore it or pass another --db.") from None
+
+
+def _url(location: str, create: bool) -> sa.URL:
+    try:
+        url = sa.make_url(location) if "://" in location else sa.URL.create("sqlite", database=location)
+    except (ArgumentError, ValueError):
+        raise UsageError("--db is neither a path nor a database URL.") from None
+    if url.get_backend_name() == "sqlite" and url.database:
+        path = Path(url.database)
+        if not create and not path.exists():
+            raise UsageError(f"{path}: no database here. Store an experiment with `agentlens run`, or pass --db.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.parent.name == DEFAULT_FOLDER and not (path.parent / ".gitignore").exists():
+            (path.parent / ".gitignore").write_text("*\n")
+    return url
+
+
+def _prepare(connection: sa.Connection, shown: str) -> None:
+    sqlite = connection.dialect.name == "sqlite"
+    if _revision(connection, shown) != REVISION:
+        # Several processes may meet a new database at once.
+        connection.exec_driver_sql(
+            "BEGIN IMMEDIATE" if sqlite else "SELECT pg_advisory_xact_lock(hashtext('agentlens'))"
+        )
+        revision = _revision(connection, shown)
+        if revision is None:  # Made directly, since importing Alembic takes longer than a small suite.
+            metadata.create_all(connection)
+            _version.create(connection)
+            connection.execute(_version.insert().values(version_num=REVISION))
+        elif revision != REVISION:
+            migrate(connection)
+    connection.commit()
+    if sqlite:
+        _use_write_ahead_log(connection)
+        connection.exec_driver_sql("PRAGMA synchronous=NORMAL")
+        connection.exec_driver_sql("PRAGMA foreign_keys=ON")
+
+
+def _use_write_ahead_log(connection: sa.Connection) -> None:
+    """Readers and writers then do not block each other. The switch needs the file to itself, and does not wait."""
+    try:
+        connection.exec_driver_sql("PRAGMA journal_mode=WAL")
+    except sa.exc.OperationalError:
+        connection.rollback()  # Another process is at it, or the file is read-only; either way, it works as it is.
+
+
+def _revision(connection: sa.Connection, shown: str) -> str | None:
+    tables = set(sa.inspect(connection).get_table_names())
+    if not tables & {_version.name, *metadata.tables}:
+        return None
+    revision = connection.scalar(sa.select(_version.c.version_num)) if _version.name in tables else None
+    if not (isinstance(revision, str) and len(revision) == len(REVISION) and revision.isdigit()):
+        raise UsageError(f"{shown} belongs to another program. It was left as it is; pass another --db.")
+    if revision > REVISION:
+        raise UsageError(f"{shown} was written by a newer AgentLens. It was left as it is; upgrade to open it.")
+    return revision
+
+
+def migrate(connection: sa.Connection) -> None:
+    from alembic import command, config
+
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    command.upgrade(settings, "head")

@@ -1,0 +1,162 @@
+"""Reading and writing experiments."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+import msgspec
+import sqlalchemy as sa
+
+from agentlens.errors import UsageError, did_you_mean
+from agentlens.records import CaseRecord, Experiment, Trial
+from agentlens.stats.observations import Observations
+from agentlens.store.database import connect
+from agentlens.store.schema import baselines, experiments, reports, trials
+from agentlens.values import encode_written
+
+MARKED = "baseline"
+"""The name that means a suite's marked baseline."""
+
+_encoder = msgspec.json.Encoder(enc_hook=encode_written)
+_decode_trial = msgspec.json.Decoder(Trial).decode
+_decode_measures = msgspec.json.Decoder(dict[str, float]).decode
+
+
+def _json(value: object) -> str:
+    return _encoder.encode(value).decode()
+
+
+@contextmanager
+def open_store(location: str, *, create: bool = False) -> Iterator["Store"]:
+    with connect(location, create=create) as connection:
+        yield Store(connection)
+
+
+class Store:
+    """Every method that writes also commits."""
+
+    def __init__(self, connection: sa.Connection) -> None:
+        self._db = connection
+
+    def begin(self, experiment: Experiment, cases: Sequence[CaseRecord]) -> None:
+        """Store a new experiment, and give it its id."""
+        experiment.created_at = experiment.created_at or datetime.now(UTC).isoformat(timespec="seconds")
+        insert = experiments.insert().values(**_columns(experiment), cases=_json(cases)).returning(experiments.c.id)
+        experiment.id = self._db.execute(insert).scalar_one()
+        self._db.commit()
+
+    def update(self, experiment: Experiment) -> None:
+        self._db.execute(experiments.update().where(experiments.c.id == experiment.id).values(**_columns(experiment)))
+        self._db.commit()
+
+    def add_trials(self, finished: Sequence[tuple[int, Trial]]) -> None:
+        """Each with the id of its experiment."""
+        rows = [
+            {
+                "experiment": experiment,
+                "case_id": trial.case,
+                "repetition": trial.repetition,
+                "passed": trial.passed,
+                "labelled": any(score.labels for score in trial.scores),
+                "measures": _json(trial.measures()),
+                "record": _json(trial),
+            }
+            for experiment, trial in finished
+        ]
+        if rows:
+            self._db.execute(trials.insert(), rows)
+            self._db.commit()
+
+    def save_report(self, experiment: Experiment, report: object) -> None:
+        self._db.execute(reports.delete().where(reports.c.experiment == experiment.id))
+        self._db.execute(reports.insert().values(experiment=experiment.id, record=_json(report)))
+        self._db.commit()
+
+    def remove(self, experiment: Experiment) -> None:
+        self._db.execute(experiments.delete().where(experiments.c.id == experiment.id))
+        self._db.commit()
+
+    def mark_baseline(self, suite: str, experiment: Experiment | None) -> None:
+        self._db.execute(baselines.delete().where(baselines.c.suite == suite))
+        if experiment:
+            self._db.execute(baselines.insert().values(suite=suite, experiment=experiment.id))
+        self._db.commit()
+
+    def baselines(self) -> dict[str, Experiment]:
+        """By suite."""
+        marked = self._select(experiments.c.id.in_(sa.select(baselines.c.experiment)))
+        return {experiment.suite: experiment for experiment in marked}
+
+    def experiments(self, suite: str | None = None, limit: int | None = None) -> list[Experiment]:
+        """Newest first."""
+        return self._select(sa.true() if suite is None else experiments.c.suite == suite, limit)
+
+    def look_up(self, reference: str, suite: str | None = None) -> Experiment | None:
+        """By id, or the newest of that name: one of `suite` before another's, and a complete one before a partial."""
+        if reference == MARKED:
+            marked = [found for name, found in self.baselines().items() if suite in (None, name)]
+            if len(marked) == 1:
+                return marked[0]
+        is_id = reference.isascii() and reference.isdigit() and len(reference) < 10
+        found = self._select(experiments.c.id == int(reference)) if is_id else []
+        found = found or self._select(experiments.c.name == reference)
+        return max(found, key=lambda each: (each.suite == suite, each.complete), default=None)
+
+    def find(self, reference: str, suite: str | None = None) -> Experiment:
+        if found := self.look_up(reference, suite):
+            return found
+        if reference == MARKED:
+            whose = f"The suite `{suite}` has no" if suite else "There is no single"
+            raise UsageError(f"{whose} marked baseline. Mark one with `agentlens run SUITE --set-baseline`.")
+        near = did_you_mean(reference, self._db.scalars(sa.select(experiments.c.name).distinct()))
+        raise UsageError(f"There is no experiment `{reference}`.{near} `agentlens experiments ls` lists them.")
+
+    def cases(self, experiment: Experiment) -> list[CaseRecord]:
+        stored = self._db.execute(sa.select(experiments.c.cases).where(experiments.c.id == experiment.id)).scalar_one()
+        return msgspec.json.decode(stored, type=list[CaseRecord])
+
+    def report(self, experiment: Experiment) -> str | None:
+        stored: str | None = self._db.scalar(sa.select(reports.c.record).where(reports.c.experiment == experiment.id))
+        return stored
+
+    def trials(self, experiment: Experiment, case: str | None = None, labelled: bool = False) -> Iterator[Trial]:
+        query = sa.select(trials.c.record).where(trials.c.experiment == experiment.id)
+        if case is not None:
+            query = query.where(trials.c.case_id == case)
+        if labelled:
+            query = query.where(trials.c.labelled)
+        return map(_decode_trial, self._db.scalars(query.order_by(trials.c.case_id, trials.c.repetition)))
+
+    def observe(self, experiment: Experiment, positions: Mapping[str, int], into: Observations) -> Observations:
+        """Add the experiment's trials of the cases in `positions`."""
+        columns = (trials.c.case_id, trials.c.repetition, trials.c.passed, trials.c.measures)
+        for case, repetition, passed, measures in self._db.execute(
+            sa.select(*columns).where(trials.c.experiment == experiment.id)
+        ):
+            if case in positions:
+                into.add(positions[case], repetition, passed, _decode_measures(measures))
+        return into
+
+    def tallies(self, experiment: Experiment, rounds: int | None = None) -> dict[str, tuple[int, int]]:
+        """Passes and scored trials, by case."""
+        passes = sa.func.count().filter(trials.c.passed)
+        query = sa.select(trials.c.case_id, passes, sa.func.count(trials.c.passed)).group_by(trials.c.case_id)
+        if rounds is not None:
+            query = query.where(trials.c.repetition < rounds)
+        return {
+            case: (won, run) for case, won, run in self._db.execute(query.where(trials.c.experiment == experiment.id))
+        }
+
+    def _select(self, condition: sa.ColumnElement[bool], limit: int | None = None) -> list[Experiment]:
+        query = sa.select(experiments.c.id, experiments.c.record).where(condition)
+        rows = self._db.execute(query.order_by(experiments.c.id.desc()).limit(limit))
+        return [msgspec.structs.replace(msgspec.json.decode(record, type=Experiment), id=id_) for id_, record in rows]
+
+
+def _columns(experiment: Experiment) -> dict[str, object]:
+    return {
+        "name": experiment.name,
+        "suite": experiment.suite,
+        "complete": experiment.complete,
+        "record": _json(experiment),
+    }

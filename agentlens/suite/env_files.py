@@ -1,0 +1,25 @@
+"""Files of NAME=value lines, for the agent's environment."""
+
+import io
+from pathlib import Path
+
+from dotenv import dotenv_values
+from dotenv.parser import parse_stream
+
+from agentlens.suite.documents import read_text
+from agentlens.suite.problems import Reading
+
+
+def read_env_file(path: Path) -> dict[str, str]:
+    problems = Reading(path.parent).problems
+    text = read_text(path, problems) or ""
+    for binding in parse_stream(io.StringIO(text)):
+        source = binding.original.string
+        if binding.error or "\0" in source or (binding.key and (binding.value is None or "=" in binding.key)):
+            blank_lines = source[: len(source) - len(source.lstrip())].count("\n")
+            # The line is not quoted, since it may hold a secret.
+            problems.add(
+                path, binding.original.line + blank_lines, "write this line as NAME=value, and close any quotes."
+            )
+    problems.raise_if_any()
+    return {name: value or "" for name, value in dotenv_values(stream=io.StringIO(text)).items()}

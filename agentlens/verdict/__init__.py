@@ -1,0 +1,1 @@
+"""Comparison and gates: one frozen value, which every renderer shows and none recomputes."""

@@ -1,0 +1,161 @@
+"""Each case's status, and why the broken ones broke."""
+
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from agentlens.records import CaseRecord, ToolCall, Trial
+from agentlens.stats.cases import examine_cases, lost_ground
+from agentlens.stats.intervals import Interval, paired_case_interval, unpaired_case_interval
+from agentlens.stats.observations import FAILED, PASSED, Observations
+from agentlens.stats.study import Study
+from agentlens.values import as_text, shorten
+from agentlens.verdict.evidence import Evidence
+from agentlens.verdict.model import BROKEN, CaseRow, CaseStatus, Divergence, Explanation
+
+MOST_EXPLAINED = 300
+_LONGEST_TEXT = 4000
+DRIFTED = "passed in the stored baseline, but now fails on the base too"
+OBSERVED_ONLY = "observed only, not confirmed"
+
+
+def case_rows(evidence: Evidence) -> tuple[CaseRow, ...]:
+    study = evidence.study
+    if study.base is None and study.stored is None:
+        rows = list(_one_sided(evidence.cases, study.candidate))
+        failing = [index for index, row in enumerate(rows) if row.candidate != 1]
+    else:
+        rows = [evidence.settled.get(row.id, row) for row in compared(evidence.cases, study)]
+        failing = [index for status in BROKEN for index, row in enumerate(rows) if row.status == status]
+    for index in np.flatnonzero(~study.counted()).tolist():
+        reason = evidence.policy.reason_for_case(rows[index].id)
+        expected = "expected to fail, but passed" if rows[index].candidate == 1 else "expected to fail"
+        rows[index] = replace(rows[index], excused=True, note=expected if reason is None else "accepted")
+    for index in failing[:MOST_EXPLAINED]:
+        rows[index] = replace(rows[index], why=_explain(evidence, rows[index].id))
+    return tuple(rows)
+
+
+def _one_sided(cases: Sequence[CaseRecord], side: Observations) -> Iterator[CaseRow]:
+    for case, (passes, trials) in zip(cases, np.column_stack(side.tally()).tolist(), strict=True):
+        yield CaseRow(
+            id=case.id,
+            baseline=None,
+            candidate=passes / trials if trials else None,
+            status="flaky" if 0 < passes < trials else "unchanged",
+            candidate_trials=trials,
+            tags=case.tags,
+            file=case.file,
+            line=case.line,
+        )
+
+
+def compared(cases: Sequence[CaseRecord], study: Study) -> Iterator[CaseRow]:
+    found, nothing = examine_cases(study), Observations(len(cases))
+    base, stored = study.base or nothing, study.stored or nothing
+    width = study.candidate.outcomes().shape[1]
+    before, after = base.outcomes(width), study.candidate.outcomes(width)
+    live = (base.tally()[1] > 0) | (study.stored is None)
+    base_passes, base_trials = np.where(live, base.tally(), stored.tally())
+    passes, trials = study.candidate.tally()
+    pairs = [
+        ((before == PASSED) & (after == FAILED)).sum(axis=1),
+        ((before == FAILED) & (after == PASSED)).sum(axis=1),
+        ((before == after) & (after >= FAILED)).sum(axis=1),
+    ]
+    all_paired = (sum(pairs) == trials) & (trials == base_trials)
+
+    rose = (base_trials > 0) & (base_passes == 0) & (trials > 0) & (passes == trials)
+    noisy = ((base_passes > 0) & (base_passes < base_trials)) | ((passes > 0) & (passes < trials))
+    noisy |= (trials > 0) & lost_ground(base, study.candidate, None, None)
+    noisy |= (trials > 0) & lost_ground(stored, study.candidate, None, None) & ~study.drifted()
+    if study.known_flaky is not None:
+        noisy |= rose & study.known_flaky
+    statuses = np.select(
+        [found.regressed, found.undecided, found.improved | (rose & ~noisy), noisy],
+        ["regressed", "unconfirmed", "improved", "flaky"],
+        "unchanged",
+    )
+    notes = np.select(
+        [(trials == 0) & found.undecided, (statuses == "improved") & ~found.improved, study.drifted() & (passes == 0)],
+        [1, 2, 3],
+    )
+    deeper = study.candidate.depth() > (study.rounds() or width)
+    columns = np.column_stack((base_passes, base_trials, passes, trials, *pairs, all_paired, live, deeper, notes))
+    for case, status, numbers in zip(cases, statuses.tolist(), columns.tolist(), strict=True):
+        yield _row(case, status, *numbers)
+
+
+def _row(case: CaseRecord, status: CaseStatus, *numbers: int) -> CaseRow:
+    base_passes, base_trials, passes, trials, worse, better, same, all_paired, live, deeper, note = numbers
+    before, after = base_passes / base_trials if base_trials else None, passes / trials if trials else None
+    interval: Interval | None = None
+    if base_trials and trials:
+        interval = paired_case_interval(worse, better, same) if all_paired else unpaired_case_interval(*numbers[:4])
+    return CaseRow(
+        id=case.id,
+        baseline=before,
+        candidate=after,
+        delta=None if before is None or after is None else after - before,
+        ci_low=interval and interval.low,
+        ci_high=interval and interval.high,
+        status=status,
+        baseline_trials=base_trials,
+        candidate_trials=trials,
+        basis="stored" if not live else "confirmation" if deeper else "rounds",
+        note=("", "never scored on the candidate", OBSERVED_ONLY, DRIFTED)[note],
+        tags=case.tags,
+        file=case.file,
+        line=case.line,
+    )
+
+
+def _explain(evidence: Evidence, case: str) -> Explanation | None:
+    study = evidence.study
+    attempts = [trial for trial in evidence.trials_of(study.candidate, case) if not trial.passed]
+    if not attempts:
+        return None
+    failing = next((trial for trial in attempts if trial.passed is False), attempts[0])
+    earlier = (trial for side in (study.base, study.stored) if side for trial in evidence.trials_of(side, case))
+    passing = next((trial for trial in earlier if trial.passed), None)
+    error = failing.trace.error or (failing.unscored and f"unscored: {failing.unscored}")
+    crashed = failing.trace.error or failing.trace.fault
+    return Explanation(
+        input=_excerpt(failing.input),
+        failed_checks=() if crashed else tuple(score for score in failing.scores if not score.passed),
+        error=error,
+        traceback=(failing.trace.traceback or failing.trace.printed)[-_LONGEST_TEXT:] if crashed else "",
+        baseline_output=_excerpt(passing.trace.output) if passing else None,
+        candidate_output=None if crashed else _excerpt(failing.trace.output),
+        baseline_tools=tuple(call.name for call in passing.trace.tool_calls[:100]) if passing else (),
+        candidate_tools=tuple(call.name for call in failing.trace.tool_calls[:100]),
+        divergence=first_divergence(passing, failing) if passing else None,
+        reproduce=evidence.reproduce(case) if evidence.reproduce else None,
+    )
+
+
+def first_divergence(before: Trial, after: Trial) -> Divergence | None:
+    """The first call with another name or arguments; failing that, the first with another result."""
+    pairs = list(enumerate(zip_longest(before.trace.tool_calls, after.trace.tool_calls), 1))
+    asked = (pair for pair in pairs if _request(pair[1][0]) != _request(pair[1][1]))
+    answered = (pair for pair in pairs if pair[1][0] != pair[1][1])
+    position, (old, new) = next(asked, None) or next(answered, (0, (None, None)))
+    return Divergence(position=position, baseline=_short(old), candidate=_short(new)) if position else None
+
+
+def _request(call: ToolCall | None) -> tuple[str, Any] | None:
+    return (call.name, call.arguments) if call else None
+
+
+def _short(call: ToolCall | None) -> ToolCall | None:
+    if call is None:
+        return None
+    arguments, result = (v if len(as_text(v)) <= _LONGEST_TEXT else _excerpt(v) for v in (call.arguments, call.result))
+    return replace(call, arguments=arguments, result=result)
+
+
+def _excerpt(value: Any) -> str:
+    return shorten(as_text(value, indent=1), _LONGEST_TEXT)

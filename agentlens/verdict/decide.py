@@ -1,0 +1,143 @@
+"""The one function that turns evidence into a verdict."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import numpy as np
+
+from agentlens.records import Experiment
+from agentlens.stats.observations import NOT_RUN, UNSCORED, Observations
+from agentlens.stats.reliability import pass_all_k, pass_at_k
+from agentlens.stats.study import Paired
+from agentlens.values import shorten
+from agentlens.verdict import phrasing
+from agentlens.verdict.case_rows import DRIFTED, case_rows
+from agentlens.verdict.evidence import Evidence
+from agentlens.verdict.gating import Gating
+from agentlens.verdict.metric_rows import Metrics
+from agentlens.verdict.model import CaseRow, Reliability, SideSummary, Verdict
+from agentlens.verdict.summary import summarize
+
+MOST_UNSCORED = 0.05
+_MOST_K = 8
+
+
+def decide(evidence: Evidence) -> Verdict:
+    study = evidence.study
+    metrics, cases = Metrics(evidence), case_rows(evidence)
+    gates = tuple(Gating(evidence, metrics, cases).rows())
+    failed = any(gate.status == "fail" for gate in gates)
+    error = _too_little_scored(evidence) or _unfinished(evidence, failed) or _nothing_to_compare(evidence, cases)
+    exit_code: Literal[0, 1, 3] = 3 if error else 1 if failed else 0
+    gated = {gate.name for gate in gates}
+    rows = [row for row in metrics.rows.values() if row.name in (row.metric, *gated) or row.status == "regression"]
+    baseline = Paired(study).baseline
+    return Verdict(
+        passed=exit_code == 0,
+        exit_code=exit_code,
+        summary="No verdict." if error else summarize(rows, cases, gates, compared=baseline is not None),
+        error=error,
+        suite=evidence.candidate.suite,
+        trials=evidence.trials,
+        spent_usd=evidence.spent_usd,
+        baseline=_side(evidence.baseline, baseline) if evidence.baseline and baseline else None,
+        candidate=_side(evidence.candidate, study.candidate),
+        notes=(*evidence.notes, *_notes(evidence, cases, error)),
+        metrics=tuple(rows),
+        gates=gates,
+        cases=cases,
+        added_cases=evidence.changes.added,
+        removed_cases=evidence.changes.removed,
+        changed_cases=evidence.changes.changed,
+        classifications=metrics.classifications(),
+        reliability=tuple(_reliability(evidence)),
+    )
+
+
+def _count(side: Observations, rounds: int | None = None) -> tuple[int, int]:
+    """Trials, and how many of them are unscored."""
+    outcomes = side.outcomes(rounds)
+    return int((outcomes != NOT_RUN).sum()), int((outcomes == UNSCORED).sum())
+
+
+def _side(experiment: Experiment, side: Observations) -> SideSummary:
+    trials, unscored = _count(side)
+    return SideSummary(
+        name=experiment.name,
+        commit=experiment.commit,
+        id=experiment.id,
+        dirty=experiment.dirty,
+        model=experiment.model,
+        trials=trials,
+        unscored=unscored,
+    )
+
+
+def _too_little_scored(evidence: Evidence) -> str | None:
+    paired = Paired(evidence.study)
+    sides = (
+        ("candidate", paired.study.candidate, paired.rounds),
+        ("baseline", paired.baseline, paired.baseline_rounds),
+    )
+    for name, side, rounds in sides:
+        trials, unscored = _count(side, rounds) if side else (0, 0)
+        if side and unscored > MOST_UNSCORED * trials:
+            case = evidence.cases[int(np.argmax((side.outcomes(rounds) == UNSCORED).any(axis=1)))].id
+            cause = next((trial.unscored for trial in evidence.trials_of(side, case) if trial.unscored), "")
+            return (
+                f"{unscored:,} of the {name}'s {phrasing.count(trials, 'trial')} could not be scored, and the limit is "
+                f"{MOST_UNSCORED:.0%}. Fix the cause and run again.\nThe first was `{case}`: {shorten(cause, 1000)}"
+            )
+    return None
+
+
+def _unfinished(evidence: Evidence, failed: bool) -> str | None:
+    """A run that was cut short may fail a gate, once every case has had its turn, but it never passes."""
+    study = evidence.study
+    if not evidence.cut_short:
+        return None
+    sides = [study.candidate, *([study.base] if study.base and not study.stored else [])]
+    if failed and all(side.depth().min() >= (study.screening or 1) for side in sides):
+        return None
+    return f"The run stopped before the answer was in: {evidence.cut_short}."
+
+
+def _nothing_to_compare(evidence: Evidence, cases: Sequence[CaseRow]) -> str | None:
+    if evidence.baseline is None or any(case.delta is not None for case in cases):
+        return None
+    return "The two experiments have no case in common with the same expectations. Run the baseline again."
+
+
+def _notes(evidence: Evidence, cases: Sequence[CaseRow], error: str | None) -> Iterator[str]:
+    changes, study = evidence.changes, evidence.study
+    if evidence.cut_short and not error:
+        yield f"The run stopped early: {evidence.cut_short}."
+    if changes.removed:
+        yield f"This change removes {phrasing.count(len(changes.removed), 'case')}: {phrasing.listed(changes.removed)}."
+    if changes.changed:
+        edited = phrasing.count(len(changes.changed), "case")
+        yield f"This change edits the input or expectations of {edited}: {phrasing.listed(changes.changed)}."
+    if drifted := [case.id for case in cases if case.note == DRIFTED]:
+        yield (
+            f"Not this change's doing: {phrasing.listed(drifted)} passed in the stored baseline but now "
+            f"{'fails' if len(drifted) == 1 else 'fail'} on the base too. The provider drifted, or the base broke."
+        )
+    for entry in evidence.policy.accepted:
+        what = "a broken baseline" if entry.baseline else phrasing.name(entry.metric or entry.case or "")
+        yield f"Accepted: {what}" + (f", because {phrasing.name(entry.reason)}." if entry.reason else ".")
+    if excused := [case for case in cases if case.excused]:
+        yield f"The metrics leave out {phrasing.count(len(excused), 'case')} accepted or expected to fail."
+    if fixed := [case.id for case in excused if case.note.endswith("but passed")]:
+        yield f"Expected to fail, but passed: {phrasing.listed(fixed)}. Remove `expected_failure` to guard the fix."
+    if not error and (unscored := sum(_count(side)[1] for side in (study.candidate, study.base) if side)):
+        yield f"{phrasing.count(unscored, 'trial')} could not be scored, and counted as neither pass nor failure."
+    if evidence.policy.gates is None:
+        yield "No gates file was given, so results cannot fail the command."
+
+
+def _reliability(evidence: Evidence) -> Iterator[Reliability]:
+    study = evidence.study
+    passes, trials = (counts[study.counted()] for counts in study.candidate.tally(study.rounds()))
+    usual = int(np.median(trials)) if len(trials) else 0
+    for k in range(1, min(usual, _MOST_K) + 1) if usual > 1 else ():
+        yield Reliability(k=k, pass_at_k=pass_at_k(passes, trials, k), pass_all_k=pass_all_k(passes, trials, k))

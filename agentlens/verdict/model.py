@@ -1,0 +1,147 @@
+"""The verdict. Encoded as JSON, this is the report, so a new field needs a default."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from agentlens.records import Score, ToolCall
+
+SCHEMA_VERSION = 1
+
+MetricStatus = Literal["regression", "improvement", "unchanged"]
+CaseStatus = Literal["regressed", "improved", "flaky", "unconfirmed", "unchanged"]
+BROKEN: tuple[CaseStatus, ...] = ("regressed", "unconfirmed")
+
+
+class SideSummary(Struct, frozen=True, kw_only=True):
+    """One of the two experiments."""
+
+    name: str
+    commit: str | None
+    id: int | None = None
+    dirty: bool = False
+    model: str | None = None
+    trials: int = 0
+    unscored: int = 0
+
+
+class MetricRow(Struct, frozen=True, kw_only=True):
+    """A mean per trial on each side, and the change with its 95% interval."""
+
+    name: Annotated[str, Meta(description="The metric, with its scope in brackets if that is a part of the suite.")]
+    baseline: float | None = None
+    candidate: float | None = None
+    delta: float | None = None
+    delta_pct: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    status: MetricStatus = "unchanged"
+    better: Literal["higher", "lower"] = "higher"
+    cases: int = 0
+    note: Annotated[str, Meta(description="Why a visible change is not a regression, or that it was accepted.")] = ""
+
+    @property
+    def metric(self) -> str:
+        return self.name.partition("[")[0]
+
+
+class Divergence(Struct, frozen=True, kw_only=True):
+    """The first tool call that differs; null on a side that made no further call."""
+
+    position: Annotated[int, Meta(description="Counted from 1.")]
+    baseline: ToolCall | None
+    candidate: ToolCall | None
+
+
+class Explanation(Struct, frozen=True, kw_only=True):
+    """A failing trial of the candidate, beside a passing one of the baseline. Long values are shortened."""
+
+    input: str
+    failed_checks: tuple[Score, ...]
+    error: str | None
+    traceback: str
+    baseline_output: str | None
+    candidate_output: str | None
+    baseline_tools: tuple[str, ...]
+    candidate_tools: tuple[str, ...]
+    divergence: Divergence | None
+    reproduce: str | None
+
+
+class CaseRow(Struct, frozen=True, kw_only=True, gc=False):
+    """A case's pass rate on each side, over all of its scored trials, and the change with its 95% interval."""
+
+    id: str
+    baseline: float | None
+    candidate: float | None
+    delta: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    status: CaseStatus = "unchanged"
+    baseline_trials: int = 0
+    candidate_trials: int = 0
+    basis: Annotated[
+        Literal["rounds", "confirmation", "stored"],
+        Meta(description="The trials behind the figures: full rounds, those plus confirmation runs, or stored ones."),
+    ] = "rounds"
+    note: str = ""
+    excused: Annotated[bool, Meta(description="Accepted or expected to fail, so no gate counts it.")] = False
+    tags: tuple[str, ...] = ()
+    file: str | None = None
+    line: int | None = None
+    why: Explanation | None = None
+
+
+class GateRow(Struct, frozen=True, kw_only=True):
+    name: str
+    rule: str
+    actual: float | None
+    status: Literal["pass", "fail", "skip"]
+    reason: str
+
+
+class Classification(Struct, frozen=True, kw_only=True):
+    """How a `label` check fared on the candidate."""
+
+    name: str
+    accuracy: float
+    f1: Annotated[float, Meta(description="The mean of each expected label's F1.")]
+    confusion: Annotated[dict[str, dict[str, int]], Meta(description="Trials by expected, then predicted label.")]
+
+
+class Reliability(Struct, frozen=True, kw_only=True):
+    """The candidate's chance to pass a case in at least one of k tries (pass@k), and in all of them (pass^k)."""
+
+    k: int
+    pass_at_k: float
+    pass_all_k: float
+
+
+class Verdict(Struct, frozen=True, kw_only=True):
+    """AgentLens's JSON report."""
+
+    schema_version: int = SCHEMA_VERSION
+    passed: bool
+    exit_code: Literal[0, 1, 2, 3]
+    summary: str
+    error: Annotated[str | None, Meta(description="With exit code 2 or 3: the cause and the ways out.")] = None
+    suite: str = ""
+    trials: Annotated[int, Meta(description="Agent runs executed for this report.")] = 0
+    spent_usd: Annotated[float | None, Meta(description="What those runs cost, where it is known.")] = None
+    baseline: SideSummary | None = None
+    candidate: SideSummary | None = None
+    notes: tuple[str, ...] = ()
+    metrics: tuple[MetricRow, ...] = ()
+    gates: tuple[GateRow, ...] = ()
+    cases: tuple[CaseRow, ...] = ()
+    added_cases: tuple[str, ...] = ()
+    removed_cases: tuple[str, ...] = ()
+    changed_cases: tuple[str, ...] = ()
+    classifications: tuple[Classification, ...] = ()
+    reliability: tuple[Reliability, ...] = ()
+
+
+def no_verdict(message: str, exit_code: Any, suite: str = "") -> Verdict:
+    """The report of a command that stopped before it could compare anything."""
+    summary = "The check could not start." if exit_code == 2 else "No verdict."
+    return Verdict(passed=False, exit_code=exit_code, summary=summary, error=message, suite=suite)

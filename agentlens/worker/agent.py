@@ -1,0 +1,116 @@
+"""The user's code, loaded once and called for each request."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from agentlens.worker import results
+from agentlens.worker.awaiting import Awaiter
+from agentlens.worker.plain import plain
+from agentlens.worker.recording import Recording, active
+from agentlens.worker.targets import BadTarget, accepted, record_calls, resolve_callable
+
+
+class Agent:
+    def __init__(self, settings: dict[str, Any], awaiter: Awaiter) -> None:
+        self._awaiter = awaiter
+        self._alone = settings["slots"] == 1
+        self._run = resolve_callable(settings["agent"])
+        self._keywords = _keywords(self._run, settings)
+        self._setup, self._teardown = (settings[hook] and resolve_callable(settings[hook]) for hook in _HOOKS)
+        for target in settings["tools"]:
+            record_calls(target)
+        for target in settings["tools_if_present"]:
+            with suppress(BadTarget, ImportError):
+                record_calls(target)
+        if "asyncio" in sys.modules:
+            awaiter.loop()  # Now, so that the first trial's latency does not include it.
+
+    def trial(self, request: dict[str, Any]) -> dict[str, Any]:
+        try:
+            self._hook(self._setup, request)
+            trace = self._traced(request["input"])
+        except BaseException as error:
+            trace = _hook_failure("setup", error)
+        try:
+            self._hook(self._teardown, request)
+        except BaseException as error:
+            trace = {**_hook_failure("teardown", error), **trace}
+        return trace
+
+    def _hook(self, hook: Callable[..., Any] | None, request: dict[str, Any]) -> None:
+        if hook:
+            self._awaiter.settle(hook(**accepted(hook, {name: request[name] for name in ("case", "input")})))
+
+    def _traced(self, given: Any) -> dict[str, Any]:
+        recording = Recording()
+        token = active.set(recording)
+        if self._alone:
+            Recording.only = recording
+        keywords = plain(self._keywords) if self._keywords else {}  # A copy: the agent may change them.
+        started = time.perf_counter()
+        try:
+            try:
+                value = self._awaiter.settle(self._run(given, **keywords))
+            finally:
+                latency_ms = (time.perf_counter() - started) * 1000
+            trace = results.returned(value)
+        except BaseException as error:
+            trace = results.raised(error)
+        finally:
+            Recording.only = None
+            active.reset(token)
+        trace = {**results.noted(recording), **trace, "latency_ms": latency_ms}
+        trace.setdefault("steps", len(trace["tool_calls"]) + 1)
+        return trace
+
+
+_HOOKS = ("setup", "teardown")
+
+
+def _hook_failure(hook: str, error: BaseException) -> dict[str, Any]:
+    trace = results.raised(error)
+    return {key: text if key == "traceback" else f"in {hook}: {text}" for key, text in trace.items()}
+
+
+def _keywords(run: Callable[..., Any], settings: dict[str, Any]) -> dict[str, Any]:
+    model = {} if settings["model"] is None else {"model": settings["model"]}
+    try:
+        signature = inspect.signature(run)
+    except ValueError:  # Some built-in functions do not publish theirs.
+        return dict(settings["params"])
+    keywords = {**accepted(run, model), **settings["params"]}
+    try:
+        signature.bind("input", **keywords)
+    except TypeError as error:
+        shown = ", ".join(["input", *(f"{name}=..." for name in keywords)])
+        raise BadTarget(f"`{settings['agent']}` cannot be called with ({shown}): {error}") from None
+    return keywords
+
+
+class Functions:
+    """The suite's own evaluators."""
+
+    def __init__(self, settings: dict[str, Any], awaiter: Awaiter) -> None:
+        self._awaiter = awaiter
+        self._functions = {target: resolve_callable(target) for target in settings["functions"]}
+
+    def trial(self, request: dict[str, Any]) -> dict[str, Any]:
+        function = self._functions[request["function"]]
+        try:
+            return {"output": plain(self._awaiter.settle(function(**accepted(function, request["arguments"]))))}
+        except AssertionError as error:
+            return {"output": {"passed": False, "reason": str(error) or _failed_line(error)}}
+        except BaseException as error:
+            return results.raised(error)
+
+
+def _failed_line(error: AssertionError) -> str:
+    import traceback
+
+    return f"failed: {traceback.extract_tb(error.__traceback__)[-1].line}"

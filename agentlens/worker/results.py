@@ -1,0 +1,94 @@
+"""What an agent returned or raised, as the fields of a trace."""
+
+from __future__ import annotations
+
+import json
+import os
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+from agentlens.worker.plain import plain
+from agentlens.worker.recording import Recording
+
+_REPORTED = {"tool_calls", "messages", "steps", "tokens", "usage", "cost_usd"}
+_MODEL_CLIENTS = {"openai", "anthropic", "groq", "cohere", "mistralai", "litellm", "google", "pydantic_ai"}
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+
+
+def returned(value: Any) -> dict[str, Any]:
+    """A mapping with `output` and any of the reported keys describes its own run; all else is just output."""
+    value = plain(value)
+    if not (isinstance(value, dict) and "output" in value and _REPORTED & value.keys()):
+        return {"output": value}
+    trace = {name: value[name] for name in ("output", "steps", "tokens", "cost_usd") if value.get(name) is not None}
+    usage = value.get("usage") or {}
+    parts = [usage.get(f"{part}_tokens") for part in ("input", "output", "prompt", "completion")]
+    if usage.get("total_tokens") is not None or any(part is not None for part in parts):
+        trace.setdefault("tokens", usage.get("total_tokens") or sum(part or 0 for part in parts))
+    if usage.get("cost_usd") is not None:
+        trace.setdefault("cost_usd", usage["cost_usd"])
+
+    messages = [message for message in value.get("messages") or () if isinstance(message, dict)]
+    turns = sum(message.get("role", message.get("type")) in ("assistant", "ai") for message in messages)
+    if turns:
+        trace.setdefault("steps", turns)
+    calls = [_tool_call(call) for call in value.get("tool_calls") or ()] or _calls_in(messages)
+    return dict(trace, tool_calls=calls) if calls else trace
+
+
+def _calls_in(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    calls, by_id = [], {}
+    for message in messages:
+        for call in message.get("tool_calls") or ():
+            calls.append(_tool_call(call))
+            by_id[call.get("id")] = calls[-1]
+        if message.get("tool_call_id") and message["tool_call_id"] in by_id:
+            by_id[message["tool_call_id"]]["result"] = message.get("content")
+    return calls
+
+
+def _tool_call(call: Any) -> dict[str, Any]:
+    if isinstance(call, str):
+        return {"name": call}
+    fields = call.get("function", call)
+    arguments = next((fields[key] for key in ("arguments", "args", "kwargs", "input") if key in fields), None)
+    if isinstance(arguments, str):
+        try:  # noqa: SIM105
+            arguments = plain(json.loads(arguments))
+        except ValueError:
+            pass  # Models do write invalid JSON, and the trace should show it.
+    return {"name": fields["name"], "arguments": arguments, "result": call.get("result"), "error": call.get("error")}
+
+
+def raised(error: BaseException) -> dict[str, Any]:
+    shown = traceback.TracebackException.from_exception(error)
+    shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith((_PACKAGE, "<"))]
+    summary = f"{type(error).__name__}: {error}"[:2000].removesuffix(": ")
+    kind = "fault" if any(map(_is_outage, _causes(error))) else "error"
+    return {kind: summary, "traceback": "".join(shown.format())[-16_000:]}
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    for _ in range(20):
+        if error is None:
+            return
+        yield error
+        error = error.__cause__
+
+
+def _is_outage(error: BaseException) -> bool:
+    """A provider that is down or throttling is not the agent's fault; a request that it refuses is."""
+    if type(error).__module__.partition(".")[0] not in _MODEL_CLIENTS:
+        return False
+    status = getattr(error, "status_code", None) or getattr(error, "code", None)
+    if isinstance(status, int):
+        return status in (408, 429) or status >= 500
+    return any(kind.__name__ == "APIConnectionError" for kind in type(error).__mro__)
+
+
+def noted(recording: Recording) -> dict[str, Any]:
+    trace: dict[str, Any] = {"tool_calls": recording.tool_calls, "printed": "".join(recording.printed)}
+    for name, amount in recording.usage:
+        trace[name] = trace.get(name, 0) + plain(amount)
+    return trace
