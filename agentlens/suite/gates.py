@@ -22,6 +22,8 @@ class Gate(Struct, frozen=True, kw_only=True):
     """Non-inferiority: the change's whole interval must lie within the bounds, not just its estimate."""
     tag: str | None = None
     on_missing: Literal["fail", "skip"] = "fail"
+    where: str = ""
+    """The file and line, for messages."""
 
 
 class CasePasses(Struct, frozen=True, kw_only=True):
@@ -30,6 +32,7 @@ class CasePasses(Struct, frozen=True, kw_only=True):
     min: int
     of: int
     tag: str | None = None
+    where: str = ""
 
 
 class Margin(Struct, frozen=True, kw_only=True):

@@ -2,22 +2,27 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import UNSET, Struct
+from msgspec import UNSET, Meta, Struct
 
 from agentlens.evaluators.base import Check
+
+FUNCTION_PATTERN = r"[\w.-]+:[\w.]+"
+Function = Annotated[
+    str, Meta(pattern=f"^{FUNCTION_PATTERN}$", description="Write module:callable, as in support.agent:run.")
+]
 
 
 class Subject(Struct, frozen=True, kw_only=True):
     """What is under test. Each side takes it from its own tree."""
 
-    agent: str
+    agent: Function
     model: str | None = None
     params: Mapping[str, Any] = {}
-    tools: tuple[str, ...] = ()
-    setup: str | None = None
-    teardown: str | None = None
+    tools: tuple[Function, ...] = ()
+    setup: Function | None = None
+    teardown: Function | None = None
 
 
 class Case(Struct, frozen=True, kw_only=True):
@@ -30,6 +35,7 @@ class Case(Struct, frozen=True, kw_only=True):
     group: str | None = None
     expected_failure: bool = False
     metadata: Mapping[str, Any] = {}
+    description: str = ""
     file: Path
     line: int
 
@@ -39,6 +45,7 @@ class Suite(Struct, frozen=True, kw_only=True):
     path: Path
     subject: Subject
     cases: tuple[Case, ...]
+    description: str = ""
     repetitions: int = 1
     concurrency: int = 4
     processes: int = 8

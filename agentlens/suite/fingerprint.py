@@ -1,0 +1,77 @@
+"""Short digests that change when, and only when, what a case demands changes.
+
+They are stored, and compared between checkouts and between releases. So an option at its default is left out (a
+release may add options), and a file counts by its content (each side has it at another path).
+"""
+
+from collections.abc import Mapping
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import NODEFAULT, UNSET, Struct
+
+from agentlens.suite.model import Case
+from agentlens.values import WrittenFloat
+
+
+def case_fingerprint(case: Case) -> str:
+    demands = {
+        "input": case.input,
+        "checks": {check.name: _set_options(check) for check in case.checks},
+        "expected_failure": case.expected_failure,
+        "metadata": case.metadata,
+    }
+    if case.expected is not UNSET:
+        demands["expected"] = case.expected
+    return _digest(_SORTED.encode(demands))
+
+
+def suite_fingerprint(case_fingerprints: Mapping[str, str]) -> str:
+    return _digest(_SORTED.encode(dict(case_fingerprints)))
+
+
+def _digest(data: bytes) -> str:
+    return sha256(data).hexdigest()[:16]
+
+
+def _set_options(value: Any) -> Any:
+    if isinstance(value, Struct):
+        options = {
+            name: _set_options(option)
+            for name, default in _defaults(type(value))
+            if (option := getattr(value, name)) != default or type(option) is not type(default)
+        }
+        return [type(value).__name__, options]
+    if isinstance(value, tuple | list):
+        return [_set_options(item) for item in value]
+    return value
+
+
+@cache
+def _defaults(cls: type[Struct]) -> list[tuple[str, Any]]:
+    return [
+        (field.name, field.default if field.default_factory is NODEFAULT else field.default_factory())
+        for field in msgspec.structs.fields(cls)
+    ]
+
+
+@cache
+def _file_digest(path: Path, modified_ns: int, size: int) -> str:
+    # Git may check the same file out with either line ending.
+    return _digest(path.read_bytes().replace(b"\r\n", b"\n"))
+
+
+def _encode_other(value: Any) -> Any:
+    if isinstance(value, WrittenFloat):
+        return msgspec.Raw(value.text.encode())
+    if isinstance(value, Path):
+        status = value.stat()
+        return _file_digest(value, status.st_mtime_ns, status.st_size)
+    raise NotImplementedError(type(value))
+
+
+_SORTED = msgspec.json.Encoder(enc_hook=_encode_other, order="sorted")
+encode_as_written = msgspec.json.Encoder(enc_hook=_encode_other).encode

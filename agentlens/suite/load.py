@@ -1,0 +1,72 @@
+"""A suite file to a Suite."""
+
+import gc
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from agentlens.errors import UsageError
+from agentlens.suite.case_files import find_cases
+from agentlens.suite.cases import read_cases
+from agentlens.suite.convert import read_fields
+from agentlens.suite.documents import read_top_mapping
+from agentlens.suite.formats import SuiteFile
+from agentlens.suite.model import Subject, Suite
+from agentlens.suite.problems import Place
+from agentlens.values import as_text
+
+_SUBJECT_KEYS = Subject.__struct_fields__
+
+
+def load_suite(path: Path) -> Suite:
+    """Raises one UsageError that lists every problem. The suite's paths are absolute."""
+    with _collector_paused():
+        document, place = _read(path)
+        problems = place.reading.problems
+        fields = read_fields(SuiteFile, document, place)
+        before = problems.count
+        found = find_cases(fields.pop("cases", None), place.at("cases"))
+        cases = read_cases(found, fields.pop("defaults", None), place.at("defaults"))
+    if not cases and "cases" in document and problems.count == before:
+        place.at("cases").report("the suite has no cases; add one, such as `- {id: hello, input: Hello}`.")
+    problems.raise_if_any()
+    subject = Subject(**{key: fields.pop(key) for key in _SUBJECT_KEYS if key in fields})
+    fields.setdefault("name", path.stem)
+    return Suite(**fields, path=place.file, subject=subject, cases=cases, files=(place.file, *place.reading.files))
+
+
+def load_subject(path: Path) -> Subject:
+    """What is under test, whatever is wrong with the exam. The file itself must still parse."""
+    document, place = _read(path, only=_SUBJECT_KEYS)
+    fields = read_fields(Subject, {key: document[key] for key in _SUBJECT_KEYS if key in document}, place)
+    place.reading.problems.raise_if_any()
+    return Subject(**fields)
+
+
+def suite_name(path: Path) -> str | None:
+    """None when the file is not a suite."""
+    try:
+        document, _ = _read(path, only=())
+    except UsageError:
+        return None
+    if "agent" not in document or "cases" not in document:
+        return None
+    name = document.get("name")
+    return path.stem if name is None else as_text(name)
+
+
+def _read(path: Path, only: Collection[str] | None = None) -> tuple[dict[str, Any], Place]:
+    return read_top_mapping(path, "a suite has at least `agent: module:callable` and `cases:`", only)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Loading makes no cycles, and rescanning the growing suite for them would take a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,165 @@
+"""JSON Schemas for editors, generated from the types that validate suites and gates."""
+
+from collections.abc import Mapping
+from inspect import cleandoc
+from typing import Any
+
+from msgspec import Struct
+from msgspec import inspect as types
+
+from agentlens.evaluators import registry
+from agentlens.evaluators.base import Evaluator
+from agentlens.suite import gate_formats
+from agentlens.suite.checks import NEGATION, shorthand_key, shorthand_takes_mapping
+from agentlens.suite.convert import fields_of
+from agentlens.suite.formats import FREE_KEYS, CaseEntry, CheckOptions, Defaults, SuiteFile
+from agentlens.suite.gates import COUNTERS
+from agentlens.suite.model import FUNCTION_PATTERN
+from agentlens.suite.shapes import COLLECTIONS, unwrap
+
+Schema = dict[str, Any]
+
+# The draft that YAML editors support best.
+_DRAFT = "http://json-schema.org/draft-07/schema#"
+_PLAIN_TYPES: dict[type, Any] = {
+    types.StrType: ["string", "number", "boolean"],
+    types.BoolType: "boolean",
+    types.IntType: "integer",
+    types.FloatType: "number",
+    types.NoneType: "null",
+    types.CustomType: "string",
+}
+_CONSTRAINTS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
+
+
+def suite_schema() -> Schema:
+    classes = {kind: cls for kind in registry.kinds() if (cls := registry.find(kind))}
+    evaluators = _one_or_list(_reference("evaluator"), nullable=True)
+    case_file = {"type": "string", "description": "A path or glob of YAML, JSON, JSONL, CSV or TSV files."}
+    suite = _struct(
+        SuiteFile,
+        defaults=_struct(Defaults, evaluators=evaluators),
+        cases=_one_or_list({"anyOf": [_reference("case"), case_file]}),
+    )
+    definitions = {
+        "case": _struct(CaseEntry, evaluators=evaluators),
+        "evaluator": _evaluator_entry(classes),
+        **{f"option.{name}": schema for name, schema in _struct(CheckOptions)["properties"].items()},
+        **{f"evaluator.{kind}": _evaluator_value(cls) for kind, cls in classes.items()},
+    }
+    return _document("AgentLens suite", suite, definitions)
+
+
+def gates_schema() -> Schema:
+    formats = {"rate": gate_formats.RATE, "amount": gate_formats.AMOUNT}
+    scale = {name: key for name, metric in gate_formats.METRICS.items() for key in formats if formats[key] is metric}
+    per_check = rf"^({'|'.join(gate_formats.PER_CHECK_METRICS)})\..+"
+
+    def by_metric(role: str) -> Schema:
+        return {
+            "type": "object",
+            "properties": {name: _reference(f"{key}.{role}") for name, key in scale.items()},
+            "patternProperties": {per_check: _reference(f"rate.{role}")},
+            "additionalProperties": False,
+        }
+
+    metric_name = {"anyOf": [{"enum": [*scale]}, {"type": "string", "pattern": per_check}]}
+    accept = _struct(gate_formats.AcceptEntry, metric=metric_name) | {"oneOf": _each(gate_formats.ACCEPTED_THINGS)}
+    gates = by_metric("gate") | {"minProperties": 1}
+    gates["properties"] |= {
+        **{name: _reference("counter") for name in COUNTERS},
+        "case_passes": _one_or_list(_struct(gate_formats.CasePassesRule)),
+        "margins": by_metric("margin"),
+        "accept": _one_or_list(accept, nullable=True),
+    }
+    definitions = {"counter": _one_or_list(_struct(gate_formats.CounterRule))}
+    for key, metric in formats.items():
+        definitions[f"{key}.gate"] = _one_or_list(_struct(metric.rule) | {"anyOf": _each(gate_formats.BOUNDS)})
+        definitions[f"{key}.margin"] = _struct(metric.margin) | {"minProperties": 1}
+    return _document("AgentLens gates", gates, definitions)
+
+
+def _document(title: str, body: Schema, definitions: Mapping[str, Schema]) -> Schema:
+    patterns = body.get("patternProperties", {}) | {FREE_KEYS.pattern: {}}
+    return {"$schema": _DRAFT, "title": title, **body, "patternProperties": patterns, "definitions": definitions}
+
+
+def _evaluator_entry(classes: Mapping[str, type[Evaluator]]) -> Schema:
+    keys = {prefix + kind: kind for kind in classes for prefix in ("", NEGATION)}
+    bare = [key for key, kind in keys.items() if not any(field.required for field in fields_of(classes[kind]).values())]
+    function = f"^{FUNCTION_PATTERN}$"
+    with_options = {
+        "type": "object",
+        "properties": {key: _reference(f"evaluator.{kind}") for key, kind in keys.items()} | _common_options(),
+        "patternProperties": {function: {"type": ["object", "null"], "properties": _common_options()}},
+        "additionalProperties": False,
+        "minProperties": 1,
+    }
+    return {"anyOf": [{"enum": bare}, {"type": "string", "pattern": function}, with_options]}
+
+
+def _evaluator_value(cls: type[Evaluator]) -> Schema:
+    options = _struct(cls)
+    options["properties"] = _common_options() | options["properties"]
+    forms = [options] if "required" in options else [options, {"type": "null"}]
+    if cls.shorthand is not None:
+        is_options: Schema = {"type": "object"}
+        if shorthand_takes_mapping(cls):
+            is_options["anyOf"] = _each(options["properties"])
+        forms.append({"allOf": [options["properties"][shorthand_key(cls)], {"not": is_options}]})
+    return {"anyOf": forms}
+
+
+def _common_options() -> Schema:
+    return {name: _reference(f"option.{name}") for name in fields_of(CheckOptions)}
+
+
+def _struct(cls: type[Struct], **parsed_elsewhere: Schema) -> Schema:
+    fields = fields_of(cls)
+    schema: Schema = {"description": cleandoc(cls.__doc__).partition("\n\n")[0]} if cls.__doc__ else {}
+    schema |= {"type": "object", "properties": {}, "additionalProperties": False}
+    for key, field in fields.items():
+        schema["properties"][key] = parsed_elsewhere.get(key) or _type(field.type)
+        if isinstance(field.default, str | int | float):
+            schema["properties"][key]["default"] = field.default
+    if required := [key for key, field in fields.items() if field.required]:
+        schema["required"] = required
+    return schema
+
+
+def _type(wanted: types.Type) -> Schema:
+    """Mirrors what `shapes.fit` accepts. A type that is not known there takes anything here."""
+    wanted, description = unwrap(wanted)
+    schema: Schema = {"description": description} if description else {}
+    if isinstance(wanted, types.UnionType):
+        members = [_type(member) for member in wanted.types if not isinstance(member, types.NoneType)]
+        return schema | (members[0] if len(members) == 1 else {"anyOf": members})
+    if isinstance(wanted, types.StructType):
+        return _struct(wanted.cls) | schema
+    if isinstance(wanted, types.LiteralType):
+        return schema | {"enum": [*wanted.values]}
+    if isinstance(wanted, types.DictType):
+        return schema | {"type": "object", "additionalProperties": _type(wanted.value_type)}
+    if isinstance(wanted, types.CollectionType) and type(wanted) in COLLECTIONS:
+        return schema | _one_or_list(_type(wanted.item_type), nullable=True)
+    if type(wanted) in _PLAIN_TYPES:
+        schema["type"] = _PLAIN_TYPES[type(wanted)]
+    if isinstance(wanted, types.StrType):
+        schema |= {"minLength": wanted.min_length} if wanted.min_length else {}
+        schema |= {"type": "string", "pattern": wanted.pattern} if wanted.pattern else {}
+    return schema | {
+        keyword: bound for name, keyword in _CONSTRAINTS.items() if (bound := getattr(wanted, name, None)) is not None
+    }
+
+
+def _one_or_list(item: Schema, nullable: bool = False) -> Schema:
+    many = {"type": ["array", "null"], "items": item} if nullable else {"type": "array", "items": item, "minItems": 1}
+    return {"anyOf": [many, item]}
+
+
+def _each(keys: Any) -> list[Schema]:
+    return [{"required": [key]} for key in keys]
+
+
+def _reference(name: str) -> Schema:
+    return {"$ref": f"#/definitions/{name}"}

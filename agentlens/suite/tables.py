@@ -1,0 +1,125 @@
+"""CSV and TSV files, as people and spreadsheets save them, to rows of text."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from msgspec import Struct
+
+from agentlens.suite.documents import read_text
+from agentlens.suite.parsed import MAX_FILE_BYTES
+from agentlens.suite.problems import Problems, quoted, suggestion
+
+_DELIMITERS = ",;\t|"
+_MAX_LINES_ABOVE_HEADER = 50
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+
+
+class Row(Struct, frozen=True):
+    line: int
+    cells: dict[str, str]
+    """By column name. A row that ends early lacks the last columns."""
+
+
+class Table(Struct, frozen=True):
+    header_line: int
+    columns: tuple[str, ...]
+    """In lower case with underscores. What follows a dot, as in `input.orderId`, is kept as written."""
+    rows: Iterator[Row]
+    """Reports its problems as it is read."""
+
+
+class _Header(Struct, frozen=True):
+    lines_above: int
+    delimiter: str
+    cells: list[str]
+    missing: list[str]
+
+
+def read_table(path: Path, required: Sequence[str], problems: Problems) -> Table | None:
+    """The header is the first row that has the `required` columns; `input.x` counts as `input`."""
+    text = read_text(path, problems)
+    if text is None:
+        return None
+    if not text.strip():
+        problems.add(path, 1, f"the file is empty; start it with the header `{','.join(required)}`.")
+        return None
+    # The default limit of 128 kB is less than a long prompt.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
+    header = _find_header(text, required)
+    line = header.lines_above + 1
+    columns = [_column_name(cell) for cell in header.cells]
+    named = tuple(filter(None, columns))
+    before = problems.count
+    for name in header.missing:
+        remedy = f"the header must name {', '.join(map(quoted, required))}, and has {quoted(', '.join(named))}"
+        problems.add(path, line, f"no column {quoted(name)}{_misspelt(name, named, remedy)}")
+    for name in dict.fromkeys(name for name in named if named.count(name) > 1):
+        problems.add(path, line, f"two columns are named {quoted(name)}; rename or remove one.")
+    return Table(line, named, _rows(text, header, path, problems)) if problems.count == before else None
+
+
+def _misspelt(wanted: str, present: Sequence[str], remedy: str) -> str:
+    for name in present:
+        if (hint := suggestion(name, [wanted])).endswith("?"):
+            return f", but there is {quoted(name)}{hint}"
+    return f"; {remedy}."
+
+
+def _column_name(cell: str) -> str:
+    name, dot, rest = cell.strip().partition(".")
+    return re.sub(r"[\s-]+", "_", name.casefold()) + dot + rest
+
+
+def _lines(text: str) -> Iterator[str]:
+    return (match[0] for match in _LINE.finditer(text))
+
+
+def _find_header(text: str, required: Sequence[str]) -> _Header:
+    """Trying each delimiter on the known names is certain where sniffing the data would guess."""
+    top = list(islice(_lines(text), _MAX_LINES_ABOVE_HEADER + 1))
+    declared = re.fullmatch(r'"?sep=(.)"?\s*', top[0], re.IGNORECASE)
+    candidates = []
+    for index in range(len(top)):
+        for delimiter in declared[1] if declared and declared[1] not in '" ' else _DELIMITERS:
+            cells = next(csv.reader(top[index:], delimiter=delimiter, skipinitialspace=True))
+            names = {_column_name(cell).partition(".")[0] for cell in cells}
+            header = _Header(index, delimiter, cells, [name for name in required if name not in names])
+            if not header.missing:
+                return header
+            candidates.append(header)
+    return min(candidates, key=lambda header: (len(header.missing), len(header.cells) < 2))
+
+
+def _rows(text: str, header: _Header, path: Path, problems: Problems) -> Iterator[Row]:
+    columns = [_column_name(cell) for cell in header.cells]
+    width = len(columns)
+    header_text = next(islice(_lines(text), header.lines_above, None))
+    # Spaces belong to the cell, unless the header shows that the writer puts one after every delimiter.
+    spaced = header_text.count(header.delimiter + " ") >= max(width - 1, 1)
+    lines = islice(_lines(text), header.lines_above, None)
+    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=spaced, strict=True)
+    header_cells = None
+    while True:
+        line = header.lines_above + reader.line_num + 1
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            remedy = 'put the whole cell in quotes, and double each quote inside it ("")'
+            problems.add(path, line, f"a quoted cell does not end where its quote closes; {remedy}.")
+            continue
+        header_cells = header_cells or cells
+        # Files that were joined repeat their header.
+        if cells == header_cells or not "".join(cells).strip():
+            continue
+        named = dict(zip(columns, cells, strict=False))
+        if len(cells) > width or "" in named:
+            if any(cell.strip() for at, cell in enumerate(cells) if at >= width or not columns[at]):
+                remedy = f"name its column, or put quotes around text that contains {header.delimiter!r}"
+                problems.add(path, line, f"the row has a cell under no column name; {remedy}.")
+            named.pop("", None)
+        yield Row(line, named)
