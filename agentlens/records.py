@@ -38,6 +38,8 @@ class Score(Struct, frozen=True, omit_defaults=True):
     reason: str
     labels: tuple[str, str] | None = None
     """The expected and the predicted class, for a confusion matrix."""
+    tools: tuple[str, ...] = ()
+    """The tools that a failed check objects to, so that a report can look past the others."""
 
 
 class Trial(Struct, frozen=True, omit_defaults=True):

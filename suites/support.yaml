@@ -1,5 +1,5 @@
 # The demo: the support agent of an imaginary shop. Its model is SCRIPTED (support/scripted_model.py), so it runs
-# offline and always answers alike. Tokens are estimated and the price is made up. In the shop it is 2025-03-31.
+# offline; a few cases are flaky on purpose. Tokens are estimated and the price is made up. In the shop it is 2025-03-31.
 name: support
 agent: support.agent:run
 timeout_s: 30

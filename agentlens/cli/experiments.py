@@ -1,6 +1,6 @@
 """The commands that look at and tidy the store."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from agentlens.cli import options
-from agentlens.cli.output import say, show, write
+from agentlens.cli.output import print_table, say, show, write
 from agentlens.errors import UsageError, did_you_mean
 from agentlens.report import FORMATS, renderer
 
@@ -21,12 +21,6 @@ def _open(db: str) -> AbstractContextManager["Store"]:
     from agentlens.store.store import open_store
 
     return open_store(db)
-
-
-def print_table(rows: Iterable[Sequence[str]]) -> None:
-    cells = [[" ".join(cell.split()) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
 
 
 def _list(store: "Store", found: Iterable["Experiment"]) -> None:

@@ -26,6 +26,8 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
+suite = click.argument("suite", type=click.Path(path_type=Path))
+
 database = click.option(
     "--db",
     envvar="AGENTLENS_DB",
@@ -62,6 +64,7 @@ running = _together(
     click.option("--case", "cases", metavar="ID", multiple=True, help="Run only this case; repeat for more."),
     click.option("--tag", "tags", metavar="TAG", multiple=True, help="Run only cases with this tag; repeat for more."),
     environment,
+    click.option("--dry-run", is_flag=True, help="Estimate the runs, cost and time; run nothing."),
 )
 
 

@@ -40,6 +40,7 @@ class Outcome(Struct, frozen=True):
     passed: bool
     reason: str
     labels: tuple[str, str] | None = None
+    tools: tuple[str, ...] = ()
 
 
 class Evaluator(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -83,7 +83,7 @@ def _apply_options(check: Check, outcome: Outcome) -> Score:
         reason = f"as required: {reason}" if passed else f"not allowed: {reason}"
     if check.field is not None:
         reason = f"{check.field}: {reason}"
-    return Score(check.name, value, passed, one_line(reason), labels)
+    return Score(check.name, value, passed, one_line(reason), labels, outcome.tools)
 
 
 def _unanswered(check: Check, expected: Any, reason: str) -> Score:

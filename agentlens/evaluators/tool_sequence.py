@@ -82,7 +82,9 @@ class ToolSequence(Evaluator, frozen=True, kw_only=True):
         # Near misses say it all; otherwise the reader needs to see what the agent did instead.
         if not {want.name for want in missing} <= {call.name for _, call in spare}:
             problems += f"; {_summary(calls, calls)}"
-        return Outcome(len(pairs) / max(len(wanted), len(considered) if self._rejects_extra else 0), False, problems)
+        score = len(pairs) / max(len(wanted), len(considered) if self._rejects_extra else 0)
+        at_fault = {want.name for want in missing} | {call.name for _, call in spare if self._rejects_extra}
+        return Outcome(score, False, problems, tools=tuple(sorted(at_fault)))
 
     @property
     def _rejects_extra(self) -> bool:

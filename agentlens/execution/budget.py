@@ -34,7 +34,9 @@ class Budget:
     def admit(self) -> bool:
         """Whether another agent run may start. If so, it is counted."""
         limits = self.limits
-        if limits.trials is not None and self.trials >= limits.trials:
+        if (left := self.seconds_left()) is not None and left <= 0:
+            self.out_of_time()
+        elif limits.trials is not None and self.trials >= limits.trials:
             self.stopped = self.stopped or f"it reached --max-trials {limits.trials}"
         elif limits.cost_usd is not None and (self.spent_usd or 0) >= limits.cost_usd:
             self.stopped = self.stopped or f"it reached --max-cost {limits.cost_usd:g}"

@@ -121,7 +121,7 @@ class WorkerProcess(asyncio.Protocol):
         if self.alive:
             self._read_output()
         if self._printed or reply.trace.printed:
-            printed = (reply.trace.printed + self._printed.decode(errors="replace"))[-MAX_PRINTED_BYTES:]
+            printed = (self._printed.decode(errors="replace") + reply.trace.printed)[-MAX_PRINTED_BYTES:]
             self._printed.clear()
             reply.trace = msgspec.structs.replace(reply.trace, printed=printed)
         waiting.set_result(reply)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from agentlens.errors import NoVerdict
 from agentlens.jobs.base import policy_since
+from agentlens.jobs.confirm import settle
 from agentlens.jobs.evidence import evidence_of, require_complete
 from agentlens.jobs.options import Options
 from agentlens.records import Experiment
@@ -22,6 +23,8 @@ def compare(candidate: str, baseline: str | None, options: Options, confirm: boo
         evidence = evidence_of(store, after, before, _policy(options.gates, before))
         if before.id == after.id:
             evidence.notes.append("The candidate is the baseline: one experiment was compared with itself.")
+        if confirm:
+            settle(store, evidence, options)
         return decide(evidence)
 
 

@@ -1,6 +1,7 @@
 """What the store adds to a verdict: the trials behind it, and earlier experiments."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,11 +25,27 @@ def trial_reader(
 
 def known_flaky(store: Store, suite: str, cases: Sequence[CaseRecord], besides: Sequence[Experiment]) -> Mask:
     """Cases that both passed and failed within one earlier experiment. Between two, the code may have changed."""
-    mixed: set[tuple[str, str | None]] = set()
-    for experiment in store.experiments(suite, HISTORY):
-        if all(experiment.id != other.id for other in besides):
-            ids = {case for case, (passes, trials) in store.tallies(experiment).items() if 0 < passes < trials}
-            mixed.update(
-                (case.id, case.fingerprint) for case in (store.cases(experiment) if ids else ()) if case.id in ids
-            )
-    return np.array([(case.id, case.fingerprint) in mixed for case in cases])
+    earlier = [each for each in store.experiments(suite, HISTORY) if all(each.id != other.id for other in besides)]
+    return np.array([history.flakiness > 0 for history in case_histories(store, earlier, cases)])
+
+
+class CaseHistory(NamedTuple):
+    id: str
+    tallies: list[tuple[int, int] | None]
+    """Passes and scored trials in each experiment; None where it did not run the case as it is written now."""
+
+    @property
+    def flakiness(self) -> float:
+        """The chance that two runs of the same code disagree. Zero until some experiment has repeated the case."""
+        counted = [tally for tally in self.tallies if tally]
+        pairs = sum(trials * (trials - 1) for _, trials in counted)
+        return 2 * sum(passes * (trials - passes) for passes, trials in counted) / pairs if pairs else 0.0
+
+
+def case_histories(store: Store, experiments: Sequence[Experiment], cases: Sequence[CaseRecord]) -> list[CaseHistory]:
+    histories = [CaseHistory(case.id, []) for case in cases]
+    for experiment in experiments:
+        tallies, then = store.tallies(experiment), {case.id: case.fingerprint for case in store.cases(experiment)}
+        for case, history in zip(cases, histories, strict=True):
+            history.tallies.append(tallies.get(case.id) if then.get(case.id) == case.fingerprint else None)
+    return histories

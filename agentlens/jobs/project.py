@@ -40,7 +40,8 @@ class Version:
 
 
 class Project:
-    def __init__(self, suite_path: Path, options: Options, repository: Repository | None = None) -> None:
+    def __init__(self, suite_path: Path, options: Options, place: tuple[Repository, Path] | None = None) -> None:
+        """`place` is the repository and the folder to run in, where they are not the current ones."""
         self.options = options
         suite = load_suite(suite_path)
         self.gates: Gates | None = load_gates(options.gates) if options.gates else None
@@ -54,7 +55,7 @@ class Project:
             concurrency=options.concurrency or suite.concurrency,
         )
         self.cases = _select(suite, options.cases, options.tags)
-        self.repository, self.cwd = (repository, Path.cwd()) if repository else _locate(self.suite)
+        self.repository, self.cwd = place or _locate(self.suite)
         self.root = self.repository.root if self.repository else self.cwd
         env = {**os.environ, **_read_env_files(options.env_files)}
         self.surroundings = Surroundings(self.suite, env, Secrets(env))

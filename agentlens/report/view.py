@@ -115,7 +115,7 @@ def tool_path(names: Sequence[str]) -> str:
 
 def _call(call: ToolCall | None, with_result: bool = False) -> str:
     if call is None:
-        return "(no further call)"
+        return "(no such call)"
     if isinstance(call.arguments, dict):
         arguments = ", ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in call.arguments.items())
     else:
@@ -151,7 +151,7 @@ def footer(verdict: Verdict) -> Iterator[str]:
 
 def reliability(verdict: Verdict) -> str:
     return ", ".join(
-        f"pass@{row.k} {row.pass_at_k:.3f}, pass^{row.k} {row.pass_all_k:.3f}" for row in verdict.reliability[1:][-1:]
+        f"`pass@{row.k}` {row.pass_at_k:.3f}, `pass^{row.k}` {row.pass_all_k:.3f}" for row in verdict.reliability[-1:]
     )
 
 

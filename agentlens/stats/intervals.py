@@ -12,7 +12,9 @@ DRAWS = 4000
 SEED = 20270101
 Z95 = 1.959964
 _TAILS = (0.025, 0.975)
-_PSEUDO_WEIGHT = 0.5
+_SKEW_ALLOWANCE = 2.0
+_LEAST_FREEDOM = 4
+_FEWEST_SKEWED = 3
 _MOST_DISTINCT_UNITS = 400
 """With more distinct values than this, the bootstrap has reached its normal limit and drawing it only costs time."""
 
@@ -36,17 +38,18 @@ class Units(NamedTuple):
 
 
 def bounded_interval(units: Units) -> Interval:
-    """For values from 0 to 1: a Bayesian bootstrap with half a pseudo-case at -1 and half at +1.
+    """For values from 0 to 1: a Bayesian bootstrap with a pseudo-case at -1 and another at +1.
 
     The pseudo-cases stand for the total break or fix that a small suite may not have met. Without them the interval
-    has no width when no case differs.
+    has no width when no case differs. Their weight falls from one to a half as real differences take their place.
     """
     typical = units.size.mean()
     # Complex numbers let one quick sort find the distinct (difference, size) pairs.
     distinct, counts = np.unique((units.candidate - units.baseline).round(9) + 1j * units.size, return_counts=True)
     differences = np.append(distinct.real, (-typical, typical))
     sizes = np.append(distinct.imag, (typical, typical))
-    weights = np.append(counts, (_PSEUDO_WEIGHT, _PSEUDO_WEIGHT))
+    pseudo = 0.5 + 1 / (2 + counts @ np.abs(distinct.real) / typical)
+    weights = np.append(counts, (pseudo, pseudo))
     if len(distinct) > _MOST_DISTINCT_UNITS:
         centre = weights @ differences / (weights @ sizes)
         reach = Z95 * math.sqrt(weights @ (differences - centre * sizes) ** 2) / (weights @ sizes)
@@ -56,31 +59,39 @@ def bounded_interval(units: Units) -> Interval:
 
 
 class Ratio(NamedTuple):
-    """The logarithm of candidate total over baseline total."""
+    """The logarithm of candidate total over baseline total, with jackknife errors."""
 
     log: float
     error: float
     freedom: float
+    level_error: float
+    """Of the logarithm of the baseline's mean."""
+    correlation: float
 
 
 def log_ratio(units: Units) -> Ratio | None:
-    """With a jackknife error. None when a side's total is zero, or rests on one unit."""
+    """None when a side's total is zero, or rests on one unit."""
     baseline, candidate, count = units.baseline, units.candidate, len(units.size)
     if min(np.count_nonzero(baseline), np.count_nonzero(candidate)) < 2 or min(baseline.min(), candidate.min()) < 0:
         return None
-    without = np.log(np.maximum(candidate.sum() - candidate, 1e-300) / np.maximum(baseline.sum() - baseline, 1e-300))
+    before, after, size = (np.log(np.maximum(side.sum() - side, 1e-300)) for side in (baseline, candidate, units.size))
+    ratios, levels = after - before, before - size
+    ratios, levels = ratios - ratios.mean(), levels - levels.mean()
+    scale = (count - 1) / count
     # One pseudo-case that doubled or halved keeps the error above zero when every case agrees.
-    variance = (count - 1) * without.var() + (math.log(2) / count) ** 2
+    error = math.sqrt(scale * (ratios @ ratios) + (math.log(2) / count) ** 2)
+    level_error = math.sqrt(scale * (levels @ levels))
+    correlation = scale * (ratios @ levels) / (error * level_error) if level_error else 0.0
     # A few heavy cases carry a skewed total, so it has fewer degrees of freedom than cases.
     load = baseline / baseline.sum() + candidate / candidate.sum()
-    freedom = max(load.sum() ** 2 / (load @ load) - 1, 1.0)
-    return Ratio(math.log(candidate.sum() / baseline.sum()), math.sqrt(variance), freedom)
+    freedom = max(load.sum() ** 2 / (load @ load) - 1, min(count - 1, _LEAST_FREEDOM))
+    return Ratio(math.log(candidate.sum() / baseline.sum()), error, freedom, level_error, correlation)
 
 
 def skewed_interval(units: Units) -> Interval | None:
     """For cost, tokens, steps and latency: the ratio's uncertainty, carried over to the baseline's uncertain level."""
     count = len(units.size)
-    if count < 2:
+    if count < _FEWEST_SKEWED:
         return None
     generator = np.random.default_rng(SEED)
     ratio = log_ratio(units)
@@ -88,12 +99,15 @@ def skewed_interval(units: Units) -> Interval | None:
         spread = (units.candidate - units.baseline - units.delta * units.size).std(ddof=1)
         error = spread * math.sqrt(count) / units.size.sum()
         return around(units.delta, units.delta + error * generator.standard_t(count - 1, DRAWS))
-    level = units.baseline.sum() / units.size.sum()
-    level_error = (units.baseline - level * units.size).std(ddof=1) * math.sqrt(count) / units.baseline.sum()
-    # Clipped, because a t with one degree of freedom reaches far enough to overflow.
-    for_ratio, for_level = generator.standard_t(ratio.freedom, (2, DRAWS)).clip(-30, 30)
-    growth = np.expm1(np.minimum(ratio.log + ratio.error * for_ratio, 50))
-    return around(units.delta, level * np.exp(level_error * for_level) * growth)
+    for_ratio, apart = generator.standard_t(ratio.freedom, (2, DRAWS))
+    for_level = ratio.correlation * for_ratio + math.sqrt(1 - ratio.correlation**2) * apart
+    level = units.baseline.sum() / units.size.sum() * np.exp(np.minimum(ratio.level_error * for_level, 2))
+    low, high = around(units.delta, level * np.expm1(np.minimum(ratio.log + ratio.error * for_ratio, 50)))
+    # A skewed sample usually lacks the rare large values, and so understates a change: stretch away from zero.
+    stretch = _SKEW_ALLOWANCE * min(ratio.level_error, 0.4)
+    return Interval(
+        low + stretch * min(low - min(units.delta, 0), 0), high + stretch * max(high - max(units.delta, 0), 0)
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -105,11 +119,10 @@ def paired_case_interval(worse: int, better: int, same: int) -> Interval:
 
 @lru_cache(maxsize=4096)
 def unpaired_case_interval(base_passes: int, base_trials: int, passes: int, trials: int) -> Interval:
-    """For one case whose trials were not run in pairs: the same bootstrap, on each side apart."""
+    """For one case whose trials were not run in pairs: each side apart, with half a pseudo-trial of each outcome."""
     generator = np.random.default_rng(SEED)
     before, after = (
-        generator.beta(won + _PSEUDO_WEIGHT, run - won + _PSEUDO_WEIGHT, DRAWS)
-        for won, run in ((base_passes, base_trials), (passes, trials))
+        generator.beta(won + 0.5, run - won + 0.5, DRAWS) for won, run in ((base_passes, base_trials), (passes, trials))
     )
     return around(passes / trials - base_passes / base_trials, after - before)
 

@@ -46,10 +46,19 @@ def plan(study: Study) -> Iterator[Step]:
         if again.any():
             depth = np.minimum(study.candidate.depth(), (study.base or study.candidate).depth())
             yield Step("confirm", again * (depth + 1) * bool(study.base), again * (depth + 1))
+        elif study.one_break_blocks and (cases.regressed & study.counted()).any() and not _is_drift_possible(study):
+            return
         elif step := _extension(study, broken=cases.regressed):
             yield Step("extend", everyone * step[0], everyone * step[1])
         else:
             return
+
+
+def _is_drift_possible(study: Study) -> bool:
+    """A regression against stored trials is never reported while the real base could be asked."""
+    if study.base is None or study.is_live():
+        return False
+    return any(found.regressed for found in examine_metrics(Paired(study)))
 
 
 def _extension(study: Study, broken: Mask) -> tuple[int, int] | None:

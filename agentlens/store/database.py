@@ -36,6 +36,10 @@ def connect(location: str, *, create: bool) -> Iterator[sa.Connection]:
         raise UsageError(f"{shown}: {error.orig}. It was left as it is; restore it or pass another --db.") from None
 
 
+def exists(location: str) -> bool:
+    return "://" in location or Path(location).exists()
+
+
 def _url(location: str, create: bool) -> sa.URL:
     try:
         url = sa.make_url(location) if "://" in location else sa.URL.create("sqlite", database=location)

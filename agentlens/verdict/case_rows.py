@@ -138,12 +138,21 @@ def _explain(evidence: Evidence, case: str) -> Explanation | None:
 
 
 def first_divergence(before: Trial, after: Trial) -> Divergence | None:
-    """The first call with another name or arguments; failing that, the first with another result."""
-    pairs = list(enumerate(zip_longest(before.trace.tool_calls, after.trace.tool_calls), 1))
-    asked = (pair for pair in pairs if _request(pair[1][0]) != _request(pair[1][1]))
-    answered = (pair for pair in pairs if pair[1][0] != pair[1][1])
-    position, (old, new) = next(asked, None) or next(answered, (0, (None, None)))
-    return Divergence(position=position, baseline=_short(old), candidate=_short(new)) if position else None
+    """The first call with another name or arguments; failing that, the first with another result.
+
+    Where a check names the tools at fault, only their calls count: a model's harmless detours differ in every run.
+    """
+    at_fault = {tool for score in after.scores if not score.passed for tool in score.tools}
+    for tools in (at_fault, None) if at_fault else (None,):
+        old, new = (
+            [(place, call) for place, call in enumerate(trial.trace.tool_calls, 1) if not tools or call.name in tools]
+            for trial in (before, after)
+        )
+        for with_result in (False, True):
+            for (_, was), (place, now) in zip_longest(old, new, fillvalue=(len(after.trace.tool_calls) + 1, None)):
+                if _request(was) != _request(now) or (with_result and was != now):
+                    return Divergence(position=place, baseline=_short(was), candidate=_short(now))
+    return None
 
 
 def _request(call: ToolCall | None) -> tuple[str, Any] | None:

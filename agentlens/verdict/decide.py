@@ -30,7 +30,7 @@ def decide(evidence: Evidence) -> Verdict:
     error = _too_little_scored(evidence) or _unfinished(evidence, failed) or _nothing_to_compare(evidence, cases)
     exit_code: Literal[0, 1, 3] = 3 if error else 1 if failed else 0
     gated = {gate.name for gate in gates}
-    rows = [row for row in metrics.rows.values() if row.name in (row.metric, *gated) or row.status == "regression"]
+    rows = [row for row in metrics.rows.values() if not row.scope or row.name in gated or row.status == "regression"]
     baseline = Paired(study).baseline
     return Verdict(
         passed=exit_code == 0,
@@ -131,6 +131,8 @@ def _notes(evidence: Evidence, cases: Sequence[CaseRow], error: str | None) -> I
         yield f"Expected to fail, but passed: {phrasing.listed(fixed)}. Remove `expected_failure` to guard the fix."
     if not error and (unscored := sum(_count(side)[1] for side in (study.candidate, study.base) if side)):
         yield f"{phrasing.count(unscored, 'trial')} could not be scored, and counted as neither pass nor failure."
+    if evidence.trials == 0 and evidence.candidate.suite_path and any(case.status == "unconfirmed" for case in cases):
+        yield "The stored trials cannot settle the unconfirmed cases; `compare --confirm` runs them again."
     if evidence.policy.gates is None:
         yield "No gates file was given, so results cannot fail the command."
 

@@ -98,5 +98,6 @@ def new_study(cases: Sequence[CaseRecord], policy: Policy, changes: ExamChanges)
         scopes=scopes,
         margins={**DEFAULT_MARGINS, **margins},
         excused=np.array([case.expected_failure or case.id in accepted for case in cases]),
+        one_break_blocks=any((gate.name, gate.max, gate.tag) == ("case_regressions", 0, None) for gate in gates.gates),
         is_accepted=lambda metric: policy.reason_for_metric(metric) is not None,
     )

@@ -53,7 +53,7 @@ class Gating:
         policy = self._evidence.policy
         if gate.name == "regressions":
             scopes = [tag_scope(gate.tag)] if gate.tag else [WHOLE_SUITE, UNTOUCHED]
-            rows = (row for row in self._metrics.rows.values() if row.name in (scoped(row.metric, s) for s in scopes))
+            rows = (row for row in self._metrics.rows.values() if row.scope in scopes)
             worse = dict.fromkeys(row.metric for row in rows if row.status == "regression")
             names = [metric for metric in worse if policy.reason_for_metric(metric) is None]
             nothing, something = "no metric got worse beyond noise", "worse beyond noise"

@@ -124,6 +124,7 @@ def _row(
     delta = None if before is None or after is None else round(after - before, 12)
     return MetricRow(
         name=scoped(metric, scope),
+        scope=scope,
         baseline=before,
         candidate=after,
         delta=delta,

@@ -29,6 +29,7 @@ class MetricRow(Struct, frozen=True, kw_only=True):
     """A mean per trial on each side, and the change with its 95% interval."""
 
     name: Annotated[str, Meta(description="The metric, with its scope in brackets if that is a part of the suite.")]
+    scope: str = ""
     baseline: float | None = None
     candidate: float | None = None
     delta: float | None = None
@@ -42,13 +43,13 @@ class MetricRow(Struct, frozen=True, kw_only=True):
 
     @property
     def metric(self) -> str:
-        return self.name.partition("[")[0]
+        return self.name.removesuffix(f"[{self.scope}]") if self.scope else self.name
 
 
 class Divergence(Struct, frozen=True, kw_only=True):
-    """The first tool call that differs; null on a side that made no further call."""
+    """The first tool call that differs; null on a side that made no such call."""
 
-    position: Annotated[int, Meta(description="Counted from 1.")]
+    position: Annotated[int, Meta(description="Among the candidate's calls, from 1.")]
     baseline: ToolCall | None
     candidate: ToolCall | None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import sys
 import time
@@ -103,11 +104,23 @@ class Functions:
     def trial(self, request: dict[str, Any]) -> dict[str, Any]:
         function = self._functions[request["function"]]
         try:
-            return {"output": plain(self._awaiter.settle(function(**accepted(function, request["arguments"]))))}
+            result = self._awaiter.settle(function(**accepted(function, request["arguments"])))
+            return {"output": True if result is None and _only_asserts(function) else plain(result)}
         except AssertionError as error:
             return {"output": {"passed": False, "reason": str(error) or _failed_line(error)}}
         except BaseException as error:
             return results.raised(error)
+
+
+@functools.cache
+def _only_asserts(function: Callable[..., Any]) -> bool:
+    """Such a function passes by returning, as a test does. Any other that returns nothing has forgotten to."""
+    import ast
+    import textwrap
+
+    nodes = list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))))
+    returns = any(isinstance(node, ast.Return) and node.value for node in nodes)
+    return not returns and any(isinstance(node, ast.Assert) for node in nodes)
 
 
 def _failed_line(error: AssertionError) -> str:

@@ -1,12 +1,15 @@
-"""A SCRIPTED stand-in for a language model: keyword rules, offline and deterministic.
+"""A SCRIPTED stand-in for a language model: keyword rules, offline.
 
 Like a chat model, it sees only the conversation and replies with a tool call or an answer. Its token counts are
-estimated from characters, and its price is made up.
+estimated from characters, and its price is made up. Like a real model it is a little random: on help and stock
+questions it sometimes answers without looking anything up, unless SUPPORT_CARELESSNESS is 0.
 """
 
 from __future__ import annotations
 
 import json
+import os
+import random
 import re
 from collections.abc import Generator
 from typing import Any
@@ -14,6 +17,8 @@ from typing import Any
 USD_PER_TOKEN = 2e-6
 CHARACTERS_PER_TOKEN = 4
 REFUND_LIMIT = 500
+CARELESSNESS = float(os.environ.get("SUPPORT_CARELESSNESS", "0.35"))
+CARELESS_TOOLS = ("read_help", "check_stock")
 
 # A script yields tool calls, is sent their results, and returns the answer.
 Script = Generator[dict, Any, str]
@@ -31,6 +36,8 @@ def complete(messages: list[dict]) -> dict:
     script = respond(messages[0]["content"])
     try:
         reply = next(script)
+        if len(messages) == 1 and reply["tool"] in CARELESS_TOOLS and random.random() < CARELESSNESS:
+            reply = {"content": "You will find that on our website."}
         for message in messages:
             if message["role"] == "tool":
                 reply = script.send(json.loads(message["content"]))

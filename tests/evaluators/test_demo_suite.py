@@ -27,7 +27,8 @@ for request in json.load(sys.stdin):
 
 
 @pytest.fixture
-def failed_checks(project, trial):
+def failed_checks(project, trial, monkeypatch):
+    monkeypatch.setenv("SUPPORT_CARELESSNESS", "0")
     folder = shutil.copytree(SUITES, project.root / "suites", ignore=shutil.ignore_patterns("__pycache__"))
 
     def run():

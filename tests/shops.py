@@ -1,0 +1,25 @@
+"""A small project whose agent's behaviour each test sets."""
+
+import json
+
+GATES = "regressions: {max: 0}\ncase_regressions: {max: 0}\n"
+CHECK = ("check", "suite.yaml", "--base", "main", "--gates", "gates.yaml")
+
+
+def agent(*lines, top="", signature="def run(text)"):
+    """Upper-cases its input, after the given lines."""
+    body = "".join(f"    {line}\n" for line in (*lines, "return text.upper()"))
+    return f"import asyncio, os, random, subprocess, sys, time\n{top}\n{signature}:\n{body}"
+
+
+def suite(cases=12, target="bot:run", extra="", more=""):
+    rows = "".join(f"  - {json.dumps({'id': f'c{n}', 'input': f'c{n}', 'expected': f'C{n}'})}\n" for n in range(cases))
+    return f"name: shop\nagent: {target}\n{extra}\ncases:\n{rows}{more}"
+
+
+def start(project, files=None, **settings):
+    """Commits a working agent on main."""
+    return project.commit({"bot.py": agent(), "suite.yaml": suite(**settings), "gates.yaml": GATES, **(files or {})})
+
+
+BREAK_C3 = "if text == 'c3': return 'wrong'"
