@@ -1,0 +1,126 @@
+"""The gate benchmark: python -m benchmarks.gates [PULL_REQUESTS_PER_CELL]. Exits 1 if a target is missed."""
+
+import sys
+import zlib
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from agentlens.stats.reliability import pass_all_k
+from benchmarks import coverage
+from benchmarks.pull_requests import OTHERS, PROFILES, REAL, change, check
+from benchmarks.rivals import RIVALS
+
+SCENARIOS = ("unchanged", "break 1", "break 3", "0.8 to 0", "1 to 0.5", "fade")
+SIZES = (8, 12, 30, 100, 1000)
+OURS, STORED = "AgentLens", "AgentLens, stored baseline"
+
+
+class Cell(NamedTuple):
+    rule: str
+    profile: str
+    scenario: str
+
+
+class Result(NamedTuple):
+    blocked: float
+    named: float
+    """Blocked, with every broken case called `regressed`."""
+    runs: float
+
+
+def measure(cell: Cell, count: int) -> Result:
+    generator = np.random.default_rng(zlib.crc32(repr(tuple(cell)).encode()))
+    before, after = change(PROFILES[cell.profile], cell.scenario)
+    if cell.rule in RIVALS:
+        rule, runs = RIVALS[cell.rule]
+        blocked = fmean(rule(generator, before, after) for _ in range(5 * count))
+        return Result(blocked, blocked, runs)
+    broken = [] if cell.scenario == "fade" else np.flatnonzero(after < before).tolist()
+    outcomes = []
+    for _ in range(count):
+        dearer = 1.5 if cell.scenario == "cost +50%" else 1
+        verdict, runs_per_case = check(generator, before, after, stored=3 * (cell.rule == STORED), dearer=dearer)
+        named = not verdict.passed and all(verdict.cases[index].status == "regressed" for index in broken)
+        outcomes.append((not verdict.passed, named, runs_per_case))
+    return Result(*np.mean(outcomes, axis=0).tolist())
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    for row in (headings, ["---"] * len(headings), *rows):
+        print(f"| {' | '.join(row)} |")
+    print()
+
+
+def main(count: int) -> int:
+    cells = [Cell(OURS, profile, scenario) for profile in reversed(OTHERS) for scenario in SCENARIOS[:2]]
+    cells += [Cell(rule, p, scenario) for rule in (OURS, STORED, *RIVALS) for p in REAL for scenario in SCENARIOS]
+    extras = [Cell(OURS, "deterministic", "unchanged"), Cell(OURS, "golden", "cost +50%")]
+    mass_break = Cell(OURS, "500 at 98%", "break 300")
+    cells += [*extras, mass_break]
+    with ProcessPoolExecutor() as pool:
+        running = {cell: pool.submit(measure, cell, count) for cell in cells}
+        covering = {
+            (population.kind, number, size): pool.submit(coverage.measure, population, size, 2 * count, number)
+            for number, population in enumerate(coverage.POPULATIONS)
+            for size in SIZES
+        }
+    found = {cell: future.result() for cell, future in running.items()}
+    covered = {key: future.result() for key, future in covering.items()}
+
+    def across(rule: str, scenario: str) -> list[Result]:
+        return [found[Cell(rule, profile, scenario)] for profile in REAL]
+
+    def runs(rule: str) -> float:
+        return fmean(result.runs for result in across(rule, "unchanged"))
+
+    def rule_row(rule: str) -> list[str]:
+        shares = (" / ".join(f"{100 * each.named:.1f}" for each in across(rule, scenario)) for scenario in SCENARIOS)
+        return [rule, f"{runs(rule):.2f}", *shares]
+
+    def profile_row(profile: str) -> list[str]:
+        unchanged, broken = (found[Cell(OURS, profile, scenario)] for scenario in SCENARIOS[:2])
+        return [profile, f"{unchanged.runs:.2f}", f"{unchanged.blocked:.1%}", f"{broken.named:.1%}"]
+
+    def at(kind: str, size: int) -> list[tuple[float, float]]:
+        return [result for key, result in covered.items() if (key[0], key[2]) == (kind, size)]
+
+    print(f"{count:,} pull requests a cell. Percent blocked, on {' / '.join(REAL)}.\n")
+    table(("Rule", "Runs a case", *SCENARIOS), map(rule_row, (OURS, STORED, *RIVALS)))
+    table(("Profile", "Runs a case", "Unchanged, blocked", "One break, named"), map(profile_row, REAL | OTHERS))
+    rows = ([c.profile, c.scenario, f"{found[c].runs:.2f}", f"{found[c].named:.1%}"] for c in (*extras, mass_break))
+    table(("Profile", "Scenario", "Runs a case", "Blocked, all named"), rows)
+    kinds = dict.fromkeys(population.kind for population in coverage.POPULATIONS)
+    widths = [fmean(width for _, width in at("pass rate", size)) for size in SIZES]
+    lowest = [[kind, *(f"{min(at(kind, size))[0]:.1%}" for size in SIZES)] for kind in kinds]
+    width_row = ["pass rate's width over Bonett-Price", *(f"{width:.2f}" for width in widths)]
+    table(("Lowest coverage", *(f"{size:,} cases" for size in SIZES)), [*lowest, width_row])
+
+    # The airline profile's rates are passes out of four trials.
+    passes = (4 * REAL["airline"]).astype(np.int64)
+    pass_all = [round(pass_all_k(passes, np.full(len(passes), 4), k), 3) for k in (1, 2, 3, 4)]
+    print(f"pass^1 to pass^4 on airline: {pass_all}\n")
+
+    ours = {cell: result for cell, result in found.items() if cell.rule not in RIVALS}
+    fades = zip(across(OURS, "fade"), across(next(iter(RIVALS)), "fade"), strict=True)
+    targets = {
+        "false blocks at most 5%": all(r.blocked <= 0.05 for c, r in ours.items() if c.scenario == "unchanged"),
+        "one break named at least 98%": all(r.named >= 0.98 for c, r in ours.items() if c.scenario == "break 1"),
+        "fade within 2 points of the bootstrap": all(us.blocked >= rival.blocked - 0.02 for us, rival in fades),
+        "at most 3.0 runs a case": runs(OURS) <= 3,
+        "at most 1.8 against a stored baseline": runs(STORED) <= 1.8,
+        "exactly 2 when deterministic": found[extras[0]].runs == 2,
+        "coverage at least 93%": min(covered.values())[0] >= 0.93,
+        "no wider than Bonett-Price": max(widths) <= 1,
+        "pass^k as tau-bench published": pass_all == [0.420, 0.273, 0.220, 0.200],
+    }
+    for target, met in targets.items():
+        print(f"{'met   ' if met else 'MISSED'} {target}")
+    return int(not all(targets.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main(int(sys.argv[1]) if len(sys.argv) > 1 else 2000))
