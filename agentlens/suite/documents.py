@@ -1,6 +1,7 @@
 """Files to text, and text to values that know their place."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from pathlib import Path
@@ -29,9 +30,12 @@ def entries(value: Any, place: Place) -> Iterator[Entry]:
 
 def read_text(path: Path, problems: Problems) -> str | None:
     try:
-        if path.stat().st_size <= MAX_FILE_BYTES:
-            return path.read_text(encoding="utf-8-sig")
-        problems.add(path, 0, f"the file is larger than {MAX_FILE_BYTES >> 20} MB; split it.")
+        if path.stat().st_size > MAX_FILE_BYTES:
+            problems.add(path, 0, f"the file is larger than {MAX_FILE_BYTES >> 20} MB; split it.")
+        elif (text := path.read_text(encoding="utf-8-sig")).startswith("```"):
+            problems.add(path, 1, "the content is inside a Markdown code fence; remove the lines with ```.")
+        else:
+            return text
     except FileNotFoundError:
         problems.add(path, 0, f"no such file{missing_file_hint(path)}")
     except OSError as error:
@@ -76,7 +80,7 @@ def read_document(path: Path, reading: Reading, only: Collection[str] | None = N
 def read_top_mapping(path: Path, remedy: str, only: Collection[str] | None = None) -> tuple[dict[str, Any], Place]:
     """Starts the reading of a suite or a gates file. Raises UsageError when there is nothing to go on with."""
     path = Path(os.path.realpath(path))
-    reading = Reading(path.parent)
+    reading = Reading(path)
     if document := read_document(path, reading, only):
         value, place = without_free_keys(document[0]), document[1]
         if value and isinstance(value, dict):
@@ -86,8 +90,12 @@ def read_top_mapping(path: Path, remedy: str, only: Collection[str] | None = Non
 
 
 def read_json_lines(path: Path, reading: Reading) -> Iterator[Entry]:
+    text = read_text(path, reading.problems) or ""
+    if re.match(r"\s*(\[|\{ *\n)", text):
+        reading.problems.add(path, 1, "the file does not hold one JSON object per line; rename it to .json.")
+        return
     # Not splitlines(), which also breaks at separators that JSON allows inside strings.
-    for number, line in enumerate((read_text(path, reading.problems) or "").split("\n"), 1):
+    for number, line in enumerate(text.split("\n"), 1):
         if line.strip():
             place = Place.on_line(reading, path, number)
             if parsed := parse_fragment(line, parse_json, place):

@@ -33,7 +33,7 @@ def load_suite(path: Path) -> Suite:
     problems.raise_if_any()
     subject = Subject(**{key: fields.pop(key) for key in _SUBJECT_KEYS if key in fields})
     fields.setdefault("name", path.stem)
-    return Suite(**fields, path=place.file, subject=subject, cases=cases, files=(place.file, *place.reading.files))
+    return Suite(**fields, path=place.file, subject=subject, cases=cases, files=tuple(place.reading.files))
 
 
 def load_subject(path: Path) -> Subject:

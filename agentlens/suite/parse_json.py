@@ -39,7 +39,7 @@ def _remedy(error: json.JSONDecodeError) -> str:
 
 def _outline(value: Any, text: str, depth: int) -> Parsed:
     """Walks the tokens of a text that is known to parse."""
-    parsed = Parsed(value, {(): 1}, [])
+    parsed = Parsed(value, {}, [])
     # For each open container: the key or index being read, and the keys so far (None in a list).
     keys: list[Any] = []
     seen: list[set[str] | None] = []
@@ -70,6 +70,7 @@ def _outline(value: Any, text: str, depth: int) -> Parsed:
             parsed.flaws.append(Flaw(tuple(keys), line, f"`{token}` is not JSON; write null, a number or text."))
         elif string and "\\u" in string and _SURROGATE.search(json.loads(string)):
             parsed.flaws.append(_half_a_character(tuple(keys), line))
+    parsed.lines.setdefault((), 1)
     return parsed
 
 

@@ -48,6 +48,8 @@ def parse_yaml(text: str, depth: int) -> Parsed:
 def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> Unreadable:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
     cause = error.problem
+    if cause and "nesting depth" in cause:  # Newer libyaml looks ahead, and meets its own limit first.
+        return nested_too_deeply(line)
     if error.context and error.context_mark and error.context_mark.line + 1 != line:
         cause = f"{cause} ({error.context} from line {error.context_mark.line + 1})"
     remedy = "check the indentation, and quote text that contains `: ` or starts with a symbol"

@@ -52,10 +52,10 @@ class Problems:
 class Reading:
     """What one load gathers on its way through a suite's files."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, path: Path) -> None:
+        self.folder = path.parent
         self.problems = Problems()
-        self.files: dict[Path, None] = {}
+        self.files: dict[Path, None] = {path: None}
 
 
 class Place(Struct, frozen=True, gc=False):

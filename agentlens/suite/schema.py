@@ -65,7 +65,7 @@ def gates_schema() -> Schema:
 
     metric_name = {"anyOf": [{"enum": [*scale]}, {"type": "string", "pattern": per_check}]}
     accept = _struct(gate_formats.AcceptEntry, metric=metric_name) | {"oneOf": _each(gate_formats.ACCEPTED_THINGS)}
-    gates = by_metric("gate") | {"minProperties": 1}
+    gates: Schema = by_metric("gate") | {"minProperties": 1}
     gates["properties"] |= {
         **{name: _reference("counter") for name in COUNTERS},
         "case_passes": _one_or_list(_struct(gate_formats.CasePassesRule)),
