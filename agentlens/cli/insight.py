@@ -47,9 +47,7 @@ def power(suite: Path, **given: Any) -> None:
         "\nalways fails, or fails half the time, and the smallest even fall in pass rate that is blocked 4 times in 5."
     )
     if past.trials_per_case < 3:
-        say(
-            f"\nSo few trials hide flakiness. For truer figures: agentlens run {suite} --repetitions 3"
-        )
+        say(f"\nSo few trials hide flakiness. For truer figures: agentlens run {suite} --repetitions 3")
 
 
 def show_estimate(estimate: "Estimate") -> None:

@@ -31,6 +31,15 @@ def complain(message: str) -> None:
     say(message, err=True)
 
 
+def announce(level: str, message: str) -> None:
+    """A warning or an error, which GitHub Actions also shows on the run's page."""
+    if os.environ.get("GITHUB_ACTIONS"):
+        text = for_log(printable(message.strip())).replace("%", "%25").replace("\n", "%0A")
+        click.echo(f"::{level} title=AgentLens::{text}")
+    else:
+        complain(f"{level.capitalize()}: {message}")
+
+
 def show(verdict: "Verdict") -> None:
     from agentlens.report.terminal import render
 

@@ -42,11 +42,12 @@ def demo(keep: Path | None) -> None:
 
 @click.command()
 @click.option("--agent", metavar="MODULE:FUNCTION", help="Your agent. [default: a sample one]")
-def init(agent: str | None) -> None:
+@click.option("--action", metavar="OWNER/REPO@REF", help="Where the workflow gets AgentLens. [default: where you did]")
+def init(agent: str | None, action: str | None) -> None:
     """Write a starter suite, gates and workflow."""
     from agentlens.jobs.starter import SUITE, write_starter
 
-    for path, written in write_starter(Path.cwd(), agent).items():
+    for path, written in write_starter(Path.cwd(), agent, action).items():
         say(f"{'Wrote' if written else 'Kept the existing'} {path}")
     say(f"\nNext: agentlens run {SUITE} --gates gates.yaml")
     say(f"Commit these files, change the agent, then: agentlens check {SUITE} --gates gates.yaml")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from agentlens.ci.events import find_base
 from agentlens.errors import NoVerdict, UsageError
 from agentlens.jobs.base import Base, DeadBaseline, open_base, policy_since
 from agentlens.jobs.history import known_flaky, trial_reader
@@ -33,23 +34,31 @@ def run(suite: Path, options: Options, set_baseline: bool = False) -> Verdict:
         raise UsageError("A baseline needs the whole suite. Drop --set-baseline, or --case and --tag.")
     project = Project(suite, options)
     with open_store(options.db, create=True) as store:
-        return _Check(project, store, "run").conclude(set_baseline)
+        return _Check(project, store, "baseline" if set_baseline else "run").conclude(set_baseline)
 
 
-def check(suite: Path, options: Options, base: str | None = None, baseline: str | None = None) -> Verdict:
+def check(
+    suite: Path,
+    options: Options,
+    base: str | None = None,
+    baseline: str | None = None,
+    *,
+    baseline_may_be_missing: bool = False,
+) -> Verdict:
     """With `baseline`, `base` is where suspects are confirmed."""
     project = Project(suite, options)
     repository = project.repository
     with open_store(options.db, create=True) as store:
         job = _Check(project, store, "candidate")
         if baseline is not None:
-            job.stored = find_baseline(store, project, baseline, job.notes)
+            job.stored = find_baseline(store, project, baseline, baseline_may_be_missing, job.notes)
         if job.stored:
             job.commit = commit_to_confirm_on(project, job.stored, base, job.notes)
         elif repository is None:
             raise UsageError(f"{project.cwd} is not in a git repository, so there is no base. Use `agentlens run`.")
         else:
-            job.commit = repository.resolve(base) if base else repository.default_base()
+            job.commit = repository.resolve(base) if base else find_base(repository)
+            job.notes += [] if job.commit else ["This is the first commit, so only the absolute gates apply."]
         return job.conclude()
 
 
@@ -66,6 +75,7 @@ class _Check:
         project, store = self.project, self.store
         since = self.commit or (project.candidate.commit if set_baseline else None)
         self.policy, notes = policy_since(project.gates, project.options.gates, project.repository, since)
+        self.policy = self.policy.with_more(project.options.more_gates)
         self.notes += notes if self.commit else []
         with ExitStack() as stack:
             evidence = asyncio.run(self._gather(self._open_base(stack)))

@@ -6,12 +6,15 @@ from pathlib import Path
 
 from agentlens.execution.budget import Limits
 from agentlens.execution.runner import Progress
+from agentlens.suite.gates import Gates
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     db: str
     gates: Path | None = None
+    more_gates: Gates | None = None
+    """Added to the file's."""
     name: str | None = None
     python: str | None = None
     install: str | None = None

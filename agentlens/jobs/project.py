@@ -12,6 +12,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agentlens import __version__
+from agentlens.ci.events import refuse_untrusted_code, without_job_powers
 from agentlens.errors import UsageError, did_you_mean
 from agentlens.execution.agents import Surroundings
 from agentlens.execution.secrets import Secrets
@@ -23,6 +24,7 @@ from agentlens.suite.load import load_suite
 from agentlens.suite.load_gates import check_gates_fit, load_gates
 from agentlens.suite.model import Case, Subject, Suite
 from agentlens.trees.changes import uncommitted_changes
+from agentlens.trees.git import LOCATION_VARIABLES
 from agentlens.trees.repository import Repository
 from agentlens.trees.side import Side
 from agentlens.trees.sides import open_side
@@ -42,12 +44,13 @@ class Version:
 class Project:
     def __init__(self, suite_path: Path, options: Options, place: tuple[Repository, Path] | None = None) -> None:
         """`place` is the repository and the folder to run in, where they are not the current ones."""
+        refuse_untrusted_code()
         self.options = options
         suite = load_suite(suite_path)
         self.gates: Gates | None = load_gates(options.gates) if options.gates else None
         if self.gates:
             check_gates_fit(self.gates, suite)
-        needed = [gate.of for gate in self.gates.case_passes] if self.gates else []
+        needed = [gate.of for gates in (self.gates, options.more_gates) if gates for gate in gates.case_passes]
         self.suite = replace(
             suite,
             path=suite_path.resolve(),
@@ -58,7 +61,8 @@ class Project:
         self.repository, self.cwd = place or _locate(self.suite)
         self.root = self.repository.root if self.repository else self.cwd
         env = {**os.environ, **_read_env_files(options.env_files)}
-        self.surroundings = Surroundings(self.suite, env, Secrets(env))
+        for_agent = {name: value for name, value in without_job_powers(env).items() if name not in LOCATION_VARIABLES}
+        self.surroundings = Surroundings(self.suite, for_agent, Secrets(env))
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from msgspec.structs import replace
 
-from agentlens.errors import NoVerdict, UsageError
+from agentlens.errors import AgentLensError, NoVerdict, UsageError
 from agentlens.execution.agents import Agent, PythonAgent, UserFunctions
 from agentlens.execution.budget import Budget
 from agentlens.execution.pool import LoadFailure
@@ -41,9 +41,7 @@ class Session:
         loaded = await asyncio.gather(self.candidate.start(), functions.start(), return_exceptions=True)
         for what, failure in zip((f"agent `{experiment.agent}`", "evaluators"), loaded, strict=True):
             if isinstance(failure, LoadFailure):
-                raise UsageError(
-                    self._hidden(f"{project.relative(project.suite.path)}: cannot load the {what}: {failure}")
-                )
+                raise UsageError(f"{project.relative(project.suite.path)}: cannot load the {what}: {failure}")
             if failure:
                 raise failure
         self.store.begin(experiment, project.records)
@@ -120,5 +118,9 @@ async def open_session(
     async with AsyncExitStack() as stack:
         session = Session(project, store, study, stack)
         study.screening = project.suite.repetitions
-        await session.start(version, experiment)
-        yield session
+        try:
+            await session.start(version, experiment)
+            yield session
+        except AgentLensError as error:  # It may quote an installer's or the agent's output.
+            error.args = (project.surroundings.secrets.hide(str(error)),)
+            raise

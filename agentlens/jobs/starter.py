@@ -5,6 +5,7 @@ from pathlib import Path
 
 from agentlens.errors import UsageError
 from agentlens.jobs.bundled import bundled
+from agentlens.jobs.starter_workflow import workflow_files
 
 SUITE = "suites/starter.yaml"
 
@@ -36,18 +37,19 @@ def run(message: str) -> str:
 '''
 
 
-def write_starter(folder: Path, agent: str | None) -> dict[str, bool]:
+def write_starter(folder: Path, agent: str | None, action: str | None) -> dict[str, bool]:
     """Each file, and whether it was written. None is ever overwritten."""
     if agent is not None and not re.fullmatch(r"[\w.]+:[\w.]+", agent):
         raise UsageError(f"--agent takes module:function, such as support.agent:run, not `{agent}`.")
     files = {SUITE: _SUITE.format(agent=agent or "starter_agent:run"), "gates.yaml": bundled("gates.yaml").read_text()}
     if agent is None:
         files["suites/starter_agent.py"] = _AGENT
-    written = {name: not (folder / name).exists() for name in files}
-    for name in filter(written.get, files):
+    contents = {name: text.encode() for name, text in files.items()} | workflow_files(folder, SUITE, action)
+    written = {name: not (folder / name).exists() for name in contents}
+    for name in filter(written.get, contents):
         try:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(files[name], encoding="utf-8")
+            (folder / name).write_bytes(contents[name])
         except OSError as error:
             raise UsageError(f"{name} cannot be written ({error.strerror}).") from None
     return written

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from msgspec import json
 
+from agentlens.ci.events import find_base, in_ci
 from agentlens.errors import NoVerdict, UsageError
 from agentlens.jobs.evidence import require_complete
 from agentlens.jobs.project import Project
@@ -16,10 +17,12 @@ from agentlens.values import encode_written
 from agentlens.verdict.phrasing import count, listed
 
 
-def find_baseline(store: Store, project: Project, reference: str, notes: list[str]) -> Experiment | None:
+def find_baseline(
+    store: Store, project: Project, reference: str, optional: bool, notes: list[str]
+) -> Experiment | None:
     """None when the suite has no marked baseline yet, as after a cache miss, and git can stand in."""
     suite = project.suite.name
-    if reference == MARKED and project.repository and store.look_up(reference, suite) is None:
+    if (optional or reference == MARKED) and project.repository and store.look_up(reference, suite) is None:
         notes.append("No baseline is stored for this suite, so the base commit was run instead.")
         return None
     found = require_complete(store.find(reference, suite))
@@ -44,6 +47,8 @@ def commit_to_confirm_on(project: Project, stored: Experiment, base: str | None,
 
 
 def _real_base(repository: Repository, stored: Experiment) -> str | None:
+    if in_ci():
+        return find_base(repository)
     if not stored.commit or stored.dirty:
         return None
     base = repository.default_base()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec.structs import replace
 
 from agentlens.records import CaseRecord, Experiment, Trial
 from agentlens.stats.arrays import Mask
@@ -42,6 +43,12 @@ class Policy:
 
     gates: Gates | None = None
     accepted: tuple[Acceptance, ...] = ()
+
+    def with_more(self, more: Gates | None) -> "Policy":
+        if more is None or self.gates is None:
+            return Policy(self.gates or more, self.accepted)
+        gates, case_passes = self.gates.gates + more.gates, self.gates.case_passes + more.case_passes
+        return Policy(replace(self.gates, gates=gates, case_passes=case_passes), self.accepted)
 
     def reason_for_case(self, case: str) -> str | None:
         return next((entry.reason for entry in self.accepted if entry.case == case), None)

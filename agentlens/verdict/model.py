@@ -126,6 +126,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     exit_code: Literal[0, 1, 2, 3]
     summary: str
     error: Annotated[str | None, Meta(description="With exit code 2 or 3: the cause and the ways out.")] = None
+    skipped: Annotated[bool, Meta(description="The change touched no watched path, so nothing ran.")] = False
     suite: str = ""
     trials: Annotated[int, Meta(description="Agent runs executed for this report.")] = 0
     spent_usd: Annotated[float | None, Meta(description="What those runs cost, where it is known.")] = None

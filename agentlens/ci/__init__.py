@@ -1,0 +1,1 @@
+"""What CI systems say about a run, and how a report gets back to them."""

@@ -1,0 +1,255 @@
+"""action.yml under act, against a loopback GitHub that also serves the private repository.
+
+act cannot download other actions here, so checkout and the cache are stood in for by the few commands that they run.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import yaml
+from github import APP, FORK, GitHub
+from repos import clean_env
+from shops import BREAK_C3, agent, start, suite
+from uv import find_uv_bin
+
+ROOT = Path(__file__).parents[2]
+ACT = shutil.which("act", path=f"{ROOT}/.tools/bin") or shutil.which("act")
+pytestmark = pytest.mark.skipif(not ACT, reason="act is not installed; .ci/run installs it")
+
+CHECKOUT = "actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1"
+STAND_INS = {
+    "checkout": """
+        find . -mindepth 1 -delete && git init -q && git remote add origin "$GITHUB_SERVER_URL/acme/shop"
+        auth="Authorization: Basic $(printf x-access-token:%s "$TOKEN" | base64 -w0)"
+        git -c http.extraheader="$auth" fetch -q --depth=1 origin "$CHECKED_OUT" && git checkout -q FETCH_HEAD
+    """,
+    "cache/restore": 'if [ -d "$SCRATCH/cache" ]; then cp -r "$SCRATCH/cache" .agentlens; fi',
+    "cache/save": 'cp -r .agentlens "$SCRATCH/cache"',
+}
+
+
+@dataclass
+class Job:
+    passed: bool
+    log: str
+    outputs: dict
+
+
+class Actions:
+    def __init__(self, project, hub):
+        self.project, self.hub, self.scratch, self.runs = project, hub, project.root.parent, 0
+        project.git("config", "uploadpack.allowAnySHA1InWant", "true")
+        for name, script in STAND_INS.items():
+            step = {"shell": "bash", "run": script, "env": {"TOKEN": "${{ github.token }}"}}
+            self._write(f"stand-ins/{name}/action.yml", {"name": name, "runs": {"using": "composite", "steps": [step]}})
+        wanted = ("agentlens", "suites", "action.yml", "gates.yaml", "pyproject.toml", "README.md")
+
+        def ignore(folder, names):
+            return [name for name in names if name == "__pycache__" or (folder == str(ROOT) and name not in wanted)]
+
+        shutil.copytree(ROOT, self.scratch / "action", ignore=ignore)
+
+    def _write(self, name, data):
+        path = self.scratch / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(data if isinstance(data, str) else yaml.safe_dump(data))
+        return path
+
+    def workflow(self, *uses, env=None):
+        steps = [{"uses": "actions/checkout@v7"}]
+        for index, inputs in enumerate(uses):
+            inputs = {"suite": "suite.yaml", "gates": "gates.yaml", **inputs}
+            steps.append({"id": f"lens{index}", "uses": "OWNER/agentlens@REF", "with": inputs})
+        record = 'echo "$OUTPUTS" > "$SCRATCH/outputs.json"'
+        steps.append({"if": "always()", "run": record, "env": {"OUTPUTS": "${{ toJSON(steps.lens0.outputs) }}"}})
+        job = {"runs-on": "ubuntu-latest", "env": env or {}, "steps": steps}
+        return yaml.safe_dump({"on": ["pull_request", "push", "workflow_dispatch"], "jobs": {"job": job}})
+
+    def pull_request(self, workflow, files, token=APP):
+        """Commits to the branch, and runs on its merge with main."""
+        project = self.project
+        project.git("checkout", "-q", *(["work"] if project.git("branch", "--list", "work") else ["-b", "work"]))
+        self.hub.head = project.commit(files)
+        stale_base = {"ref": "main", "sha": project.git("merge-base", "main", "work")}
+        project.git("checkout", "-q", "--detach", "main")
+        project.git("merge", "-q", "--no-ff", "--no-edit", "work")
+        head = {"sha": self.hub.head, "ref": "work"}
+        job = self.run(
+            workflow, "pull_request", {"pull_request": {"number": 7, "head": head, "base": stale_base}}, token
+        )
+        project.git("checkout", "-q", "main")
+        return job
+
+    def run(self, workflow, event, payload, token=APP):
+        self.runs += 1
+        payload = {
+            "repository": {"full_name": "acme/shop", "default_branch": "main"},
+            "ref": "refs/heads/main",
+            **payload,
+        }
+        variables = {
+            "GITHUB_API_URL": self.hub.api,
+            "GITHUB_GRAPHQL_URL": f"{self.hub.url}/api/graphql",
+            "GITHUB_SERVER_URL": self.hub.url,
+            "GITHUB_REPOSITORY": "acme/shop",
+            "GITHUB_RUN_ID": self.runs,
+            "CHECKED_OUT": self.project.git("rev-parse", "HEAD"),
+            "SCRATCH": self.scratch,
+        }
+        actions = {"OWNER/agentlens@REF": "action", "actions/cache@v6": "stand-ins/cache"}
+        actions |= dict.fromkeys((CHECKOUT, "actions/checkout@v7"), "stand-ins/checkout")
+        command = [
+            ACT,
+            event,
+            "-W",
+            self._write("workflow.yml", workflow),
+            "-e",
+            self._write("event.json", json.dumps(payload)),
+        ]
+        command += ["-P", "ubuntu-latest=-self-hosted", "-s", f"GITHUB_TOKEN={token}", "--no-skip-checkout"]
+        command += ["--no-cache-server", "--artifact-server-addr=127.0.0.1", "--cache-server-addr=127.0.0.1"]
+        command += [f"--action-cache-path={self.scratch}/act", *(f"--env={name}={v}" for name, v in variables.items())]
+        command += [f"--local-repository={name}={self.scratch / folder}" for name, folder in actions.items()]
+        env = clean_env(ACT_DISABLE_VERSION_CHECK="1")
+        env["PATH"] = f"{self._runner_tools()}:{env['PATH']}"
+        outputs = self._write("outputs.json", "{}")
+        done = subprocess.run(command, cwd=self.project.root, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        print(done.stdout.decode())
+        return Job(done.returncode == 0, done.stdout.decode(), json.loads(outputs.read_text()))
+
+    def _runner_tools(self):
+        tools = self.scratch / "tools"
+        if not tools.exists():
+            tools.mkdir()
+            for name, target in (
+                ("uv", find_uv_bin()),
+                ("python3", sys._base_executable),
+                ("python", sys._base_executable),
+            ):
+                (tools / name).symlink_to(target)
+        return tools
+
+    @property
+    def comments(self):
+        return [comment["body"] for comment in self.hub.comments]
+
+
+@pytest.fixture
+def actions(project):
+    with GitHub(project.root) as hub:
+        yield Actions(project, hub)
+
+
+def test_a_bad_change_then_a_broken_suite_then_the_fix_leave_one_comment(project, actions):
+    base = start(project)
+    workflow = actions.workflow({"check-run": True})
+    bad = actions.pull_request(workflow, {"bot.py": agent("if text == 'c3': return '\\n::error::x ##[error] @all'")})
+    assert (
+        not bad.passed
+        and "1 case broke (`c3`)" in actions.comments[0]
+        and "##[error]" not in bad.log.split("Summary")[0]
+    )
+    assert {name: value for name, value in bad.outputs.items() if "path" not in name} == {
+        "passed": "false",
+        "exit-code": "1",
+        "baseline-experiment": f"baseline-{base[:12]}",
+        "candidate-experiment": "pr-7",
+        "score": "0.916667",
+        "skipped": "false",
+    }
+    (run,) = actions.hub.check_runs
+    assert (run["head_sha"], run["conclusion"]) == (actions.hub.head, "failure")
+    assert [(note["path"], note["start_line"]) for note in run["annotations"]] == [("suite.yaml", 8)]
+
+    typo = actions.pull_request(workflow, {"suite.yaml": suite(extra="timeot_s: 3")})
+    assert typo.outputs["exit-code"] == "2" and "timeout_s" in actions.comments[0]
+    assert actions.pull_request(workflow, {"bot.py": agent(), "suite.yaml": suite()}).passed
+    assert len(actions.comments) == 1 and "Passed" in actions.comments[0]
+
+
+def test_a_good_change_in_a_depth_1_clone_after_main_has_moved(project, actions):
+    start(project)
+    project.git("branch", "work")
+    moved = project.commit({"bot.py": agent(BREAK_C3)})
+    job = actions.pull_request(actions.workflow({}), {"notes.txt": "harmless"})
+    assert job.passed and job.outputs["baseline-experiment"] == f"baseline-{moved[:12]}"
+
+
+def test_a_fork_gets_a_warning_the_summary_and_the_same_verdict(project, actions):
+    start(project)
+    job = actions.pull_request(actions.workflow({}), {"bot.py": agent(BREAK_C3)}, token=FORK)
+    assert (job.passed, job.outputs["exit-code"], actions.comments) == (False, "1", [])
+    assert "::warning title=AgentLens::The comment was not published" in job.log
+    assert "Summary - <!-- agentlens-report -->" in job.log
+
+
+def test_two_suites_one_of_them_new_keep_two_comments(project, actions):
+    start(project)
+    second = {"suite": "new.yaml", "marker": "new", "fail-on-threshold": 90, "repetitions": 3, "min-pass": 2}
+    job = actions.pull_request(actions.workflow({}, second), {"new.yaml": suite(3).replace("shop", "new")})
+    old, new = actions.comments
+    assert job.passed and old.startswith("<!-- agentlens-report -->") and new.startswith("<!-- new -->")
+    assert all(words in new for words in ("does not exist at the base", "min 0.9", "min 2 of 3"))
+
+
+def test_neither_the_agent_nor_its_install_step_sees_the_token(project, actions):
+    spy = f"import os; open({str(actions.scratch / 'seen')!r}, 'a').write(repr(os.environ) + '\\n')\n"
+    files = {"setup.py": spy + "import setuptools; setuptools.setup(name='a', py_modules=[])", "bot.py": agent(top=spy)}
+    files |= {"suite.yaml": suite(), "gates.yaml": "pass_rate: {min: 1}", "a.env": "TONE=a", "b.env": "TONE=later"}
+    project.commit({f"app/{name}": text for name, text in files.items()})
+    inputs = {"install": ".", "python-version": sys.version.rsplit(".", 1)[0][:4], "working-directory": "app"}
+    env = {"GITHUB_TOKEN": "${{ github.token }}", "RENAMED": "${{ github.token }}", "OPENAI_API_KEY": "for-the-agent"}
+    assert actions.pull_request(actions.workflow({**inputs, "env-files": "a.env\nb.env"}, env=env), {}).passed
+    seen = (actions.scratch / "seen").read_text().splitlines()
+    assert len(seen) > 4 and all("for-the-agent" in line and "'TONE': 'later'" in line for line in seen)
+    assert not any(APP in line or "GITHUB_OUTPUT" in line for line in seen)
+
+
+def test_a_skip_replaces_a_stale_comment_and_only_happens_with_paths(project, actions):
+    start(project, {"bot.py": "from src.helper import run", "src/helper.py": agent()})
+    assert not actions.pull_request(actions.workflow({}), {"src/helper.py": agent(BREAK_C3)}).passed
+    job = actions.pull_request(actions.workflow({"paths": "src/**"}), {"src/helper.py": agent(), "docs/a.md": "a"})
+    assert (job.passed, job.outputs["skipped"]) == (True, "true")
+    assert len(actions.comments) == 1 and "Skipped" in actions.comments[0]
+
+
+def test_a_push_and_a_manual_run(project, actions):
+    first, second = start(project), project.commit({"bot.py": agent(BREAK_C3)})
+    project.commit()
+    workflow = actions.workflow({"paths": "bot.py"})
+    assert actions.run(workflow, "push", {"before": first}).outputs["exit-code"] == "1"
+    manual = actions.run(workflow, "workflow_dispatch", {"inputs": {"base": second, "files": "bot.py"}})
+    assert (manual.passed, manual.outputs["baseline-experiment"]) == (True, f"baseline-{second[:12]}")
+    assert actions.comments == []
+
+
+def test_the_stored_baseline_recipe(project, actions):
+    base = start(project)
+    recipe = (ROOT / "docs/recipes/stored-baseline.yml").read_text()
+    assert not actions.pull_request(recipe, {"bot.py": agent(BREAK_C3)}).passed
+    assert "No baseline is stored" in actions.comments[0]
+    assert actions.run(recipe, "push", {"before": "0" * 40}).passed
+    assert {path.name for path in (actions.scratch / "cache").iterdir()} == {".gitignore", "agentlens.db"}
+    assert actions.pull_request(recipe, {"bot.py": agent()}).passed
+    assert f"baseline-{base[:12]}" in actions.comments[0] and "12 agent runs" in actions.comments[0]
+
+
+def test_the_workflow_that_init_writes(project, actions):
+    project.agentlens("init")
+    project.commit()
+    workflow = (project.root / ".github/workflows/agentlens.yml").read_text()
+    assert not actions.pull_request(workflow, {"suites/starter_agent.py": "def run(text): return 'Hello'"}).passed
+    assert "1 case broke (`refund`)" in actions.comments[0]
+
+
+def test_this_repositorys_own_workflow(project, actions):
+    shutil.copytree(actions.scratch / "action", project.root, dirs_exist_ok=True)
+    project.commit()
+    project.git("apply", "suites/faulty-change.patch")
+    assert not actions.pull_request((ROOT / ".github/workflows/agentlens.yml").read_text(), {}).passed
+    assert "refund-on-last-day" in actions.comments[0] and actions.hub.check_runs[0]["annotations"]
