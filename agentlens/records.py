@@ -114,3 +114,8 @@ class Experiment(Struct, kw_only=True):
     """The repetitions that every case had, where `check` gave some cases more."""
     paired_with: int | None = None
     """The baseline experiment that ran beside this one."""
+
+    @property
+    def version(self) -> tuple[object, ...]:
+        """Equal for experiments on the same code and model."""
+        return self.commit or self.id, self.changes, self.model

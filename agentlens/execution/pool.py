@@ -71,7 +71,7 @@ class Pool:
                 return Reply(Trace(fault=f"a further worker failed to load: {problem}", printed=loaded.trace.printed))
             reply = await worker.process.ask(request, self._timeout_s)
             worker.retired |= reply.lost
-            return _verified(reply)
+            return self._received(reply)
         finally:
             worker.busy -= 1
             if worker.retired and not worker.busy:
@@ -89,8 +89,7 @@ class Pool:
 
     async def _load(self, process: WorkerProcess, slots: int) -> Reply:
         reply = await process.load({**self._settings, "slots": slots}, max(self._timeout_s, MIN_LOAD_TIMEOUT_S))
-        self._secrets.learn((reply.trace.output or {}).get("environ", {}))
-        return _verified(reply)
+        return self._received(reply)
 
     async def close(self, gracefully: bool) -> None:
         workers = [worker for group in self._workers.values() for worker in group]
@@ -102,12 +101,13 @@ class Pool:
                 worker.loaded.cancel()
                 worker.process.kill()
 
-
-def _verified(reply: Reply) -> Reply:
-    if reply.strays:
-        raise NoVerdict(
-            "The base ran code from the candidate's checkout, so the two sides would not differ:\n  "
-            + "\n  ".join(reply.strays[:5])
-            + "\nImport it by name rather than by path, or give each side its own environment with --install."
-        )
-    return reply
+    def _received(self, reply: Reply) -> Reply:
+        if reply.environ:
+            self._secrets.learn(reply.environ)
+        if reply.strays:
+            raise NoVerdict(
+                "The base ran code from the candidate's checkout, so the two sides would not differ:\n  "
+                + "\n  ".join(reply.strays[:5])
+                + "\nImport it by name rather than by path, or give each side its own environment with --install."
+            )
+        return reply

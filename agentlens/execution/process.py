@@ -25,6 +25,8 @@ _BOOT = str(Path(worker.__file__).with_name("boot.py"))
 class Reply(msgspec.Struct):
     trace: Trace
     strays: list[str] = []
+    environ: dict[str, str] = {}
+    """Variables that the agent has set."""
     lost: bool = False
     """No answer came: the process died or the time ran out."""
 
@@ -33,6 +35,7 @@ class _Envelope(msgspec.Struct):
     id: int
     trace: msgspec.Raw
     strays: list[str]
+    environ: dict[str, str]
 
 
 _encode = msgspec.json.Encoder(enc_hook=encode_written).encode
@@ -100,7 +103,7 @@ class WorkerProcess(asyncio.Protocol):
                 trace = _decode_trace(envelope.trace)
             except msgspec.ValidationError as error:
                 trace = Trace(error=f"the agent reported its run in the wrong form: {error}")
-            self._answer(envelope.id, Reply(trace, envelope.strays))
+            self._answer(envelope.id, Reply(trace, envelope.strays, envelope.environ))
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self.alive:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -19,6 +19,7 @@ from agentlens.suite.model import Case
 RETRY_DELAYS_S = (0.5, 2.0)
 _COMMIT_DELAY_S = 0.02
 """Trials that finish this close together share a commit."""
+_ERRORS_KEPT = 20
 _UNSCORED_IN_A_ROW = 20
 """Past this the cause is not passing, and more runs would only cost money."""
 
@@ -37,7 +38,8 @@ class Lane:
     experiment: Experiment
     observations: Observations
     answered: bool = False
-    first_error: Trace | None = None
+    errors: dict[str, Trace] = field(default_factory=dict)
+    """The first few distinct ones."""
 
     async def start(self) -> None:
         self.experiment.environment |= await self.agent.start()
@@ -101,7 +103,8 @@ class Runner:
             trial = await self.score(case, await self._attempt(lane, case, repetition), repetition)
             lane.observations.add(index, repetition, trial.passed, trial.measures())
             if trial.trace.error:
-                lane.first_error = lane.first_error or trial.trace
+                if len(lane.errors) < _ERRORS_KEPT:
+                    lane.errors.setdefault(trial.trace.error, trial.trace)
             elif not trial.trace.fault:
                 lane.answered = True
             self._unscored_in_a_row = self._unscored_in_a_row + 1 if trial.unscored else 0

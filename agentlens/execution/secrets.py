@@ -15,7 +15,9 @@ MIN_LENGTH = 8
 """Shorter values ("true", "1") would be masked wherever they happen to occur."""
 _PIECE = 12
 
-_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(^|_)(PAT|PASS|AUTH|DSN))(_|$)", re.I)
+_SECRET_NAME = re.compile(
+    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTHORIZATION|HEADERS|(^|_)(PAT|PASS|AUTH|DSN))(_|$)", re.I
+)
 _NOT_THE_SECRET = re.compile(r"_(FILE|PATH|DIR|SOCK|URL|NAME|LIMIT)$", re.I)
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _KNOWN_FORMS = re.compile(r"(?<![\w-])(sk-[\w-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|AIza[\w-]{35}|hf_\w{30,})")

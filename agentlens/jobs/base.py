@@ -1,22 +1,17 @@
-"""The base commit: its own agent, and how its exam and gates differ from the candidate's."""
+"""The base commit: its own agent, and how its exam differs from the candidate's."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
-
-from msgspec.structs import replace
 
 from agentlens.errors import UsageError
 from agentlens.jobs.project import Project, Version
 from agentlens.suite.fingerprint import case_fingerprint
-from agentlens.suite.gates import Gates
 from agentlens.suite.load import load_subject, load_suite, suite_name
-from agentlens.suite.load_gates import load_gates
 from agentlens.trees.repository import Repository
 from agentlens.trees.worktree import worktree
-from agentlens.verdict.evidence import ExamChanges, Policy
+from agentlens.verdict.evidence import ExamChanges
 
 
 class DeadBaseline(Exception):
@@ -79,28 +74,3 @@ def _tests_same_agent(path: Path, project: Project) -> bool:
         return load_subject(path).agent == project.suite.subject.agent
     except UsageError:
         return False
-
-
-def policy_since(
-    gates: Gates | None, path: Path | None, repository: Repository | None, commit: str | None
-) -> tuple[Policy, list[str]]:
-    """The gates, less the `accept` entries that `commit` already had, and what to tell the reader of that."""
-    if gates is None or path is None:
-        return Policy(), []
-    former = repository.former_path(commit, path.resolve()) if repository and commit else None
-    if not (repository and commit and former):
-        return Policy(gates, gates.accept), []
-    with TemporaryDirectory() as folder:
-        copy = Path(folder, former.name)
-        copy.write_bytes(repository.read(commit, former) or b"")
-        try:
-            before: Gates | None = load_gates(copy)
-        except UsageError:
-            before = None
-    added = tuple(entry for entry in gates.accept if not before or entry not in before.accept)
-    unchanged = before is not None and _rules(before) == _rules(gates) and not added
-    return Policy(gates, added), [] if unchanged else ["This change edits the gates file; its new rules were applied."]
-
-
-def _rules(gates: Gates) -> object:
-    return {replace(gate, where="") for gate in (*gates.gates, *gates.case_passes)}, gates.margins

@@ -9,19 +9,21 @@ from msgspec.structs import replace
 
 from agentlens.ci.events import find_base
 from agentlens.errors import NoVerdict, UsageError
-from agentlens.jobs.base import Base, DeadBaseline, open_base, policy_since
+from agentlens.jobs.base import Base, DeadBaseline, open_base
 from agentlens.jobs.history import known_flaky, trial_reader
 from agentlens.jobs.options import Options
-from agentlens.jobs.project import Project
+from agentlens.jobs.policy import merged_commits, policy_since
+from agentlens.jobs.project import Project, Version
 from agentlens.jobs.session import Session, open_session
 from agentlens.jobs.stored import commit_to_confirm_on, find_baseline, observe_baseline
 from agentlens.records import Experiment
 from agentlens.stats.planner import plan
+from agentlens.stats.study import Study
 from agentlens.store.store import Store, open_store
-from agentlens.verdict.decide import decide
+from agentlens.verdict.decide import decide, fails_on_a_change
 from agentlens.verdict.evidence import Evidence, ExamChanges, new_study
 from agentlens.verdict.model import Verdict
-from agentlens.verdict.phrasing import name
+from agentlens.verdict.phrasing import listed, name
 
 _WAYS_OUT = (
     "If the base needs git-ignored files, list them under `carry:` in the suite; if it needs other dependencies, use "
@@ -52,8 +54,9 @@ def check(
         job = _Check(project, store, "candidate")
         if baseline is not None:
             job.stored = find_baseline(store, project, baseline, baseline_may_be_missing, job.notes)
-        if job.stored:
-            job.commit = commit_to_confirm_on(project, job.stored, base, job.notes)
+        if job.stored and not base:
+            is_marked = job.stored in store.baselines().values()
+            job.commit = commit_to_confirm_on(project, job.stored, is_marked, job.notes)
         elif repository is None:
             raise UsageError(f"{project.cwd} is not in a git repository, so there is no base. Use `agentlens run`.")
         else:
@@ -73,7 +76,7 @@ class _Check:
 
     def conclude(self, set_baseline: bool = False) -> Verdict:
         project, store = self.project, self.store
-        since = self.commit or (project.candidate.commit if set_baseline else None)
+        since = [self.commit] if self.commit else merged_commits(project.gates, project.repository, self.stored)
         self.policy, notes = policy_since(project.gates, project.options.gates, project.repository, since)
         self.policy = self.policy.with_more(project.options.more_gates)
         self.notes += notes if self.commit else []
@@ -114,54 +117,74 @@ class _Check:
             if stored:
                 await observe_baseline(session, stored, self.notes)
             if base and base.version:
-                experiment = project.experiment(base.version, "recheck" if stored else "baseline")
-                if stored:
-                    experiment.model = stored.model_override or base.version.subject.model
-                    experiment.model_override = stored.model_override
-                session.add_base(base.version, experiment)
-            await self._follow_plan(session)
+                session.add_base(base.version, self._base_experiment(base.version, study))
+            await self._follow_plan(session, changes)
             session.finish()
         self.answered = session.candidate.answered
-        experiments = session.experiments() | ({study.stored: stored} if study.stored and stored else {})
-        baseline = session.base.experiment if session.base and study.is_live() else stored
-        if baseline and baseline.commit == self.candidate.commit and not (self.candidate.dirty or stored):
-            self.notes.append(
-                "The base is the commit that is checked out, with no changes: both sides ran the same code."
-            )
-        return Evidence(
-            cases=project.records,
-            study=study,
-            policy=self.policy,
-            candidate=self.candidate,
-            baseline=baseline,
-            changes=changes,
-            trials_of=trial_reader(store, experiments),
-            reproduce=partial(project.reproduce, base=self.commit if session.base else None),
-            notes=self.notes,
-            trials=session.budget.trials,
-            spent_usd=session.budget.spent_usd,
-            cut_short=session.budget.stopped,
-        )
+        self._note_what_misleads(session)
+        return self._evidence(session, changes)
 
-    async def _follow_plan(self, session: Session) -> None:
+    def _base_experiment(self, version: Version, study: Study) -> Experiment:
+        experiment, stored = self.project.experiment(version, "recheck" if self.stored else "baseline"), self.stored
+        if stored:
+            study.stored_is_stale = stored.dirty or stored.commit != version.commit
+            # --model may be the very change under test, so the base gets the stored baseline's.
+            keeps_override = stored.commit == version.commit or stored.model_override == experiment.model_override
+            experiment.model_override = stored.model_override if keeps_override else None
+            experiment.model = experiment.model_override or version.subject.model
+        return experiment
+
+    async def _follow_plan(self, session: Session, changes: ExamChanges) -> None:
         study = session.study
         if study.base:
             try:
-                return await session.follow(plan(study))
+                await session.follow(plan(study))
+                if not study.is_live() and fails_on_a_change(self._evidence(session, changes)):
+                    await session.run_whole_base()
+                    await session.follow(plan(study))
+                return
             except DeadBaseline as dead:
                 self._do_without_base(dead)
                 session.drop_base()
         if self.stored:
-            besides = [self.stored, self.candidate]
-            study.known_flaky = known_flaky(self.store, self.candidate.suite, self.project.records, besides)
-        return await session.follow(plan(study))
+            study.known_flaky = known_flaky(self.store, self.project.records, self.stored, self.candidate)
+        await session.follow(plan(study))
+
+    def _evidence(self, session: Session, changes: ExamChanges) -> Evidence:
+        study, stored = session.study, self.stored
+        experiments = session.experiments() | ({study.stored: stored} if study.stored and stored else {})
+        return Evidence(
+            cases=self.project.records,
+            study=study,
+            policy=self.policy,
+            candidate=self.candidate,
+            baseline=session.base.experiment if session.base and study.is_live() else stored,
+            changes=changes,
+            trials_of=trial_reader(self.store, experiments),
+            reproduce=partial(self.project.reproduce, base=self.commit if session.base else None),
+            notes=self.notes,
+            trials=session.budget.trials,
+            spent_usd=session.budget.spent_usd,
+            cut_short=session.budget.stopped,
+            never_answered=None if session.candidate.answered else next(iter(session.candidate.errors), None),
+        )
+
+    def _note_what_misleads(self, session: Session) -> None:
+        study, stored = session.study, self.stored
+        if session.base and session.base.errors:
+            self.notes.append(f"The base raised errors, which fail its trials: {listed(list(session.base.errors), 2)}.")
+        if stored and self.commit and stored.commit != self.commit and not study.is_live():
+            self.notes.append(
+                f"The stored baseline is not from the base, {self.commit[:12]}, so its metrics may differ."
+            )
+        if not stored and self.commit and self.commit == self.candidate.commit and not self.candidate.dirty:
+            self.notes.append(
+                "The base is the commit that is checked out, with no changes: both sides ran the same code."
+            )
 
     def _do_without_base(self, dead: DeadBaseline) -> None:
         base = f"The base, {(self.commit or '')[:12]}, does not work"
-        cause = name(str(dead).partition("\n")[0])
-        if self.stored:
-            self.notes.append(f"{base} ({cause}), so the stored trials decide.")
-        elif self.policy.accepts_broken_baseline:
-            self.notes.append(f"{base} ({cause}), so only the absolute gates apply.")
-        else:
+        if not self.policy.accepts_broken_baseline:
             raise NoVerdict(f"{base}: {str(dead).strip()}\n\n{_WAYS_OUT}")
+        outcome = "the stored trials decide" if self.stored else "only the absolute gates apply"
+        self.notes.append(f"{base} ({name(str(dead).splitlines()[0])}), so {outcome}.")

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from agentlens.errors import NoVerdict
-from agentlens.jobs.base import policy_since
 from agentlens.jobs.confirm import settle
 from agentlens.jobs.evidence import evidence_of, require_complete
 from agentlens.jobs.options import Options
+from agentlens.jobs.policy import merged_commits, policy_since
 from agentlens.records import Experiment
 from agentlens.store.store import MARKED, open_store
 from agentlens.suite.load_gates import load_gates
@@ -30,9 +29,5 @@ def compare(candidate: str, baseline: str | None, options: Options, confirm: boo
 
 def _policy(path: Path | None, baseline: Experiment) -> Policy:
     gates = load_gates(path) if path else None
-    try:
-        repository = Repository.find(path.parent) if path and gates and gates.accept else None
-        commit = repository.resolve(baseline.commit) if repository and baseline.commit else None
-    except NoVerdict:
-        repository = commit = None
-    return policy_since(gates, path, repository, commit)[0]
+    repository = Repository.find(path.parent) if path and gates and gates.accept else None
+    return policy_since(gates, path, repository, merged_commits(gates, repository, baseline))[0]

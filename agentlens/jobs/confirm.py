@@ -26,7 +26,8 @@ from agentlens.verdict.phrasing import listed, name
 
 def settle(store: Store, evidence: Evidence, options: Options) -> None:
     """Adds what was settled to `evidence`. Cases that cannot be run again stay unconfirmed, with a note of why."""
-    open_cases = [row.id for row in compared(evidence.cases, evidence.study) if row.status == "unconfirmed"]
+    rows = compared(evidence.cases, replace(evidence.study, known_flaky=None))
+    open_cases = [row.id for row in rows if row.status == "unconfirmed"]
     try:
         if open_cases:
             _confirm(store, evidence, _project(evidence, replace(options, gates=None, cases=open_cases, repetitions=1)))
@@ -54,6 +55,8 @@ def _confirm(store: Store, evidence: Evidence, project: Project) -> None:
     evidence.settled = {
         row.id: _settled(row) for row in compared(project.records, session.study) if row.baseline_trials
     }
+    drifted = {case for case, row in evidence.settled.items() if row.note == DRIFTED}
+    evidence.study.excused = ~evidence.study.counted() | [case.id in drifted for case in evidence.cases]
     evidence.trials, evidence.spent_usd = session.budget.trials, session.budget.spent_usd
     evidence.cut_short = session.budget.stopped
 

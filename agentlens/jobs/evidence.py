@@ -44,7 +44,7 @@ def evidence_of(store: Store, candidate: Experiment, baseline: Experiment | None
             study.base, study.screening = before, candidate.screening
         else:
             study.stored, study.stored_rounds = before, baseline.rounds
-            study.known_flaky = known_flaky(store, candidate.suite, cases, [candidate, baseline])
+            study.known_flaky = known_flaky(store, cases, baseline, candidate)
         if apart := len(changes.added) + len(changed):
             notes.append(
                 f"Left out of the comparison: {count(apart, 'case')} that the baseline did not run as written now."

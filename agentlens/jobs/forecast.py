@@ -120,6 +120,6 @@ def _of_one_version(store: Store, suite: str) -> list[Experiment]:
     for each in {
         each.id: each for each in recent if each.complete and not each.selection and each.suite == suite
     }.values():
-        versions.setdefault((each.commit or each.id, each.changes, each.model), []).append(each)
+        versions.setdefault(each.version, []).append(each)
     # Past three rounds, noise is known well enough that the marked baseline, or else the newest, is the better guide.
     return max(versions.values(), key=lambda found: min(sum(each.rounds or 1 for each in found), 3), default=[])

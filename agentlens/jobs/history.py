@@ -23,9 +23,14 @@ def trial_reader(
     return read
 
 
-def known_flaky(store: Store, suite: str, cases: Sequence[CaseRecord], besides: Sequence[Experiment]) -> Mask:
-    """Cases that both passed and failed within one earlier experiment. Between two, the code may have changed."""
-    earlier = [each for each in store.experiments(suite, HISTORY) if all(each.id != other.id for other in besides)]
+def known_flaky(store: Store, cases: Sequence[CaseRecord], *sides: Experiment) -> Mask:
+    """Cases that both passed and failed within one other experiment on a side's code, or on a base commit.
+
+    Any other branch may have made the case flaky itself, and must not excuse a break here.
+    """
+    versions, ids = {side.version for side in sides}, {side.id for side in sides}
+    recent = (each for each in store.experiments(sides[-1].suite, HISTORY) if each.id not in ids)
+    earlier = [each for each in recent if each.version in versions or each.name.startswith("baseline-")]
     return np.array([history.flakiness > 0 for history in case_histories(store, earlier, cases)])
 
 

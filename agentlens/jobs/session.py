@@ -1,9 +1,11 @@
 """Runs a study: starts each side when it is first needed, and follows the planner to the end."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
+import numpy as np
 from msgspec.structs import replace
 
 from agentlens.errors import AgentLensError, NoVerdict, UsageError
@@ -18,6 +20,7 @@ from agentlens.stats.observations import Observations
 from agentlens.stats.planner import Step
 from agentlens.stats.study import Study
 from agentlens.store.store import Store
+from agentlens.trees.paths import counterpart
 from agentlens.trees.side import Side
 
 
@@ -62,9 +65,33 @@ class Session:
             await self.runner.run(step.purpose, [*wanted, (self.candidate, step.candidate)])
             if self.budget.stopped:
                 return
-            if self.base and self.base.first_error and not self.base.answered:
-                error = self.base.first_error
-                raise DeadBaseline(f"it failed in every trial: {error.error}\n{error.traceback or error.printed}")
+            if self.base and self.base.errors:
+                await self._require_living(self.base)
+
+    async def run_whole_base(self) -> None:
+        depth = np.full(len(self.project.cases), self.study.rounds())
+        await self.follow(iter([Step("extend", depth, depth)]))
+
+    async def _require_living(self, base: Lane) -> None:
+        for error in base.errors:
+            if path := self._ignored_file_in(error):
+                raise DeadBaseline(f"it lacks the git-ignored `{path}`: {error}")
+        if base.answered or self.project.options.cases:  # A few chosen cases may well be ones that crashed.
+            return
+        if not self.study.is_live():  # So may the suspects; the other cases will tell.
+            await self.run_whole_base()
+            return
+        error, trace = next(iter(base.errors.items()))
+        raise DeadBaseline(f"it failed in every trial: {error}\n{trace.traceback or trace.printed}")
+
+    def _ignored_file_in(self, error: str) -> str | None:
+        """The file that the base could not find, if the checkout has it only because git ignores it."""
+        project, missing = self.project, re.search(r"No such file or directory: '(.+)'", error)
+        tree = self._planned_base and self._planned_base[0].tree
+        if not (missing and tree and project.repository):
+            return None
+        path = counterpart(project.cwd / missing[1], tree, project.root)
+        return project.relative(path) if path.exists() and project.repository.ignores(path) else None
 
     def finish(self) -> None:
         for lane in filter(None, (self.candidate, self.base)):

@@ -14,7 +14,7 @@ from agentlens.stats.observations import Observations
 from agentlens.store.store import MARKED, Store
 from agentlens.trees.repository import Repository
 from agentlens.values import encode_written
-from agentlens.verdict.phrasing import count, listed
+from agentlens.verdict.phrasing import count, listed, name
 
 
 def find_baseline(
@@ -33,29 +33,31 @@ def find_baseline(
     return found
 
 
-def commit_to_confirm_on(project: Project, stored: Experiment, base: str | None, notes: list[str]) -> str | None:
+def commit_to_confirm_on(project: Project, stored: Experiment, is_marked: bool, notes: list[str]) -> str | None:
     """The change's real base, else the stored commit, so that drift and the base's own breaks are not blamed on it."""
     if repository := project.repository:
+        try:
+            if commit := _real_base(repository, stored, is_marked):
+                return commit
+        except NoVerdict as error:
+            notes += [f"The change's real base is out of reach: {name(str(error))}"] * in_ci()
         with suppress(NoVerdict):
-            if commit := base or _real_base(repository, stored):
-                return repository.resolve(commit)
-        with suppress(NoVerdict):
-            if stored.commit and not stored.dirty:
+            if stored.commit and (is_marked or not stored.dirty):
                 return repository.resolve(stored.commit)
     notes.append("The baseline's code is not in git's reach, so it could not be run again: its stored trials decide.")
     return None
 
 
-def _real_base(repository: Repository, stored: Experiment) -> str | None:
+def _real_base(repository: Repository, stored: Experiment, is_marked: bool) -> str | None:
     if in_ci():
         return find_base(repository)
-    if not stored.commit or stored.dirty:
-        return None
     base = repository.default_base()
     # On the default branch itself, the commits since the baseline are the change under test.
     if base == repository.head() and repository.git.attempt("diff", "--quiet", "HEAD") is not None:
         return None
-    # An experiment from another line of work was chosen on purpose.
+    # An experiment on uncommitted code, or from another line of work, was chosen on purpose.
+    if not stored.commit or (stored.dirty and not is_marked):
+        return None
     return base if repository.merge_base(stored.commit, base) == stored.commit else None
 
 

@@ -46,7 +46,8 @@ def examine_cases(study: Study) -> CaseFindings:
 def lost_ground(baseline: Observations, candidate: Observations, rounds: int | None, screening: int | None) -> Mask:
     """Cases that did worse on the candidate, or passed before and could not be scored now."""
     before, after = ratio(*baseline.tally(rounds)), ratio(*candidate.tally(screening))
-    return np.nan_to_num(after) < before
+    lost: Mask = (np.nan_to_num(after) < before) & (candidate.outcomes(1)[:, 0] != NOT_RUN)
+    return lost
 
 
 def _from_pairs(study: Study, base: Observations, screening: int) -> CaseFindings:

@@ -105,9 +105,11 @@ def skewed_interval(units: Units) -> Interval | None:
     low, high = around(units.delta, level * np.expm1(np.minimum(ratio.log + ratio.error * for_ratio, 50)))
     # A skewed sample usually lacks the rare large values, and so understates a change: stretch away from zero.
     stretch = _SKEW_ALLOWANCE * min(ratio.level_error, 0.4)
-    return Interval(
-        low + stretch * min(low - min(units.delta, 0), 0), high + stretch * max(high - max(units.delta, 0), 0)
-    )
+    low += stretch * min(low - min(units.delta, 0), 0)
+    high += stretch * max(high - max(units.delta, 0), 0)
+    # One extreme case makes the logarithm's error so large that the far end would be absurd.
+    reach = 3 * float((np.maximum(units.baseline, units.candidate) / units.size).max())
+    return Interval(max(low, -reach), min(high, reach))
 
 
 @lru_cache(maxsize=4096)

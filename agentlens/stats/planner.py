@@ -37,7 +37,7 @@ def plan(study: Study) -> Iterator[Step]:
         # The stored trials only say where to look: the real base decides what this change is blamed for.
         worse = lost_ground(study.stored, study.candidate, None, screening)
         passes, trials = study.candidate.tally(screening)
-        worse |= (study.stored.tally()[1] == 0) & (passes < trials)
+        worse |= (study.stored_is_stale | (study.stored.tally()[1] == 0)) & (passes < trials)
         yield Step("confirm", worse * screening, everyone * 0)
         yield Step("confirm", study.drifted() * (screening + 1), everyone * 0)
     while study.base or study.stored:

@@ -40,6 +40,8 @@ class Study:
     """Baseline trials from another time. With `base` too, these only point out what to run again."""
     screening: int | None = None
     """The repetitions that every case was due. None when no trial was run because of another's outcome."""
+    stored_is_stale: bool = False
+    """The base has moved on since, so a case that failed then may pass on it now."""
     stored_rounds: int | None = None
     """How many of the stored repetitions every case had; later ones are a selected sample."""
     candidate_rounds: int | None = None

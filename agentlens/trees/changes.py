@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from pathlib import Path
 
 from agentlens.trees.repository import Repository
 
@@ -10,6 +11,7 @@ def uncommitted_changes(repository: Repository) -> str | None:
     """None for a clean checkout. Large files count by size and time."""
     digest = hashlib.sha256()
     entries = repository.git.records("status", "--porcelain", "--untracked-files=all", "--no-renames")
+    entries = [entry for entry in entries if not (entry.startswith("??") and _is_report(repository.root / entry[3:]))]
     for entry in entries:
         path = repository.root / entry[3:]
         digest.update(os.fsencode(entry[3:]))
@@ -21,3 +23,12 @@ def uncommitted_changes(repository: Repository) -> str | None:
             inner = Repository(path)
             digest.update(f"{inner.head()} {uncommitted_changes(inner)}".encode())
     return digest.hexdigest()[:16] if entries else None
+
+
+def _is_report(path: Path) -> bool:
+    """What one run wrote must not make the next look like other code."""
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return False
+    with path.open("rb") as file:
+        start = file.read(200)
+    return (b"agentlens" in start.lower() and start.startswith(b"<")) or start.startswith(b'{\n "schema_version"')

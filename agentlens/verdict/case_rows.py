@@ -31,6 +31,8 @@ def case_rows(evidence: Evidence) -> tuple[CaseRow, ...]:
         rows = [evidence.settled.get(row.id, row) for row in compared(evidence.cases, study)]
         failing = [index for status in BROKEN for index, row in enumerate(rows) if row.status == status]
     for index in np.flatnonzero(~study.counted()).tolist():
+        if rows[index].note == DRIFTED:
+            continue
         reason = evidence.policy.reason_for_case(rows[index].id)
         expected = "expected to fail, but passed" if rows[index].candidate == 1 else "expected to fail"
         rows[index] = replace(rows[index], excused=True, note=expected if reason is None else "accepted")

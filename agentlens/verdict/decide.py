@@ -9,6 +9,7 @@ from agentlens.records import Experiment
 from agentlens.stats.observations import NOT_RUN, UNSCORED, Observations
 from agentlens.stats.reliability import pass_all_k, pass_at_k
 from agentlens.stats.study import Paired
+from agentlens.suite.gates import COUNTERS
 from agentlens.values import shorten
 from agentlens.verdict import phrasing
 from agentlens.verdict.case_rows import DRIFTED, case_rows
@@ -28,6 +29,8 @@ def decide(evidence: Evidence) -> Verdict:
     gates = tuple(Gating(evidence, metrics, cases).rows())
     failed = any(gate.status == "fail" for gate in gates)
     error = _too_little_scored(evidence) or _unfinished(evidence, failed) or _nothing_to_compare(evidence, cases)
+    if evidence.never_answered and evidence.baseline and not any(case.baseline for case in cases) and not failed:
+        error = error or f"The base passes no case, and the candidate raises in every trial: {evidence.never_answered}"
     exit_code: Literal[0, 1, 3] = 3 if error else 1 if failed else 0
     gated = {gate.name for gate in gates}
     rows = [row for row in metrics.rows.values() if not row.scope or row.name in gated or row.status == "regression"]
@@ -52,6 +55,14 @@ def decide(evidence: Evidence) -> Verdict:
         classifications=metrics.classifications(),
         reliability=tuple(_reliability(evidence)),
     )
+
+
+def fails_on_a_change(evidence: Evidence) -> bool:
+    """Whether a threshold on a metric's change fails."""
+    gates = evidence.policy.gates
+    if not (gates and any(gate.name not in COUNTERS for gate in gates.gates)):
+        return False
+    return any(row.status == "fail" and "delta" in row.rule for row in Gating(evidence, Metrics(evidence), ()).rows())
 
 
 def _count(side: Observations, rounds: int | None = None) -> tuple[int, int]:
@@ -131,10 +142,29 @@ def _notes(evidence: Evidence, cases: Sequence[CaseRow], error: str | None) -> I
         yield f"Expected to fail, but passed: {phrasing.listed(fixed)}. Remove `expected_failure` to guard the fix."
     if not error and (unscored := sum(_count(side)[1] for side in (study.candidate, study.base) if side)):
         yield f"{phrasing.count(unscored, 'trial')} could not be scored, and counted as neither pass nor failure."
-    if evidence.trials == 0 and evidence.candidate.suite_path and any(case.status == "unconfirmed" for case in cases):
+    yield from _runaways(evidence)
+    if (
+        not evidence.notes
+        and evidence.trials == 0
+        and evidence.candidate.suite_path
+        and any(case.status == "unconfirmed" for case in cases)
+    ):
         yield "The stored trials cannot settle the unconfirmed cases; `compare --confirm` runs them again."
     if evidence.policy.gates is None:
         yield "No gates file was given, so results cannot fail the command."
+
+
+def _runaways(evidence: Evidence) -> Iterator[str]:
+    """Resampling cases cannot prove a rise that one case makes, however large, so at least name it."""
+    paired = Paired(evidence.study)
+    for metric in ("cost_usd", "tokens", "steps"):
+        before, after = paired.means(metric)
+        rise = np.nan_to_num(after - before)
+        worst = int(rise.argmax())
+        if len(rise) > 3 and rise[worst] > np.nansum(before) and after[worst] > 10 * before[worst]:
+            was, now = (phrasing.amount(metric, side[worst]) for side in (before, after))
+            yield f"{phrasing.name(evidence.cases[worst].id)} alone more than doubles `{metric}`: {was} → {now}."
+            return
 
 
 def _reliability(evidence: Evidence) -> Iterator[Reliability]:

@@ -80,6 +80,8 @@ class Evidence:
     spent_usd: float | None = None
     cut_short: str | None = None
     """Why the planned trials did not all run."""
+    never_answered: str | None = None
+    """The first error of a candidate that raised in every trial."""
 
 
 def tagged(cases: Sequence[CaseRecord], tag: str) -> Mask:

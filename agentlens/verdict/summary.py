@@ -38,6 +38,11 @@ def _no_harm(metrics: Sequence[MetricRow], rate: MetricRow | None) -> str:
         return _movement(moved[0]) if moved else "no case counts towards the metrics"
     if rate.note == "not confirmed":
         return f"{_movement(rate)}, which is not confirmed as more than noise"
+    if rate.baseline == rate.candidate == 0:
+        return "no case passes on either side, so no break could show"
+    doubled = [row for row in metrics if row.name in ("cost_usd", "tokens", "steps") and (row.delta_pct or 0) > 100]
+    if doubled and not moved:
+        return f"{_movement(doubled[0])}, which is not confirmed as more than noise"
     hidden = f"a drop in pass rate of up to {-100 * rate.ci_low:.1f} points could hide in {count(rate.cases, 'case')}"
     return f"{_movement(moved[0]) if moved else 'no clear change'}; {hidden}"
 

@@ -48,6 +48,19 @@ class _Channel:
                 unsent = unsent[os.write(self._descriptor, unsent) :]
 
 
+class _Environment:
+    """An agent that loads its own .env file brings secrets that the runner has not seen."""
+
+    def __init__(self) -> None:
+        self._known = dict(os.environ)
+
+    def news(self, request: int) -> dict[str, str]:
+        if request > 1 and len(os.environ) == len(self._known):  # Reading it all would double a quick trial's time.
+            return {}
+        known, self._known = self._known, dict(os.environ)
+        return {name: value for name, value in self._known.items() if known.get(name) != value}
+
+
 def _die_with_parent(lifeline: int) -> None:
     os.read(lifeline, 1)
     os.killpg(0, signal.SIGKILL)
@@ -66,10 +79,10 @@ def serve(descriptor: int, lifeline: int) -> None:
         separate_trials()
     guard = ImportGuard(settings["imports"])
     guard.install()
-    known = dict(os.environ)
+    environment = _Environment()
 
     def reply(number: int, trace: dict[str, Any]) -> None:
-        channel.send({"id": number, "trace": trace, "strays": guard.strays()})
+        channel.send({"id": number, "trace": trace, "strays": guard.strays(), "environ": environment.news(number)})
 
     def answer(line: bytes) -> None:
         request = json.loads(line)
@@ -85,9 +98,7 @@ def serve(descriptor: int, lifeline: int) -> None:
         failure = {"error": str(error)}
     except BaseException as error:
         failure = results.raised(error)
-    # An agent that loads its own .env file brings secrets that the runner has not seen.
-    added = {name: value for name, value in os.environ.items() if known.get(name) != value}
-    reply(0, dict(failure, output={"environ": added, "python": sys.version.split()[0]}))
+    reply(0, dict(failure, output={"python": sys.version.split()[0]}))
     if failure:
         return
 

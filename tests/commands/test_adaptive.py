@@ -161,3 +161,54 @@ def test_dry_run_and_power_learn_from_stored_trials(project):
     rows = re.findall(r"^(\d+) +1 .* 100% .* ([\d.]+) points", project.agentlens("power", "suite.yaml").stdout, re.M)
     assert [cases for cases, _ in rows] == ["12", "24", "48"]
     assert float(rows[0][1]) > float(rows[2][1])
+
+
+def on_a_branch(project, files):
+    project.git("checkout", "-qb", "work")
+    project.commit(files)
+
+
+def test_a_stale_baseline_does_not_hide_a_case_that_main_fixed_and_the_change_breaks_again(project):
+    start(project, {"bot.py": agent(BREAK_C3)})
+    project.agentlens("run", "suite.yaml", "--set-baseline")
+    project.commit({"bot.py": agent()})
+    on_a_branch(project, {"bot.py": agent(BREAK_C3)})
+    assert project.agentlens(*STORED).cases("regressed") == ["c3"]
+
+
+def test_an_old_acceptance_does_not_revive_against_stored_trials(project):
+    start(project)
+    project.write({"notes.txt": "untracked"})
+    project.agentlens("run", "suite.yaml", "--set-baseline")
+    project.commit({"gates.yaml": GATES + "accept: [{case: c3, reason: old}]"})
+    on_a_branch(project, {"bot.py": agent(BREAK_C3)})
+    assert project.agentlens(*STORED, "--name", "pr").code == 1
+    assert project.agentlens("compare", "--candidate", "pr", "--gates", "gates.yaml").code == 1
+    assert project.agentlens(*STORED, "--base", "mian").code == 3
+
+
+def test_another_branchs_flakiness_excuses_no_break(project):
+    start(project)
+    project.agentlens("run", "suite.yaml", "--set-baseline")
+    project.write({"bot.py": failing_once(project)})
+    project.agentlens("run", "suite.yaml", "--repetitions", "3")
+    project.write({"bot.py": agent("if text == 'c5': return '?'")})
+    project.agentlens("run", "suite.yaml", "--name", "new", "--json", "mine.json", "--markdown", "mine.md")
+    assert project.agentlens("compare", "--candidate", "new").cases("unconfirmed") == ["c5"]
+    assert project.agentlens("compare", "--candidate", "new", "--confirm").cases("regressed") == ["c5"]
+
+
+@pytest.mark.parametrize(("main", "code"), [("os.environ['KEY']", 3), ("assert text != 'c3'", 0)])
+def test_a_base_that_raises_is_not_the_changes_fault(project, main, code):
+    start(project)
+    project.agentlens("run", "suite.yaml", "--set-baseline")
+    project.commit({"bot.py": agent(main)})
+    on_a_branch(project, {"notes.txt": "harmless"})
+    assert project.agentlens(*STORED).code == code
+
+
+def test_a_threshold_is_confirmed_on_the_real_base(project):
+    priced = agent("return {'output': text.upper(), 'cost_usd': float(os.environ['PRICE'])}")
+    start(project, {"bot.py": priced, "gates.yaml": "cost_usd: {max_delta_pct: 5}"})
+    project.agentlens("run", "suite.yaml", "--set-baseline", env={"PRICE": "1"})
+    assert project.agentlens(*STORED, env={"PRICE": "1.08"}).code == 0

@@ -222,3 +222,24 @@ def test_unscored_trials_are_neither_pass_nor_fail(project, cases, code):
     result = project.agentlens(*CHECK)
     assert (result.code, result.cases("unconfirmed")) == (code, ["c3"])
     assert "ZeroDivisionError" in result.output
+
+
+def test_a_base_that_lacks_an_ignored_file_in_some_cases_is_no_improvement(project):
+    reads = "if text != 'c0': open(os.path.join(os.path.dirname(__file__), 'index')).close()"
+    start(project, {".gitignore": "index\n", "index": "x", "bot.py": agent(reads)})
+    result = project.agentlens(*CHECK)
+    assert result.code == 3 and "lacks the git-ignored `index`" in result.stderr
+
+
+def test_a_crashing_candidate_does_not_pass_against_a_base_that_passes_nothing(project):
+    start(project, {"bot.py": agent("return 'Sorry'")})
+    project.write({"bot.py": agent("raise KeyError('KEY')")})
+    result = project.agentlens(*CHECK)
+    assert result.code == 3 and "KeyError" in result.stderr
+
+
+def test_one_runaway_case_is_named(project):
+    start(project, {"bot.py": agent("return {'output': text.upper(), 'cost_usd': 0.01}")})
+    project.replace("bot.py", "0.01", "50 if text == 'c3' else 0.01")
+    result = project.agentlens(*CHECK)
+    assert "`c3` alone more than doubles `cost_usd`" in result.stdout and "cost_usd" in result.report["summary"]

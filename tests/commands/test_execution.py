@@ -136,14 +136,20 @@ def test_secrets_reach_no_database_log_or_report(project):
     top = (
         "os.environ['OWN_TOKEN'] = open('own.txt').read()\nKEYS = [os.environ[f'{n}_TOKEN'] for n in ('A', 'B', 'OWN')]"
     )
-    code = agent("print(KEYS)", "if text == 'c1': raise ValueError(KEYS)", "return 'x' * 50 + str(KEYS)", top=top)
+    code = agent(
+        "print(KEYS)",
+        "if text == 'c1': raise ValueError(KEYS)",
+        "os.environ['LAZY_KEY'] = 'set-while-running-777777'",
+        "return 'x' * 50 + str(KEYS) + os.environ['LAZY_KEY']",
+        top=top,
+    )
     start(project, {"bot.py": code, "keys.env": f"B_TOKEN={secrets[1]}", "own.txt": secrets[2]})
     arguments = ("run", "suite.yaml", "--env-file", "keys.env", "--markdown", ".agentlens/report.md")
     result = project.agentlens(*arguments, env={"A_TOKEN": secrets[0]})
     written = b"".join(path.read_bytes() for path in (project.root / ".agentlens").iterdir())
     everything = written.decode(errors="replace") + result.output + str(result.report)
     assert "[redacted]" in result.stdout
-    assert not [secret for secret in secrets if secret[:14] in everything]
+    assert not [secret for secret in (*secrets, "set-while-running") if secret[:14] in everything]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
