@@ -33,6 +33,11 @@ def cell(markdown: str) -> str:
     return printable(markdown).replace("|", "\\|").replace("\n", " ")
 
 
+def figure(text: str) -> str:
+    """A number or a short phrase that stays on one line, with no dollar sign taken for mathematics."""
+    return text.replace("$", "\\$").replace(" ", "\u00a0").replace("\u00a0to\u00a0", " to ")
+
+
 def html_code(text: str) -> str:
     """A code span for where Markdown is not read, as in <summary>."""
     return f"<code>{html.escape(' '.join(printable(text).split()))}</code>"

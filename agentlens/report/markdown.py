@@ -21,7 +21,7 @@ def _template() -> Template:
     environment = Environment(
         loader=PackageLoader("agentlens.report"), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    filters = (inert.code, inert.cell, inert.fenced, inert.html_code, inert.printable, shorten)
+    filters = (inert.code, inert.cell, inert.fenced, inert.figure, inert.html_code, inert.printable, shorten)
     environment.filters |= {function.__name__: function for function in filters}
     return environment.get_template("comment.md.jinja", globals={"view": view, "phrasing": phrasing})
 

@@ -27,7 +27,7 @@ def arrow(row: MetricRow) -> str:
 
 def metric_cells(row: MetricRow) -> tuple[str, ...]:
     metric = row.metric
-    plain = "no clear change" if row.delta is not None else "no baseline"
+    plain = ("within noise" if row.delta else "no change") if row.delta is not None else "no baseline"
     status = row.note or plain if row.status == "unchanged" else f"{row.status}, {row.note}".removesuffix(", ")
     return (
         amount(metric, row.baseline),

@@ -18,7 +18,7 @@ def amount(metric: str, value: float | None, signed: bool = False) -> str:
     elif metric.startswith("latency"):
         text = f"{size / 1000:,.2f} s" if size >= 1000 else f"{size:.{0 if size >= 100 else 1}f} ms"
     elif is_resource(metric):
-        text = f"{size:,.{0 if size >= 100 else 2}f}"
+        text = f"{size:,.{0 if size >= 100 or metric == 'tokens' else 2}f}"
     else:
         text = f"{size:.3f}"
     return _sign(value, text, signed) + text
