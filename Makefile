@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint lint-workflows
+.PHONY: demo test test-live lint lint-workflows
 
 demo: .venv/ready
 	$(BIN)/agentlens demo
 
 test: .venv/ready
-	$(BIN)/pytest -n auto
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n auto
+
+# Against a real, small model, which it downloads.
+test-live: .venv/ready .live/ready
+	$(BIN)/pytest tests/live
 
 lint-workflows: .venv/ready .tools/ready
 	.tools/bin/actionlint -shellcheck .tools/bin/shellcheck
@@ -26,5 +30,10 @@ lint: .venv/ready
 
 # Programs for the tests that `make test` otherwise skips. Needs micromamba.
 .tools/ready: Makefile
-	micromamba create --quiet --yes --prefix "$(CURDIR)/.tools" --channel conda-forge act actionlint shellcheck
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.tools" --channel conda-forge act actionlint shellcheck bubblewrap
+	touch $@
+
+.live/ready: pyproject.toml
+	$(PYTHON) -m venv .live
+	.live/bin/pip install --quiet torch==2.13.0 'transformers[serving]' requests --editable '.[embeddings]'
 	touch $@

@@ -69,8 +69,26 @@ inputs:
   force-run:
     description: "Run even if `paths` would skip."
     default: "false"
+  cassette:
+    description: "A file of recorded model calls to replay. Calls that it lacks are made."
+    default: ""
+  cache-path:
+    description: "Where judges' verdicts and a stored baseline's model calls are cached."
+    default: ".agentlens/cache"
+  cache-max-age:
+    description: "The days after which a cached answer is dropped."
+    default: "14"
+  no-cache:
+    description: "Neither read nor write that cache."
+    default: "false"
 
 outputs:
+  cache-path:
+    description: "The cache's folder."
+    value: ${{ steps.publish.outputs.cache-path }}
+  cache-size:
+    description: "The cache's size in bytes."
+    value: ${{ steps.publish.outputs.cache-size }}
   passed:
     description: "`true` or `false`."
     value: ${{ steps.publish.outputs.passed }}
@@ -141,6 +159,10 @@ runs:
         AGENTLENS_INPUT_CONCURRENCY: ${{ inputs.concurrency }}
         AGENTLENS_INPUT_PATHS: ${{ inputs.paths }}
         AGENTLENS_INPUT_FORCE_RUN: ${{ inputs.force-run }}
+        AGENTLENS_INPUT_CASSETTE: ${{ inputs.cassette }}
+        AGENTLENS_INPUT_CACHE_PATH: ${{ inputs.cache-path }}
+        AGENTLENS_INPUT_CACHE_MAX_AGE: ${{ inputs.cache-max-age }}
+        AGENTLENS_INPUT_NO_CACHE: ${{ inputs.no-cache }}
 
     - name: Publish
       id: publish
@@ -153,3 +175,5 @@ runs:
         AGENTLENS_INPUT_COMMENT: ${{ inputs.comment }}
         AGENTLENS_INPUT_MARKER: ${{ inputs.marker }}
         AGENTLENS_INPUT_CHECK_RUN: ${{ inputs.check-run }}
+        AGENTLENS_INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
+        AGENTLENS_INPUT_CACHE_PATH: ${{ inputs.cache-path }}

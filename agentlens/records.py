@@ -1,6 +1,6 @@
 """What a run produces. These values are stored as JSON: a new field needs a default."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -10,6 +10,37 @@ class ToolCall(Struct, frozen=True, omit_defaults=True):
     arguments: Any = None
     result: Any = None
     error: str | None = None
+    agent: int | None = None
+    """The place in `Trace.agents` of the sub-agent that made it."""
+
+
+class AgentCall(Struct, frozen=True, omit_defaults=True):
+    name: str
+    parent: int | None = None
+    """The place in `Trace.agents` of the one that it ran inside."""
+
+
+Source = Literal["live", "shared", "replayed"]
+
+
+class ModelCall(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    api: str
+    model: str
+    messages: list[Any] = []
+    """Those that the trial's previous call did not already send."""
+    text: str = ""
+    tools: tuple[str, ...] = ()
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    latency_ms: float = 0.0
+    finish: str | None = None
+    truncated: bool = False
+    source: Source = "live"
+
+    @property
+    def tokens(self) -> int | None:
+        return None if self.input_tokens is None else self.input_tokens + (self.output_tokens or 0)
 
 
 class Trace(Struct, frozen=True, omit_defaults=True):
@@ -27,6 +58,21 @@ class Trace(Struct, frozen=True, omit_defaults=True):
     """Something other than the agent went wrong, which leaves the trial unscored."""
     traceback: str = ""
     printed: str = ""
+    model_calls: tuple[ModelCall, ...] = ()
+    agents: tuple[AgentCall, ...] = ()
+    files: dict[str, str | None] = {}
+    """What a command changed in its workspace; None for a file that it removed."""
+    turns: tuple["Turn", ...] = ()
+    """Of a conversation. The other fields then add them up, and `output` is the last reply."""
+
+    @property
+    def truncated(self) -> bool:
+        return any(call.truncated for call in self.model_calls)
+
+
+class Turn(Struct, frozen=True):
+    message: Any
+    reply: Trace
 
 
 class Score(Struct, frozen=True, omit_defaults=True):

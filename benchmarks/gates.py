@@ -16,7 +16,7 @@ from benchmarks.rivals import RIVALS
 
 SCENARIOS = ("unchanged", "break 1", "break 3", "0.8 to 0", "1 to 0.5", "fade")
 SIZES = (8, 12, 30, 100, 1000)
-OURS, STORED = "AgentLens", "AgentLens, stored baseline"
+OURS, STORED, STALE = "AgentLens", "AgentLens, stored baseline", "AgentLens, stored baseline behind the base"
 
 
 class Cell(NamedTuple):
@@ -43,10 +43,15 @@ def measure(cell: Cell, count: int) -> Result:
     outcomes = []
     for _ in range(count):
         dearer = 1.5 if cell.scenario == "cost +50%" else 1
-        verdict, runs_per_case = check(generator, before, after, stored=3 * (cell.rule == STORED), dearer=dearer)
+        stored = 0 if cell.rule == OURS else 3
+        verdict, runs_per_case = check(generator, before, after, stored, dearer, stale=cell.rule == STALE)
         named = not verdict.passed and all(verdict.cases[index].status == "regressed" for index in broken)
         outcomes.append((not verdict.passed, named, runs_per_case))
     return Result(*np.mean(outcomes, axis=0).tolist())
+
+
+def cover(population: int, size: int, samples: int) -> tuple[float, float]:
+    return coverage.measure(coverage.POPULATIONS[population], size, samples, seed=population)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -59,12 +64,13 @@ def main(count: int) -> int:
     cells = [Cell(OURS, profile, scenario) for profile in reversed(OTHERS) for scenario in SCENARIOS[:2]]
     cells += [Cell(rule, p, scenario) for rule in (OURS, STORED, *RIVALS) for p in REAL for scenario in SCENARIOS]
     extras = [Cell(OURS, "deterministic", "unchanged"), Cell(OURS, "golden", "cost +50%")]
+    extras += [Cell(STALE, profile, "unchanged") for profile in REAL]
     mass_break = Cell(OURS, "500 at 98%", "break 300")
     cells += [*extras, mass_break]
     with ProcessPoolExecutor() as pool:
         running = {cell: pool.submit(measure, cell, count) for cell in cells}
         covering = {
-            (population.kind, number, size): pool.submit(coverage.measure, population, size, 2 * count, number)
+            (population.kind, number, size): pool.submit(cover, number, size, 2 * count)
             for number, population in enumerate(coverage.POPULATIONS)
             for size in SIZES
         }
@@ -91,8 +97,10 @@ def main(count: int) -> int:
     print(f"{count:,} pull requests a cell. Percent blocked, on {' / '.join(REAL)}.\n")
     table(("Rule", "Runs a case", *SCENARIOS), map(rule_row, (OURS, STORED, *RIVALS)))
     table(("Profile", "Runs a case", "Unchanged, blocked", "One break, named"), map(profile_row, REAL | OTHERS))
-    rows = ([c.profile, c.scenario, f"{found[c].runs:.2f}", f"{found[c].named:.1%}"] for c in (*extras, mass_break))
-    table(("Profile", "Scenario", "Runs a case", "Blocked, all named"), rows)
+    rows = (
+        [c.rule, c.profile, c.scenario, f"{found[c].runs:.2f}", f"{found[c].named:.1%}"] for c in (*extras, mass_break)
+    )
+    table(("Rule", "Profile", "Scenario", "Runs a case", "Blocked, all named"), rows)
     kinds = dict.fromkeys(population.kind for population in coverage.POPULATIONS)
     widths = [fmean(width for _, width in at("pass rate", size)) for size in SIZES]
     lowest = [[kind, *(f"{min(at(kind, size))[0]:.1%}" for size in SIZES)] for kind in kinds]

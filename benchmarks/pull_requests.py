@@ -54,7 +54,14 @@ class Checked(NamedTuple):
     runs_per_case: float
 
 
-def check(generator: np.random.Generator, before: Floats, after: Floats, stored: int = 0, dearer: float = 1) -> Checked:
+def check(
+    generator: np.random.Generator,
+    before: Floats,
+    after: Floats,
+    stored: int = 0,
+    dearer: float = 1,
+    stale: bool = False,
+) -> Checked:
     """One pull request. `stored` is the repetitions of a stored baseline; `dearer` multiplies the candidate's cost."""
     size = len(before)
     difficulty = generator.lognormal(0, 0.7, size)
@@ -80,7 +87,7 @@ def check(generator: np.random.Generator, before: Floats, after: Floats, stored:
     study = new_study(cases, _POLICY, ExamChanges())
     study.base, study.screening = Observations(size), 1
     if stored:
-        study.stored = Observations(size)
+        study.stored, study.stored_is_stale = Observations(size), stale
         agent(before, 1).run(study.stored, np.full(size, stored))
     runs = simulate(study, agent(before, 1), agent(after, dearer))
     evidence = Evidence(

@@ -8,12 +8,15 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+from agentlens.store.store import open_store
+
 COMMAND = [sys.executable, "-m", "agentlens"]
 
 
 def clean_env(**extra):
     """The tests' own CI and virtual environment must not look like the user's."""
     hidden = ("GITHUB_", "GITLAB_", "CI", "AGENTLENS_", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "GIT_")
+    hidden += ("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "AZURE_", "AWS_", "GROQ_")
     env = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
     for role in ("AUTHOR", "COMMITTER"):
         env |= {f"GIT_{role}_NAME": "tests", f"GIT_{role}_EMAIL": "tests@example.com"}
@@ -67,6 +70,16 @@ class Project:
         self.git("add", "-A")
         self.git("commit", "-q", "--allow-empty", "-m", "change")
         return self.git("rev-parse", "HEAD")
+
+    def trials(self, experiment=1):
+        """The first repetition of each case."""
+        with open_store(str(self.root / ".agentlens/agentlens.db")) as store:
+            return {trial.case: trial for trial in store.trials(store.find(str(experiment))) if not trial.repetition}
+
+    def written(self):
+        """Everything in AgentLens's own folder, as text."""
+        files = (path for path in (self.root / ".agentlens").rglob("*") if path.is_file())
+        return "".join(path.read_bytes().decode(errors="replace") for path in files)
 
     def agentlens(self, *args, cwd=".", env=None):
         args = list(map(str, args))

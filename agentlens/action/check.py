@@ -51,6 +51,8 @@ def _options(progress: Progress) -> Options:
         repetitions=repetitions,
         concurrency=inputs.number("concurrency", 1024),
         env_files=[Path(path) for path in inputs.split(inputs.text("env-files"))],
+        cassette=Path(inputs.text("cassette")) if inputs.text("cassette") else None,
+        cache=None if inputs.flag("no-cache") else inputs.cache(),
         progress=progress,
     )
 

@@ -8,6 +8,7 @@ import msgspec
 
 from agentlens.ci.comment import valid_marker
 from agentlens.errors import UsageError
+from agentlens.models.cache import DEFAULT_MAX_AGE_DAYS, Cache
 from agentlens.suite.gates import CasePasses, Gate, Gates
 
 _WORDS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
@@ -53,6 +54,10 @@ def enter_working_directory() -> None:
         os.chdir(text("working-directory") or ".")
     except OSError as error:
         raise UsageError(f"The input `working-directory`, {error.filename}: {error.strerror}.") from None
+
+
+def cache() -> Cache:
+    return Cache(Path(text("cache-path")).absolute(), number("cache-max-age", 3650) or DEFAULT_MAX_AGE_DAYS)
 
 
 def gates(repetitions: int | None) -> Gates | None:

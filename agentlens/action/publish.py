@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from agentlens.action import inputs, state
 from agentlens.ci.comment import publish_comment
@@ -11,6 +12,7 @@ from agentlens.ci.github import GitHub, PullRequest, current_job
 from agentlens.ci.rest import ApiError
 from agentlens.errors import AgentLensError, UsageError
 from agentlens.jobs.reports import report_from_file
+from agentlens.models.cache import Cache
 from agentlens.report import DEFAULT_MARKER, json_file, markdown
 from agentlens.verdict.model import Verdict, no_verdict
 
@@ -53,6 +55,7 @@ def _check_run(github: GitHub, event: Event, marker: str, verdict: Verdict, repo
 
 
 def _outputs(verdict: Verdict) -> dict[str, str]:
+    cache = Cache(Path(inputs.text("working-directory"), inputs.text("cache-path")).absolute())
     score = next((row.candidate for row in verdict.metrics if row.name == "score"), None)
     return {
         "passed": str(verdict.passed).lower(),
@@ -62,6 +65,8 @@ def _outputs(verdict: Verdict) -> dict[str, str]:
         "baseline-experiment": verdict.baseline.name if verdict.baseline else "",
         "candidate-experiment": verdict.candidate.name if verdict.candidate else "",
         "score": "" if score is None else f"{score:.6g}",
+        "cache-path": str(cache.folder),
+        "cache-size": str(cache.stats().bytes),
         "skipped": str(verdict.skipped).lower(),
     }
 

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from agentlens import __version__
-from agentlens.cli import experiments, insight, judging, publishing, starting
+from agentlens.cli import experiments, insight, judging, models, publishing, starting
 from agentlens.cli.output import complain
 from agentlens.errors import AgentLensError
 
@@ -43,6 +43,6 @@ def main() -> None:
     """
 
 
-for _module in (judging, experiments, insight, publishing, starting):
+for _module in (judging, experiments, insight, models, publishing, starting):
     for _command in _module.COMMANDS:
         main.add_command(_command)

@@ -45,6 +45,31 @@ reporting = _together(
     database,
 )
 
+cache_folder = click.option(
+    "--cache-dir",
+    "cache",
+    type=click.Path(path_type=Path, file_okay=False),
+    default=".agentlens/cache",
+    envvar="AGENTLENS_CACHE_DIR",
+    show_default=True,
+    show_envvar=True,
+    help="Where the cache is.",
+)
+
+_reuse = _together(
+    click.option("--cassette", type=FILE, help="Record model calls in this file, and replay them from it."),
+    click.option(
+        "--cassette-mode",
+        type=click.Choice(["auto", "record", "replay"]),
+        default="auto",
+        help="Replay and record what is missing (auto), record anew, or only replay.",
+    ),
+    click.option("--share/--no-share", default=True, help="Ask the model once when both sides send the same request."),
+    click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),
+    click.option("--cache-max-age", type=_POSITIVE, default=14, metavar="DAYS", show_default=True),
+    cache_folder,
+)
+
 environment = _together(
     click.option(
         "--python", metavar="EXE", help="The agent's interpreter. [default: the active environment, or .venv]"
@@ -55,6 +80,7 @@ environment = _together(
     click.option("--max-trials", type=click.IntRange(1), help="Stop after this many agent runs."),
     click.option("--max-cost", type=_POSITIVE, metavar="USD", help="Start no further run once this is spent."),
     click.option("--max-time", type=_POSITIVE, metavar="SECONDS", help="Stop after this long."),
+    _reuse,
 )
 
 running = _together(
@@ -71,5 +97,9 @@ running = _together(
 def job_options(max_trials: int | None, max_cost: float | None, max_time: float | None, **given: Any) -> "Options":
     from agentlens.execution.budget import Limits
     from agentlens.jobs.options import Options
+    from agentlens.models.cache import Cache
 
-    return Options(limits=Limits(max_trials, max_cost, max_time), **given)
+    cache = Cache(given.pop("cache"), given.pop("cache_max_age"))
+    return Options(
+        cache=None if given.pop("no_cache") else cache, limits=Limits(max_trials, max_cost, max_time), **given
+    )

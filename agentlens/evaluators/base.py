@@ -1,15 +1,31 @@
 """What an evaluator is: options, and a function from a sample to an outcome."""
 
-from collections.abc import Awaitable, Mapping
-from typing import Any, ClassVar, Protocol
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from msgspec import UNSET, Struct
 
 from agentlens.records import Trace
 
+Read = TypeVar("Read")
+
 
 class CannotScore(Exception):
     """No opinion is possible, so the trial is neither a pass nor a fail."""
+
+
+class Question(NamedTuple):
+    """For a judge."""
+
+    messages: list[dict[str, str]]
+    schema: Mapping[str, Any]
+    model: str | None
+    params: Mapping[str, Any]
+
+
+class Finished(NamedTuple):
+    failure: str | None
+    printed: str
 
 
 class Services(Protocol):
@@ -20,6 +36,16 @@ class Services(Protocol):
 
         Returns its result as JSON data. Raises CannotScore when it raises, crashes or hangs.
         """
+
+    async def judge(self, question: Question, read: Callable[[str], Read]) -> Read:
+        """`read` turns the reply into a verdict, or raises CannotScore."""
+
+    async def run(self, argv: Sequence[str]) -> Finished:
+        """Run a command in the trial's workspace."""
+
+    @property
+    def rival(self) -> Trace | None:
+        """The other side's run of the same case, for an evaluator that `needs_rival`."""
 
 
 class Sample(Struct, frozen=True):
@@ -33,6 +59,8 @@ class Sample(Struct, frozen=True):
     metadata: Mapping[str, Any] = {}
     field: str | None = None
     """The path that `output` was picked by. A picked string is JSON data, not the agent's text."""
+    files: Mapping[str, str] = {}
+    """What the workspace started with."""
 
 
 class Outcome(Struct, frozen=True):
@@ -48,6 +76,9 @@ class Evaluator(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     shorthand: ClassVar[str | None] = None
     """The option that a bare value sets, as in `{contains: "1234"}`."""
+
+    asks_a_judge: ClassVar[bool] = False
+    needs_rival: ClassVar[bool] = False
 
     def evaluate(self, sample: Sample) -> Outcome | Awaitable[Outcome]:
         raise NotImplementedError
@@ -67,3 +98,5 @@ class Check(Struct, frozen=True):
     field: str | None = None
     weight: float = 1.0
     min_score: float | None = None
+    in_file: str | None = None
+    turn: int | str | None = None

@@ -5,10 +5,14 @@ from typing import TYPE_CHECKING
 from agentlens.errors import UsageError
 from agentlens.evaluators.base import Evaluator
 from agentlens.evaluators.budgets import MaxCost, MaxLatency, MaxSteps, NoError
+from agentlens.evaluators.flow import MaxTurns, Workflow
+from agentlens.evaluators.judges import Judge, Pairwise, Rubric
 from agentlens.evaluators.patterns import Regex
+from agentlens.evaluators.similarity import Bleu, Rouge, Similar
 from agentlens.evaluators.structure import JsonSchema, RequiredFields
 from agentlens.evaluators.text import Contains, EditDistance, ExactMatch, Label, StartsWith
 from agentlens.evaluators.tool_sequence import ToolSequence
+from agentlens.evaluators.workspace import FilesChanged, Verify
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
@@ -29,6 +33,16 @@ BUILT_IN: dict[str, type[Evaluator]] = {
     "max_steps": MaxSteps,
     "max_latency_ms": MaxLatency,
     "max_cost_usd": MaxCost,
+    "max_turns": MaxTurns,
+    "workflow": Workflow,
+    "files_changed": FilesChanged,
+    "verify": Verify,
+    "judge": Judge,
+    "rubric": Rubric,
+    "pairwise": Pairwise,
+    "similar": Similar,
+    "rouge": Rouge,
+    "bleu": Bleu,
 }
 
 _loaded_plugins: dict[str, type[Evaluator]] = {}

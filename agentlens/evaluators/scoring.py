@@ -11,7 +11,8 @@ from agentlens.evaluators.json_data import as_data, not_json
 from agentlens.evaluators.paths import narrow_expected, pick
 from agentlens.evaluators.reasons import one_line, show
 from agentlens.evaluators.text import Label
-from agentlens.records import Score, Trial
+from agentlens.records import Score, Trial, Turn
+from agentlens.values import shorten
 
 ATTEMPTS = 2
 
@@ -47,13 +48,20 @@ async def score_trial(checks: Sequence[Check], sample: Sample, case_id: str, rep
         possible += check.weight
 
     if causes and passed:
-        unscored = one_line("; ".join(causes))
+        unscored = shorten("; ".join(causes), 4000)
         return Trial(case_id, repetition, sample.input, trace, scores=tuple(scores), unscored=unscored)
     mean = earned / possible if possible else float(passed)
     return Trial(case_id, repetition, sample.input, trace, passed, mean, tuple(scores))
 
 
 async def _score_check(check: Check, sample: Sample) -> Score:
+    if check.turn is not None:
+        return await _score_turns(check, sample)
+    if check.in_file is not None:
+        content = sample.trace.files.get(check.in_file, sample.files.get(check.in_file))
+        if content is None:
+            return _unanswered(check, sample.expected, f"there is no file {check.in_file}")
+        sample = replace(sample, output=content)
     if check.field is not None:
         data = as_data(sample.output)
         part = pick(data, check.field)
@@ -68,6 +76,19 @@ async def _score_check(check: Check, sample: Sample) -> Score:
     if not isinstance(outcome, Outcome) or not 0 <= outcome.score <= 1:
         raise CannotScore(f"the evaluator returned {outcome!r}, not an Outcome with a score from 0 to 1")
     return _apply_options(check, outcome)
+
+
+async def _score_turns(check: Check, sample: Sample) -> Score:
+    turns = list(enumerate(sample.trace.turns or [Turn(sample.input, sample.trace)], 1))
+    if check.turn != "each" and not (turns := [(number, turn) for number, turn in turns if number == check.turn]):
+        return _unanswered(check, sample.expected, f"the conversation ended before turn {check.turn}")
+    scores = {}
+    for number, turn in turns:
+        narrowed = replace(sample, input=turn.message, output=turn.reply.output, trace=turn.reply)
+        scores[number] = await _score_check(replace(check, turn=None), narrowed)
+    number, worst = min(scores.items(), key=lambda each: (each[1].passed, each[1].value))
+    mean = sum(score.value for score in scores.values()) / len(scores)
+    return replace(worst, value=mean, reason=one_line(f"turn {number}: {worst.reason}"))
 
 
 def _apply_options(check: Check, outcome: Outcome) -> Score:

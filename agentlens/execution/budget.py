@@ -45,7 +45,12 @@ class Budget:
         self.trials += not self.stopped
         return not self.stopped
 
-    def charge(self, trace: Trace) -> None:
+    def charge(self, trace: Trace, saved_usd: float) -> None:
+        """A trial is charged for calls that were shared or replayed, but nobody pays for them."""
         self._answered += trace.error is None and trace.fault is None
         if trace.cost_usd is not None:
-            self.spent_usd = (self.spent_usd or 0) + trace.cost_usd
+            self.spent_usd = (self.spent_usd or 0) + max(trace.cost_usd - saved_usd, 0)
+
+    def spend(self, usd: float) -> None:
+        if usd:
+            self.spent_usd = (self.spent_usd or 0) + usd

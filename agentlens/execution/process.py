@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from agentlens import worker
+from agentlens.execution.agents.base import timed_out
 from agentlens.records import Trace
 from agentlens.trees.side import Side
 from agentlens.values import encode_written
@@ -41,6 +42,12 @@ class _Envelope(msgspec.Struct):
 _encode = msgspec.json.Encoder(enc_hook=encode_written).encode
 _decode_envelope = msgspec.json.Decoder(_Envelope).decode
 _decode_trace = msgspec.json.Decoder(Trace, strict=False).decode
+
+
+def cause_of_death(code: int) -> str:
+    if code < 0:
+        return f"the process was killed by signal {-code} ({signal.strsignal(-code)})"
+    return f"the process exited with code {code}"
 
 
 class WorkerProcess(asyncio.Protocol):
@@ -80,7 +87,7 @@ class WorkerProcess(asyncio.Protocol):
 
     async def ask(self, request: Mapping[str, Any], timeout_s: float) -> Reply:
         if not self.alive:
-            return Reply(Trace(error=self._cause_of_death()), lost=True)
+            return Reply(Trace(error=cause_of_death(self._process.returncode)), lost=True)
         assert self._transport
         number, self._sent = self._sent, self._sent + 1
         reply: asyncio.Future[Reply] = self._loop.create_future()
@@ -109,12 +116,12 @@ class WorkerProcess(asyncio.Protocol):
         if self.alive:
             self.kill()
         for number in list(self._waiting):
-            self._answer(number, Reply(Trace(error=self._cause_of_death()), lost=True))
+            self._answer(number, Reply(Trace(error=cause_of_death(self._process.returncode)), lost=True))
 
     def _time_out(self, number: int, timeout_s: float) -> None:
         with suppress(OSError):
             os.kill(self._process.pid, signal.SIGUSR1)
-        late = Reply(Trace(error=f"timed out after {timeout_s:g} s", latency_ms=timeout_s * 1000), lost=True)
+        late = Reply(timed_out(timeout_s), lost=True)
         self._loop.call_later(0.05, self._answer, number, late)  # Time for the stack dump to arrive.
 
     def _answer(self, number: int, reply: Reply) -> None:
@@ -138,12 +145,6 @@ class WorkerProcess(asyncio.Protocol):
             self._loop.remove_reader(self._output)
         self._printed += chunk
         del self._printed[:-MAX_PRINTED_BYTES]
-
-    def _cause_of_death(self) -> str:
-        code = self._process.returncode
-        if code < 0:
-            return f"the process was killed by signal {-code} ({signal.strsignal(-code)})"
-        return f"the process exited with code {code}"
 
     async def finish(self) -> None:
         """Let the agent's exit handlers flush their logs and traces, then kill what is left."""

@@ -3,14 +3,19 @@
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
 from typing import Protocol
 
 import numpy as np
 
-from agentlens.evaluators.base import Sample, Services
+from agentlens.evaluators.base import Sample
 from agentlens.evaluators.scoring import score_trial
-from agentlens.execution.agents import Agent, Surroundings
+from agentlens.execution.agents.base import Agent, Attempt, RunAlone, Surroundings
 from agentlens.execution.budget import Budget
+from agentlens.execution.conversation import converse
+from agentlens.execution.services import Examiner, TrialServices
+from agentlens.models.ledger import Ledger
 from agentlens.records import Experiment, Trace, Trial
 from agentlens.stats.arrays import Ints
 from agentlens.stats.observations import Observations
@@ -34,10 +39,12 @@ class Progress(Protocol):
 class Lane:
     """One side: its agent, and where its trials go."""
 
+    side: str
     agent: Agent
     experiment: Experiment
     observations: Observations
     answered: bool = False
+    truncated: int = 0
     errors: dict[str, Trace] = field(default_factory=dict)
     """The first few distinct ones."""
 
@@ -55,11 +62,20 @@ def interleave(wanted: Sequence[tuple[Lane, Ints]]) -> list[tuple[int, int, int]
     return list(zip(side[order].tolist(), case[order].tolist(), repetition[order].tolist(), strict=True))
 
 
+class _Pair:
+    """The trials of one case and repetition that are still to finish."""
+
+    def __init__(self, sides: int) -> None:
+        self.sides = self.left = sides
+        self.waiting: tuple[Lane, Trace, TrialServices] | None = None
+        """A finished run whose checks need the other side's."""
+
+
 @dataclass
 class Runner:
     cases: Sequence[Case]
     surroundings: Surroundings
-    services: Services
+    examiner: Examiner
     budget: Budget
     commit: Callable[[Sequence[tuple[int, Trial]]], None]
     progress: Progress | None = None
@@ -76,12 +92,19 @@ class Runner:
             return
         if self.progress:
             self.progress.begin(purpose, len(schedule))
-        queue = ((wanted[side][0], case, repetition) for side, case, repetition in schedule)
+
+        def trials() -> Iterator[tuple[Lane, int, int, _Pair]]:
+            for (case, repetition), entries in groupby(schedule, key=lambda entry: entry[1:]):
+                sides = [side for side, _, _ in entries]
+                pair = _Pair(len(sides))
+                yield from ((wanted[side][0], case, repetition, pair) for side in sides)
+
+        queue, fresh = trials(), purpose == "confirm"
         try:
             async with asyncio.timeout(self.budget.seconds_left()), asyncio.TaskGroup() as tasks:
                 committer = tasks.create_task(self._keep_committing())
                 at_once = min(self.surroundings.suite.concurrency, len(schedule))
-                await asyncio.wait([tasks.create_task(self._work_through(queue)) for _ in range(at_once)])
+                await asyncio.wait([tasks.create_task(self._work_through(queue, fresh)) for _ in range(at_once)])
                 committer.cancel()
         except TimeoutError:
             self.budget.out_of_time()
@@ -90,40 +113,82 @@ class Runner:
         finally:
             self._commit()
 
-    async def score(self, case: Case, trace: Trace, repetition: int) -> Trial:
-        sample = Sample(case.input, trace.output, trace, self.services, case.expected, case.metadata)
-        # Secrets are masked only after scoring, so that a check can catch an agent that leaks one.
-        return self.surroundings.secrets.hide(await score_trial(case.checks, sample, case.id, repetition))
+    async def rescore(self, case: Case, trial: Trial) -> Trial:
+        services = TrialServices(self.examiner, Ledger(case.id, trial.repetition, "base"))
+        return await self._score(case, trial.trace, services)
 
-    async def _work_through(self, queue: Iterator[tuple[Lane, int, int]]) -> None:
-        for lane, index, repetition in queue:
+    async def _score(self, case: Case, trace: Trace, services: TrialServices) -> Trial:
+        sample = Sample(case.input, trace.output, trace, services, case.expected, case.metadata, files=case.files)
+        checks = case.checks if services.rival else [each for each in case.checks if not each.evaluator.needs_rival]
+        trial = await score_trial(checks, sample, case.id, services.ledger.repetition)
+        self.surroundings.broker.end_trial(services.ledger)
+        self.budget.spend(services.ledger.spent_usd)
+        # Secrets are masked only after scoring, so that a check can catch an agent that leaks one.
+        return self.surroundings.secrets.hide(trial)
+
+    async def _work_through(self, queue: Iterator[tuple[Lane, int, int, _Pair]], fresh: bool) -> None:
+        broker = self.surroundings.broker
+        for lane, index, repetition, pair in queue:
             if not self.budget.admit():
                 return
-            case = self.cases[index]
-            trial = await self.score(case, await self._attempt(lane, case, repetition), repetition)
-            lane.observations.add(index, repetition, trial.passed, trial.measures())
-            if trial.trace.error:
-                if len(lane.errors) < _ERRORS_KEPT:
-                    lane.errors.setdefault(trial.trace.error, trial.trace)
-            elif not trial.trace.fault:
-                lane.answered = True
-            self._unscored_in_a_row = self._unscored_in_a_row + 1 if trial.unscored else 0
-            if self._unscored_in_a_row >= _UNSCORED_IN_A_ROW:
-                self.budget.stopped = f"{_UNSCORED_IN_A_ROW} trials in a row could not be scored ({trial.unscored})"
-            self._finished.append((lane.experiment.id, trial))
-            self._has_finished.set()
-            if self.progress:
-                self.progress.advance()
+            new_ledger = partial(Ledger, self.cases[index].id, repetition, lane.side, fresh, pair.sides > 1)
+            await self._run_trial(lane, index, pair, new_ledger)
+            pair.left -= 1
+            if not pair.left:
+                broker.end_pair(self.cases[index].id, repetition)
+            if broker.out_of_money:
+                self.budget.stopped = f"the provider's quota is used up ({broker.out_of_money})"
 
-    async def _attempt(self, lane: Lane, case: Case, repetition: int) -> Trace:
+    async def _run_trial(self, lane: Lane, index: int, pair: _Pair, new_ledger: Callable[[], Ledger]) -> None:
         """A fault is not the agent's, so the trial gets further chances."""
-        for delay in (*RETRY_DELAYS_S, None):
-            trace = await lane.agent.run(case, repetition)
-            self.budget.charge(trace)
-            if trace.fault is None or delay is None or not self.budget.admit():
-                break
-            await asyncio.sleep(delay)
-        return trace
+        case, broker, delays, alone = self.cases[index], self.surroundings.broker, list(RETRY_DELAYS_S), False
+        while True:
+            attempt, aside = Attempt(case, new_ledger(), alone), new_ledger()
+            try:
+                async with lane.agent.seat(attempt) as seat:
+                    trace = await converse(attempt, seat, self.surroundings, aside)
+                    self.budget.charge(trace, attempt.ledger.saved_usd)
+                    is_hopeless = attempt.ledger.miss or broker.out_of_money
+                    if trace.fault is None or is_hopeless or not delays or not self.budget.admit():
+                        if trace.fault is None:
+                            broker.end_trial(attempt.ledger)
+                        await self._conclude(lane, index, pair, trace, TrialServices(self.examiner, aside, seat))
+                        return
+            except RunAlone:
+                self.budget.spend(attempt.ledger.spent_usd)
+                if not self.budget.admit():
+                    return
+                alone = True
+            else:
+                await asyncio.sleep(delays.pop(0))
+
+    async def _conclude(self, lane: Lane, index: int, pair: _Pair, trace: Trace, services: TrialServices) -> None:
+        case = self.cases[index]
+        if pair.sides > 1 and any(check.evaluator.needs_rival for check in case.checks):
+            if pair.waiting is None:
+                services.seat, pair.waiting = None, (lane, trace, services)
+                return
+            other_lane, services.rival, other_services = pair.waiting
+            other_services.rival = trace
+            self._keep(other_lane, index, await self._score(case, services.rival, other_services))
+        self._keep(lane, index, await self._score(case, trace, services))
+
+    def _keep(self, lane: Lane, index: int, trial: Trial) -> None:
+        trace = trial.trace
+        lane.observations.add(index, trial.repetition, trial.passed, trial.measures())
+        if trace.model_calls:
+            lane.observations.replayed[index] = all(call.source == "replayed" for call in trace.model_calls)
+            lane.truncated += trace.truncated
+        if trace.error and len(lane.errors) < _ERRORS_KEPT:
+            lane.errors.setdefault(trace.error, trace)
+        lane.answered |= not (trace.error or trace.fault)
+        self._unscored_in_a_row = self._unscored_in_a_row + 1 if trial.unscored else 0
+        if self._unscored_in_a_row >= _UNSCORED_IN_A_ROW:
+            self.budget.stopped = f"{_UNSCORED_IN_A_ROW} trials in a row could not be scored ({trial.unscored})"
+        self._finished.append((lane.experiment.id, trial))
+        self._has_finished.set()
+        if self.progress:
+            self.progress.advance()
 
     async def _keep_committing(self) -> None:
         while await self._has_finished.wait():

@@ -71,6 +71,6 @@ def _suite_at(project: Project, repository: Repository, commit: str, tree: Path)
 
 def _tests_same_agent(path: Path, project: Project) -> bool:
     try:
-        return load_subject(path).agent == project.suite.subject.agent
+        return load_subject(path).label == project.suite.subject.label
     except UsageError:
         return False

@@ -22,8 +22,8 @@ from agentlens.stats.study import Study
 from agentlens.store.store import Store, open_store
 from agentlens.verdict.decide import decide, fails_on_a_change
 from agentlens.verdict.evidence import Evidence, ExamChanges, new_study
-from agentlens.verdict.model import Verdict
-from agentlens.verdict.phrasing import listed, name
+from agentlens.verdict.model import ModelCalls, Verdict
+from agentlens.verdict.phrasing import count, listed, name
 
 _WAYS_OUT = (
     "If the base needs git-ignored files, list them under `carry:` in the suite; if it needs other dependencies, use "
@@ -52,7 +52,9 @@ def check(
     repository = project.repository
     with open_store(options.db, create=True) as store:
         job = _Check(project, store, "candidate")
-        if baseline is not None:
+        if baseline is not None and _compares_outputs(project):
+            job.notes.append("A `pairwise` check needs both sides' outputs, so the base commit was run.")
+        elif baseline is not None:
             job.stored = find_baseline(store, project, baseline, baseline_may_be_missing, job.notes)
         if job.stored and not base:
             is_marked = job.stored in store.baselines().values()
@@ -65,6 +67,10 @@ def check(
         return job.conclude()
 
 
+def _compares_outputs(project: Project) -> bool:
+    return any(check.evaluator.needs_rival for case in project.cases for check in case.checks)
+
+
 class _Check:
     def __init__(self, project: Project, store: Store, role: str) -> None:
         self.project, self.store = project, store
@@ -75,7 +81,7 @@ class _Check:
         self.answered = False
 
     def conclude(self, set_baseline: bool = False) -> Verdict:
-        project, store = self.project, self.store
+        project, store, self.sets_baseline = self.project, self.store, set_baseline
         since = [self.commit] if self.commit else merged_commits(project.gates, project.repository, self.stored)
         self.policy, notes = policy_since(project.gates, project.options.gates, project.repository, since)
         self.policy = self.policy.with_more(project.options.more_gates)
@@ -114,6 +120,10 @@ class _Check:
             changes = ExamChanges.between({c.id: c.fingerprint for c in store.cases(stored)}, project.fingerprints)
         study = new_study(project.records, self.policy, changes)
         async with open_session(project, store, study, project.candidate, self.candidate) as session:
+            if (cache := project.options.cache) and not project.options.cassette:
+                reuse = session.surroundings.broker.reuse
+                reuse.stored_baseline = cache.of_baseline(stored) if stored else None
+                reuse.new_baseline = cache.of_baseline(self.candidate) if self.sets_baseline else None
             if stored:
                 await observe_baseline(session, stored, self.notes)
             if base and base.version:
@@ -165,12 +175,19 @@ class _Check:
             notes=self.notes,
             trials=session.budget.trials,
             spent_usd=session.budget.spent_usd,
+            model_calls=ModelCalls(
+                **session.surroundings.broker.counts, saved_usd=session.surroundings.broker.saved_usd
+            ),
             cut_short=session.budget.stopped,
             never_answered=None if session.candidate.answered else next(iter(session.candidate.errors), None),
         )
 
     def _note_what_misleads(self, session: Session) -> None:
         study, stored = session.study, self.stored
+        if cut := session.candidate.truncated:
+            self.notes.append(f"A token limit truncated the model's answer in {count(cut, 'trial')} of the candidate.")
+        if session.base is None and _compares_outputs(self.project):
+            self.notes.append("With one side only, `pairwise` checks were left out.")
         if session.base and session.base.errors:
             self.notes.append(f"The base raised errors, which fail its trials: {listed(list(session.base.errors), 2)}.")
         if stored and self.commit and stored.commit != self.commit and not study.is_live():

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from agentlens.execution.budget import Limits
 from agentlens.execution.runner import Progress
+from agentlens.models.broker import CassetteMode
+from agentlens.models.cache import Cache
 from agentlens.suite.gates import Gates
 
 
@@ -24,5 +26,9 @@ class Options:
     cases: Sequence[str] = ()
     tags: Sequence[str] = ()
     env_files: Sequence[Path] = ()
+    share: bool = True
+    cassette: Path | None = None
+    cassette_mode: CassetteMode = "auto"
+    cache: Cache | None = None
     limits: Limits = field(default_factory=Limits)
     progress: Progress | None = None

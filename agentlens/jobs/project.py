@@ -3,8 +3,8 @@
 import os
 import platform
 import shlex
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -14,10 +14,9 @@ from msgspec.structs import replace
 from agentlens import __version__
 from agentlens.ci.events import refuse_untrusted_code, without_job_powers
 from agentlens.errors import UsageError, did_you_mean
-from agentlens.execution.agents import Surroundings
-from agentlens.execution.secrets import Secrets
 from agentlens.jobs.options import Options
 from agentlens.records import CaseRecord, Experiment
+from agentlens.secrets import Secrets
 from agentlens.suite.fingerprint import case_fingerprint, suite_fingerprint
 from agentlens.suite.gates import Gates
 from agentlens.suite.load import load_suite
@@ -28,6 +27,7 @@ from agentlens.trees.git import LOCATION_VARIABLES
 from agentlens.trees.repository import Repository
 from agentlens.trees.side import Side
 from agentlens.trees.sides import open_side
+from agentlens.trees.worktree import snapshot
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,8 @@ class Project:
         self.repository, self.cwd = place or _locate(self.suite)
         self.root = self.repository.root if self.repository else self.cwd
         env = {**os.environ, **_read_env_files(options.env_files)}
-        for_agent = {name: value for name, value in without_job_powers(env).items() if name not in LOCATION_VARIABLES}
-        self.surroundings = Surroundings(self.suite, for_agent, Secrets(env))
+        self.env = {name: value for name, value in without_job_powers(env).items() if name not in LOCATION_VARIABLES}
+        self.secrets = Secrets(env)
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
@@ -90,17 +90,24 @@ class Project:
     def relative(self, path: Path) -> str:
         return os.path.relpath(path.resolve(), self.root)
 
-    def open(self, version: Version) -> AbstractContextManager[Side]:
-        return open_side(
-            self.repository,
-            tree=version.tree,
-            cwd=self.cwd,
-            suite_folder=version.suite_folder,
-            python=self.options.python,
-            install=self.options.install,
-            carry=self.carry,
-            env=self.surroundings.env,
-        )
+    @contextmanager
+    def open(self, version: Version) -> Iterator[Side]:
+        with ExitStack() as stack:
+            tree, kind = version.tree, version.subject.agent
+            if tree is None and not isinstance(kind, str) and kind.outputs:  # Its script writes into the tree.
+                tree = stack.enter_context(snapshot(self.root, self.carry))
+            yield stack.enter_context(
+                open_side(
+                    self.repository,
+                    tree=tree,
+                    cwd=self.cwd,
+                    suite_folder=version.suite_folder,
+                    python=self.options.python,
+                    install=self.options.install,
+                    carry=self.carry,
+                    env=self.env,
+                )
+            )
 
     def experiment(self, version: Version, role: str, name: str | None = None) -> Experiment:
         changes = uncommitted_changes(self.repository) if self.repository and version.tree is None else None
@@ -114,7 +121,7 @@ class Project:
             directory=self.relative(self.cwd),
             suite_fingerprint=suite_fingerprint(self.fingerprints),
             selection=len(self.cases) < len(self.suite.cases),
-            agent=version.subject.agent,
+            agent=version.subject.label,
             model=self.options.model or version.subject.model,
             model_override=self.options.model,
             environment={"agentlens": __version__, "platform": f"{platform.system()} {platform.machine()}"},
@@ -125,9 +132,9 @@ class Project:
         """The command that runs one case again, from the same folder."""
         words = ["agentlens", "check" if base else "run", os.path.relpath(self.suite.path, self.cwd)]
         words += ["--base", base[:12]] if base else []
-        for option in ("model", "install"):
-            words += [f"--{option}", value] if (value := getattr(self.options, option)) else []
-        return self.surroundings.secrets.hide(shlex.join([*words, "--case", case]))
+        for option in ("model", "install", "cassette"):
+            words += [f"--{option}", str(value)] if (value := getattr(self.options, option)) else []
+        return self.secrets.hide(shlex.join([*words, "--case", case]))
 
 
 def _locate(suite: Suite) -> tuple[Repository | None, Path]:
@@ -136,8 +143,10 @@ def _locate(suite: Suite) -> tuple[Repository | None, Path]:
     here = Repository.find(cwd)
     if here and folder.is_relative_to(here.root):
         return here, cwd
-    package = suite.subject.agent.partition(":")[0].partition(".")[0]
-    agent_is_there = (folder / package).is_dir() or (folder / f"{package}.py").exists()
+    package = suite.subject.label.partition(":")[0].partition(".")[0]
+    agent_is_there = (
+        not isinstance(suite.subject.agent, str) or (folder / package).is_dir() or (folder / f"{package}.py").exists()
+    )
     if (agent_is_there or not here) and (there := Repository.find(folder)):
         return there, there.root
     return here, cwd

@@ -9,12 +9,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from agentlens.errors import AgentLensError, NoVerdict, UsageError
-from agentlens.execution.agents import Agent, PythonAgent, UserFunctions
+from agentlens.execution.agents import make_agent
+from agentlens.execution.agents.base import Agent, LoadFailure, Surroundings
 from agentlens.execution.budget import Budget
-from agentlens.execution.pool import LoadFailure
 from agentlens.execution.runner import Lane, Runner
+from agentlens.execution.services import Examiner
 from agentlens.jobs.base import DeadBaseline
 from agentlens.jobs.project import Project, Version
+from agentlens.jobs.surroundings import open_surroundings
 from agentlens.records import Experiment
 from agentlens.stats.observations import Observations
 from agentlens.stats.planner import Step
@@ -25,7 +27,10 @@ from agentlens.trees.side import Side
 
 
 class Session:
-    def __init__(self, project: Project, store: Store, study: Study, stack: AsyncExitStack) -> None:
+    def __init__(
+        self, project: Project, store: Store, study: Study, surroundings: Surroundings, stack: AsyncExitStack
+    ) -> None:
+        self.surroundings = surroundings
         self.project, self.store, self.study, self._stack = project, store, study, stack
         self.budget = Budget(project.options.limits)
         self.base: Lane | None = None
@@ -35,13 +40,11 @@ class Session:
         project = self.project
         side = self._stack.enter_context(project.open(version))
         self.candidate = self._lane(side, version, experiment, self.study.candidate)
-        functions = UserFunctions(side, project.cases, project.surroundings)
-        self._close_later(functions)
+        examiner = Examiner(side, project.cases, self.surroundings, project.options.cache)
+        self._close_later(examiner)
         progress = project.options.progress
-        self.runner = Runner(
-            project.cases, project.surroundings, functions, self.budget, self.store.add_trials, progress
-        )
-        loaded = await asyncio.gather(self.candidate.start(), functions.start(), return_exceptions=True)
+        self.runner = Runner(project.cases, self.surroundings, examiner, self.budget, self.store.add_trials, progress)
+        loaded = await asyncio.gather(self.candidate.start(), examiner.start(), return_exceptions=True)
         for what, failure in zip((f"agent `{experiment.agent}`", "evaluators"), loaded, strict=True):
             if isinstance(failure, LoadFailure):
                 raise UsageError(f"{project.relative(project.suite.path)}: cannot load the {what}: {failure}")
@@ -123,18 +126,18 @@ class Session:
         self.base = lane
 
     def _lane(self, side: Side, version: Version, experiment: Experiment, observations: Observations) -> Lane:
-        agent = PythonAgent(side, replace(version.subject, model=experiment.model), self.project.surroundings)
+        agent = make_agent(side, replace(version.subject, model=experiment.model), self.surroundings)
         self._close_later(agent)
-        return Lane(agent, experiment, observations)
+        return Lane("candidate" if observations is self.study.candidate else "base", agent, experiment, observations)
 
-    def _close_later(self, resource: Agent | UserFunctions) -> None:
+    def _close_later(self, resource: Agent | Examiner) -> None:
         async def close(failure: object, *_: object) -> None:
             await resource.close(gracefully=failure is None)
 
         self._stack.push_async_exit(close)
 
     def _hidden(self, message: str) -> str:
-        return self.project.surroundings.secrets.hide(message)
+        return self.project.secrets.hide(message)
 
 
 @asynccontextmanager
@@ -143,11 +146,11 @@ async def open_session(
 ) -> AsyncIterator[Session]:
     """With the candidate loaded."""
     async with AsyncExitStack() as stack:
-        session = Session(project, store, study, stack)
+        session = Session(project, store, study, await stack.enter_async_context(open_surroundings(project)), stack)
         study.screening = project.suite.repetitions
         try:
             await session.start(version, experiment)
             yield session
         except AgentLensError as error:  # It may quote an installer's or the agent's output.
-            error.args = (project.surroundings.secrets.hide(str(error)),)
+            error.args = (project.secrets.hide(str(error)),)
             raise

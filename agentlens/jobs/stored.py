@@ -76,7 +76,7 @@ async def observe_baseline(session: Session, stored: Experiment, notes: list[str
         trials = [trial for trial in store.trials(stored, case.id) if trial.input == given]
         (rescored if trials else stale).append(case.id)
         for old in trials:
-            trial = await session.runner.score(case, old.trace, old.repetition)
+            trial = await session.runner.rescore(case, old)
             study.stored.add(index, trial.repetition, trial.passed, trial.measures())
     if rescored:
         notes.append(f"The stored trials of {listed(rescored)} were scored again, by today's expectations.")

@@ -86,7 +86,8 @@ def case_interval(case: CaseRow) -> str:
 
 
 def problems(why: Explanation) -> list[str]:
-    return [why.error] if why.error else [f"{check.name}: {check.reason}" for check in why.failed_checks]
+    found = [why.error] if why.error else [f"{check.name}: {check.reason}" for check in why.failed_checks]
+    return found + ["a token limit truncated the model's answer"] * why.truncated
 
 
 def output_diff(why: Explanation) -> list[str]:
@@ -147,6 +148,12 @@ def footer(verdict: Verdict) -> Iterator[str]:
     if verdict.trials:
         cost = "" if verdict.spent_usd is None else f" for {amount('cost_usd', verdict.spent_usd)}"
         yield count(verdict.trials, "agent run") + cost
+    calls = verdict.model_calls
+    if reused := [f"{number:,} {how}" for how in ("shared", "replayed") if (number := getattr(calls, how))]:
+        saved = f", saving {amount('cost_usd', calls.saved_usd)}" if calls.saved_usd else ""
+        yield f"{count(calls.live, 'model call')} made, {' and '.join(reused)}{saved}"
+    elif calls.live:
+        yield count(calls.live, "model call")
 
 
 def reliability(verdict: Verdict) -> str:

@@ -82,7 +82,9 @@ def _from_pairs(study: Study, base: Observations, screening: int) -> CaseFinding
     findings.run_again[rows] = undecided & (unscored < screening + MOST_UNSCORED)
     if study.stored:  # The budget may have run out before the base was asked.
         never_asked = base.outcomes(1)[:, 0] == NOT_RUN
-        findings.undecided |= never_asked & lost_ground(study.stored, study.candidate, None, screening)
+        findings.undecided |= (
+            never_asked & ~study.candidate.replayed & lost_ground(study.stored, study.candidate, None, screening)
+        )
     return findings
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from agentlens.stats.arrays import Floats, Ints, Outcomes, ratio
+from agentlens.stats.arrays import Floats, Ints, Mask, Outcomes, ratio
 
 PASSED, FAILED, UNSCORED, NOT_RUN = 1, 0, -1, -2
 PASS_RATE = "pass_rate"
@@ -16,6 +16,8 @@ class Observations:
     def __init__(self, cases: int) -> None:
         self.cases = cases
         self._outcomes: Outcomes = np.full((cases, 1), NOT_RUN, dtype=np.int8)
+        self.replayed: Mask = np.zeros(cases, dtype=bool)
+        """Cases whose latest trial got all its model answers from a recording."""
         # Flat (case, repetition, value) triples, since few cases have many repetitions or every metric.
         self._series: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
 

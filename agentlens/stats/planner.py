@@ -38,6 +38,9 @@ def plan(study: Study) -> Iterator[Step]:
         worse = lost_ground(study.stored, study.candidate, None, screening)
         passes, trials = study.candidate.tally(screening)
         worse |= (study.stored_is_stale | (study.stored.tally()[1] == 0)) & (passes < trials)
+        # A trial that replayed the stored one's answers, with the same result, is that trial over again.
+        repeated = (study.candidate.outcomes(screening) == study.stored.outcomes(screening)).all(axis=1)
+        worse &= ~(study.candidate.replayed & repeated & (not study.stored_is_stale))
         yield Step("confirm", worse * screening, everyone * 0)
         yield Step("confirm", study.drifted() * (screening + 1), everyone * 0)
     while study.base or study.stored:

@@ -14,7 +14,7 @@ from agentlens.suite.model import Case
 from agentlens.suite.problems import Place, location, quoted
 
 _CASE_KEYS = frozenset(CaseEntry.__struct_fields__)
-_NO_METADATA: dict[str, Any] = {}
+_NOTHING: dict[str, Any] = {}
 
 
 def read_cases(entries: Iterable[Entry], defaults: Any, defaults_place: Place) -> tuple[Case, ...]:
@@ -31,7 +31,8 @@ def read_cases(entries: Iterable[Entry], defaults: Any, defaults_place: Place) -
         if checks and isinstance(entry, dict) and entry.keys() <= _CASE_KEYS:
             _report_unscorable(checks, fields.get("expected", UNSET), place)
         if checks and "id" in fields and "input" in fields:
-            fields.setdefault("metadata", _NO_METADATA)
+            for mapping in ("metadata", "files", "mocks"):
+                fields.setdefault(mapping, _NOTHING)
             cases.append(Case(**fields, checks=checks, file=place.file, line=place.line))
     return tuple(cases)
 

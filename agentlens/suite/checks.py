@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from agentlens.evaluators import registry
 from agentlens.evaluators.base import Check, Evaluator
-from agentlens.suite.convert import build, fields_of, read_fields
+from agentlens.evaluators.paths import parse_path
+from agentlens.suite.convert import build, fields_of, read_fields, sentence
 from agentlens.suite.documents import entries
 from agentlens.suite.fingerprint import encode_as_written
 from agentlens.suite.formats import CheckOptions
@@ -109,6 +110,11 @@ def _read_check(entry: Any, place: Place) -> _Named | None:
     if evaluator is None or place.reading.problems.count != before:
         return None
     negate = kind != key
+    if "field" in common:
+        try:
+            parse_path(common["field"])
+        except ValueError as error:
+            place.report(f"`field`: {sentence(str(error))}")
     chosen = common.pop("name", None)
     name = chosen or (NEGATION if negate else "") + kind.rpartition(":")[2]
     return Check(name, evaluator, negate, **common), chosen is not None

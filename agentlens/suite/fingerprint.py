@@ -24,6 +24,9 @@ def case_fingerprint(case: Case) -> str:
         "expected_failure": case.expected_failure,
         "metadata": case.metadata,
     }
+    if case.files or case.mocks or case.turns or case.user:
+        demands["situation"] = [case.files, {tool: _set_options(each) for tool, each in case.mocks.items()}]
+        demands["conversation"] = [case.turns, _set_options(case.user)]
     if case.expected is not UNSET:
         demands["expected"] = case.expected
     return _digest(_SORTED.encode(demands))

@@ -1,13 +1,16 @@
 """The keys of a suite file. These types both validate a file and generate its JSON Schema."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from msgspec import UNSET, Meta, Struct
+from msgspec import NODEFAULT, UNSET, Meta, Struct, defstruct, structs
 
-from agentlens.suite.model import Subject
+from agentlens.suite.model import Mock, Settings, SimulatedUser, Subject
 
 Name = Annotated[str, Meta(min_length=1)]
+WorkspacePath = Annotated[
+    str, Meta(pattern=r"^(?![/~])(?!(.*/)?\.\.(/|$)).*[^/]$", description="Name a file inside the workspace.")
+]
 Count = Annotated[int, Meta(ge=1)]
 
 FREE_KEYS = re.compile(r"^(x-|\$schema$)")
@@ -25,6 +28,10 @@ class CheckOptions(Struct, frozen=True, kw_only=True):
 
     name: Annotated[Name, Meta(description="The check's name; its metric is score.<name>.")] | None = None
     field: Annotated[Name, Meta(description="The part of the output to look at, such as order.status.")] | None = None
+    in_file: Annotated[Name, Meta(description="Look at this file of the workspace instead of the output.")] | None = (
+        None
+    )
+    turn: Annotated[Count | Literal["each"], Meta(description="Look at this turn of a conversation.")] | None = None
     weight: Annotated[float, Meta(ge=0, description="Its share in the trial's score.")] = 1.0
     min_score: Annotated[float, Meta(ge=0, le=1, description="The least score that passes, from 0 to 1.")] | None = None
 
@@ -40,6 +47,10 @@ class CaseEntry(Struct, frozen=True, kw_only=True):
     group: Name | None = None
     expected_failure: bool = False
     metadata: dict[str, Any] = {}
+    files: Annotated[dict[WorkspacePath, str], Meta(description="A command's workspace: each file's text.")] = {}
+    mocks: Annotated[dict[str, tuple[Mock, ...]], Meta(description="By tool; a list answers call after call.")] = {}
+    turns: Annotated[tuple[Any, ...], Meta(description="The user's further messages.")] = ()
+    user: SimulatedUser | None = None
     description: str = ""
 
 
@@ -49,7 +60,17 @@ class Defaults(Struct, frozen=True, kw_only=True):
     evaluators: Any = None
 
 
-class SuiteFile(Subject, frozen=True, kw_only=True):
+# A Struct can have only one base with fields.
+_SubjectAndSettings: Any = defstruct(
+    "SubjectAndSettings",
+    [(each.name, each.type, {} if each.default is NODEFAULT else each.default) for each in structs.fields(Settings)],
+    bases=(Subject,),
+    frozen=True,
+    kw_only=True,
+)
+
+
+class SuiteFile(_SubjectAndSettings, frozen=True, kw_only=True):  # type: ignore[misc, call-arg]
     """An agent, and the cases that it must pass."""
 
     name: Annotated[Name, Meta(description="The default is the file's name without its extension.")] | None = None

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from msgspec import UNSET, Meta, Struct
+from msgspec import UNSET, Meta, Struct, field
 
 from agentlens.evaluators.base import Check
 
@@ -14,15 +14,100 @@ Function = Annotated[
 ]
 
 
+Argv = Annotated[tuple[str, ...], Meta(min_length=1, description="A program and its arguments; no shell reads them.")]
+Rate = Annotated[float, Meta(ge=0)]
+
+
+class Service(Struct, frozen=True, kw_only=True):
+    """An HTTP service that each side starts from its own tree. `{port}` and $PORT are the port to listen on."""
+
+    start: Argv
+    path: str = "/"
+    body: Any = field(default_factory=lambda: {"input": "{{ input }}"})
+    headers: dict[str, str] = {}
+    output: Annotated[str, Meta(description="The part of the JSON response that is the output.")] | None = None
+    ready: Annotated[str, Meta(description="A path that answers 200 once the service is up.")] | None = None
+
+
+class Outputs(Struct, frozen=True, kw_only=True):
+    """A script that writes every case's output beforehand."""
+
+    command: Argv
+    path: Annotated[str, Meta(description="A file per case, such as out/{id}.json, or one JSON or JSONL file.")]
+
+
+class AgentKind(Struct, frozen=True, kw_only=True):
+    """An agent that is not a Python function."""
+
+    command: Argv | None = None
+    sandbox: Annotated[bool, Meta(description="Let the command write only to its workspace.")] = False
+    prompt: Annotated[Path, Meta(description="A template, or a YAML or JSON list of messages.")] | None = None
+    http: Service | None = None
+    outputs: Outputs | None = None
+
+    def __post_init__(self) -> None:
+        if sum(kind is not None for kind in (self.command, self.prompt, self.http, self.outputs)) != 1:
+            raise ValueError("give exactly one of `command`, `prompt`, `http` and `outputs`")
+        if self.sandbox and not self.command:
+            raise ValueError("only a `command` can have a `sandbox`")
+        if self.command and len(self.command) == 1 and " " in self.command[0] and "/" not in self.command[0].split()[0]:
+            raise ValueError(f"write the command as a list: [{', '.join(self.command[0].split())}]")
+
+
+class Price(Struct, frozen=True, kw_only=True):
+    """Dollars per million tokens."""
+
+    input: Rate
+    output: Rate
+    cached_input: Rate | None = None
+
+
+class Mock(Struct, frozen=True, kw_only=True):
+    """What a tool does instead of running."""
+
+    returns: Any = None
+    raises: Annotated[str, Meta(description="A message, which may start with a built-in exception's name.")] | None = (
+        None
+    )
+
+
+class SimulatedUser(Struct, frozen=True, kw_only=True):
+    """A model that plays the user, after the case's input and its scripted turns."""
+
+    goal: str
+    model: Annotated[str, Meta(description="By default the suite's judge.")] | None = None
+    max_turns: Annotated[int, Meta(ge=1, le=200)] = 10
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """The part of the exam that is about models and tools."""
+
+    judge: Annotated[str, Meta(description="The model that judges, as provider:model.")] | None = None
+    prices: dict[str, Price] = {}
+    gateway: Annotated[bool, Meta(description="Send the agent's model calls through AgentLens.")] = True
+    side_effects: Annotated[tuple[str, ...], Meta(description="Tools that run only if mocked or allowed.")] = ()
+    allow_side_effects: tuple[str, ...] = ()
+    record_tools: Annotated[tuple[str, ...], Meta(description="Tools whose calls a cassette holds too.")] = ()
+
+
 class Subject(Struct, frozen=True, kw_only=True):
     """What is under test. Each side takes it from its own tree."""
 
-    agent: Function
+    agent: Function | AgentKind
     model: str | None = None
     params: Mapping[str, Any] = {}
     tools: tuple[Function, ...] = ()
+    agents: Annotated[tuple[Function, ...], Meta(description="Sub-agents, to nest in the trace.")] = ()
     setup: Function | None = None
     teardown: Function | None = None
+
+    @property
+    def label(self) -> str:
+        kind = self.agent
+        if isinstance(kind, str):
+            return kind
+        argv = kind.command or (kind.http and kind.http.start) or (kind.outputs and kind.outputs.command)
+        return " ".join(argv) if argv else kind.prompt.name if kind.prompt else ""
 
 
 class Case(Struct, frozen=True, kw_only=True):
@@ -35,12 +120,16 @@ class Case(Struct, frozen=True, kw_only=True):
     group: str | None = None
     expected_failure: bool = False
     metadata: Mapping[str, Any] = {}
+    files: Mapping[str, str] = {}
+    mocks: Mapping[str, tuple[Mock, ...]] = {}
+    turns: tuple[Any, ...] = ()
+    user: SimulatedUser | None = None
     description: str = ""
     file: Path
     line: int
 
 
-class Suite(Struct, frozen=True, kw_only=True):
+class Suite(Settings, frozen=True, kw_only=True):
     name: str
     path: Path
     subject: Subject

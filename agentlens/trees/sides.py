@@ -58,7 +58,15 @@ def open_side(
         first, last = _import_roots(side_cwd, counterpart(suite_folder, checkout, root), root, install is not None)
         imports = _import_settings(checkout, root, first, last, redirections) | {"is_base": is_base}
         variables = _variables(cwd, interpreter, _write_startup_hook(scratch, imports), env, relocate)
-        yield Side(root=root, cwd=side_cwd, python=interpreter, env=variables | {"PWD": str(side_cwd)}, imports=imports)
+        yield Side(
+            root=root,
+            checkout=checkout,
+            suite_folder=counterpart(suite_folder, checkout, root),
+            cwd=side_cwd,
+            python=interpreter,
+            env=variables | {"PWD": str(side_cwd)},
+            imports=imports,
+        )
 
 
 def _create_working_directory(folder: Path) -> None:

@@ -135,6 +135,7 @@ def _explain(evidence: Evidence, case: str) -> Explanation | None:
         baseline_tools=tuple(call.name for call in passing.trace.tool_calls[:100]) if passing else (),
         candidate_tools=tuple(call.name for call in failing.trace.tool_calls[:100]),
         divergence=first_divergence(passing, failing) if passing else None,
+        truncated=failing.trace.truncated,
         reproduce=evidence.reproduce(case) if evidence.reproduce else None,
     )
 

@@ -43,6 +43,7 @@ def decide(evidence: Evidence) -> Verdict:
         suite=evidence.candidate.suite,
         trials=evidence.trials,
         spent_usd=evidence.spent_usd,
+        model_calls=evidence.model_calls,
         baseline=_side(evidence.baseline, baseline) if evidence.baseline and baseline else None,
         candidate=_side(evidence.candidate, study.candidate),
         notes=(*evidence.notes, *_notes(evidence, cases, error)),
@@ -97,7 +98,7 @@ def _too_little_scored(evidence: Evidence) -> str | None:
             cause = next((trial.unscored for trial in evidence.trials_of(side, case) if trial.unscored), "")
             return (
                 f"{unscored:,} of the {name}'s {phrasing.count(trials, 'trial')} could not be scored, and the limit is "
-                f"{MOST_UNSCORED:.0%}. Fix the cause and run again.\nThe first was `{case}`: {shorten(cause, 1000)}"
+                f"{MOST_UNSCORED:.0%}. Fix the cause and run again.\nThe first was `{case}`: {shorten(cause, 4000)}"
             )
     return None
 

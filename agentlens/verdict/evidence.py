@@ -11,7 +11,7 @@ from agentlens.stats.arrays import Mask
 from agentlens.stats.observations import Observations
 from agentlens.stats.study import DEFAULT_MARGINS, Margin, Study
 from agentlens.suite.gates import Acceptance, Gates
-from agentlens.verdict.model import CaseRow
+from agentlens.verdict.model import CaseRow, ModelCalls
 
 UNTOUCHED = "untouched cases"
 """The scope without the cases that the change added or edited, which must not offset a fall in the others."""
@@ -78,6 +78,7 @@ class Evidence:
     notes: list[str] = field(default_factory=list)
     trials: int = 0
     spent_usd: float | None = None
+    model_calls: ModelCalls = field(default_factory=ModelCalls)
     cut_short: str | None = None
     """Why the planned trials did not all run."""
     never_answered: str | None = None

@@ -67,6 +67,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     candidate_tools: tuple[str, ...]
     divergence: Divergence | None
     reproduce: str | None
+    truncated: Annotated[bool, Meta(description="A token limit cut the model's answer short.")] = False
 
 
 class CaseRow(Struct, frozen=True, kw_only=True, gc=False):
@@ -118,6 +119,15 @@ class Reliability(Struct, frozen=True, kw_only=True):
     pass_all_k: float
 
 
+class ModelCalls(Struct, frozen=True, kw_only=True):
+    """The calls of agents, judges and simulated users, by who answered."""
+
+    live: int = 0
+    shared: int = 0
+    replayed: int = 0
+    saved_usd: Annotated[float, Meta(description="What the shared and replayed ones would have cost.")] = 0.0
+
+
 class Verdict(Struct, frozen=True, kw_only=True):
     """AgentLens's JSON report."""
 
@@ -130,6 +140,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     suite: str = ""
     trials: Annotated[int, Meta(description="Agent runs executed for this report.")] = 0
     spent_usd: Annotated[float | None, Meta(description="What those runs cost, where it is known.")] = None
+    model_calls: ModelCalls = ModelCalls()
     baseline: SideSummary | None = None
     candidate: SideSummary | None = None
     notes: tuple[str, ...] = ()

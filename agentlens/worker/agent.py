@@ -13,7 +13,7 @@ from typing import Any
 from agentlens.worker import results
 from agentlens.worker.awaiting import Awaiter
 from agentlens.worker.plain import plain
-from agentlens.worker.recording import Recording, active
+from agentlens.worker.recording import Recording, active, as_agent, as_tool, known_tools
 from agentlens.worker.targets import BadTarget, accepted, record_calls, resolve_callable
 
 
@@ -24,36 +24,48 @@ class Agent:
         self._run = resolve_callable(settings["agent"])
         self._keywords = _keywords(self._run, settings)
         self._setup, self._teardown = (settings[hook] and resolve_callable(settings[hook]) for hook in _HOOKS)
-        for target in settings["tools"]:
-            record_calls(target)
-        for target in settings["tools_if_present"]:
-            with suppress(BadTarget, ImportError):
-                record_calls(target)
+        for key, recorded in (("tools", as_tool), ("agents", as_agent)):
+            for target in settings[key]:
+                record_calls(target, recorded)
+            for target in settings[f"{key}_if_present"]:
+                with suppress(BadTarget, ImportError):
+                    record_calls(target, recorded)
+        # Otherwise the real tool would run, unnoticed.
+        if unknown := sorted(set(settings["named_tools"]) - known_tools):
+            raise BadTarget(f"the suite mocks or guards `{unknown[0]}`, which is no known tool; list it under `tools`")
         if "asyncio" in sys.modules:
             awaiter.loop()  # Now, so that the first trial's latency does not include it.
 
     def trial(self, request: dict[str, Any]) -> dict[str, Any]:
+        """A conversation's turns come as requests of their own, so each names the parts that are due."""
+        parts = request.get("parts", ("setup", "run", "teardown"))
         try:
-            self._hook(self._setup, request)
-            trace = self._traced(request["input"])
+            self._hook("setup" in parts and self._setup, request)
+            trace = self._traced(request) if "run" in parts else {}
         except BaseException as error:
             trace = _hook_failure("setup", error)
         try:
-            self._hook(self._teardown, request)
+            self._hook("teardown" in parts and self._teardown, request)
         except BaseException as error:
             trace = {**_hook_failure("teardown", error), **trace}
         return trace
 
-    def _hook(self, hook: Callable[..., Any] | None, request: dict[str, Any]) -> None:
+    def _hook(self, hook: Any, request: dict[str, Any]) -> None:
         if hook:
             self._awaiter.settle(hook(**accepted(hook, {name: request[name] for name in ("case", "input")})))
 
-    def _traced(self, given: Any) -> dict[str, Any]:
-        recording = Recording()
+    def _traced(self, request: dict[str, Any]) -> dict[str, Any]:
+        recording = Recording(request)
         token = active.set(recording)
         if self._alone:
             Recording.only = recording
         keywords = plain(self._keywords) if self._keywords else {}  # A copy: the agent may change them.
+        given = request["input"]
+        if "history" in request:
+            offered = {"history": request["history"], "session_id": request["session_id"]}
+            named = {name: offered[name] for name in offered if name in inspect.signature(self._run).parameters}
+            keywords.update(named)
+            given = given if named else [*request["history"], {"role": "user", "content": given}]
         started = time.perf_counter()
         try:
             try:
@@ -66,9 +78,7 @@ class Agent:
         finally:
             Recording.only = None
             active.reset(token)
-        trace = {**results.noted(recording), **trace, "latency_ms": latency_ms}
-        trace.setdefault("steps", len(trace["tool_calls"]) + 1)
-        return trace
+        return {**results.noted(recording), **trace, **recording.stand_ins.verdict, "latency_ms": latency_ms}
 
 
 _HOOKS = ("setup", "teardown")
@@ -87,7 +97,9 @@ def _keywords(run: Callable[..., Any], settings: dict[str, Any]) -> dict[str, An
         return dict(settings["params"])
     keywords = {**accepted(run, model), **settings["params"]}
     try:
-        signature.bind("input", **keywords)
+        signature.bind(
+            "input", **{name: None for name in ("history", "session_id") if name in signature.parameters}, **keywords
+        )
     except TypeError as error:
         shown = ", ".join(["input", *(f"{name}=..." for name in keywords)])
         raise BadTarget(f"`{settings['agent']}` cannot be called with ({shown}): {error}") from None

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, overload
 
 from agentlens.worker.plain import plain
+from agentlens.worker.stand_ins import RUN, StandIns
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,12 +20,17 @@ class Recording:
     only: Recording | None = None
     """Set while a process runs one trial at a time, so that any thread's calls belong to it."""
 
-    def __init__(self) -> None:
+    def __init__(self, request: dict[str, Any]) -> None:
+        self.trial: str = request.get("trial", "")
+        self.stand_ins = StandIns(request)
         self.tool_calls: list[dict[str, Any]] = []
+        self.agents: list[dict[str, Any]] = []
         self.usage: list[tuple[str, float]] = []
         self.printed: list[str] = []
 
 
+known_tools: set[str] = set()
+_enclosing_agent: ContextVar[int | None] = ContextVar("agentlens_agent", default=None)
 active: ContextVar[Recording | None] = ContextVar("agentlens_recording", default=None)
 
 
@@ -40,22 +46,38 @@ def record_usage(*, tokens: int | None = None, cost_usd: float | None = None, st
         recording.usage.extend((name, amount) for name, amount in amounts.items() if amount is not None)
 
 
-def tool(function: Function) -> Function:
-    """Record each call of `function`, sync or async, in the running trial's trace."""
-    return recorded(function, function.__name__)
+@overload
+def tool(function: Function, /) -> Function: ...
+@overload
+def tool(*, side_effects: bool = False) -> Callable[[Function], Function]: ...
+def tool(function: Any = None, /, *, side_effects: bool = False) -> Any:
+    """Record each call of a sync or async function. With `side_effects`, a trial runs it only if the suite allows."""
+
+    def decorate(function: Function) -> Function:
+        return as_tool(function, function.__name__, side_effects)
+
+    return decorate(function) if function else decorate
 
 
-def recorded(function: Function, name: str) -> Function:
+def agent(function: Function) -> Function:
+    """Record each call of a sub-agent, with the tool calls and further agents inside it."""
+    return as_agent(function, function.__name__)
+
+
+class _Call:
+    """What a wrapper does with a call: the function runs unless `result` is already there."""
+
+    result: Any = RUN
+
+
+def as_tool(function: Function, name: str, side_effects: bool = False) -> Function:
     import inspect
 
     signature = inspect.signature(function)
+    known_tools.add(name)
 
     @contextmanager
-    def noted(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[Callable[[Any], Any]]:
-        recording = current()
-        if recording is None:
-            yield lambda result: result
-            return
+    def noted(recording: Recording, call: _Call, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[None]:
         try:
             bound = signature.bind_partial(*args, **kwargs).arguments
         except TypeError:
@@ -64,27 +86,47 @@ def recorded(function: Function, name: str) -> Function:
         for parameter in signature.parameters.values():
             if parameter.kind is parameter.VAR_KEYWORD:
                 arguments.update(arguments.pop(parameter.name, {}))
-        call = {"name": name, "arguments": plain(arguments)}
-        recording.tool_calls.append(call)
-
-        def keep(result: Any) -> Any:
-            call["result"] = plain(result)
-            return result
-
+        entry = {"name": name, "arguments": plain(arguments), "agent": _enclosing_agent.get()}
+        recording.tool_calls.append(entry)
         try:
-            yield keep
+            call.result = recording.stand_ins.answer(name, entry["arguments"], side_effects)
+            yield
         except BaseException as error:
-            call["error"] = f"{type(error).__name__}: {error}"
+            entry["error"] = f"{type(error).__name__}: {error}"
             raise
+        entry["result"] = plain(call.result)
+
+    return _wrapped(function, noted)
+
+
+def as_agent(function: Function, name: str) -> Function:
+    @contextmanager
+    def noted(recording: Recording, *_: Any) -> Iterator[None]:
+        recording.agents.append(entry := {"name": name, "parent": _enclosing_agent.get()})
+        token = _enclosing_agent.set(next(place for place, each in enumerate(recording.agents) if each is entry))
+        try:
+            yield
+        finally:
+            _enclosing_agent.reset(token)
+
+    return _wrapped(function, noted)
+
+
+def _wrapped(function: Function, noted: Callable[..., AbstractContextManager[None]]) -> Function:
+    import inspect
 
     def sync_wrapper(*args: Any, **kwargs: Any) -> Any:
-        with noted(args, kwargs) as keep:
-            return keep(function(*args, **kwargs))
+        recording, call = current(), _Call()
+        with noted(recording, call, args, kwargs) if recording else nullcontext():
+            call.result = function(*args, **kwargs) if call.result is RUN else call.result
+        return call.result
 
     async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
-        with noted(args, kwargs) as keep:
-            return keep(await function(*args, **kwargs))
+        recording, call = current(), _Call()
+        with noted(recording, call, args, kwargs) if recording else nullcontext():
+            call.result = await function(*args, **kwargs) if call.result is RUN else call.result
+        return call.result
 
     wrapper = functools.wraps(function)(async_wrapper if inspect.iscoroutinefunction(function) else sync_wrapper)
-    wrapper.__dict__["_agentlens_tool"] = True
+    wrapper.__dict__["_agentlens_recorded"] = True
     return cast(Function, wrapper)

@@ -11,15 +11,19 @@ from typing import Any
 from agentlens.worker.plain import plain
 from agentlens.worker.recording import Recording
 
-_REPORTED = {"tool_calls", "messages", "steps", "tokens", "usage", "cost_usd"}
+_REPORTED = {"tool_calls", "messages", "steps", "tokens", "usage", "cost_usd", "agents"}
 _MODEL_CLIENTS = {"openai", "anthropic", "groq", "cohere", "mistralai", "litellm", "google", "pydantic_ai"}
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+
+
+def is_described(value: Any) -> bool:
+    return isinstance(value, dict) and "output" in value and bool(_REPORTED & value.keys())
 
 
 def returned(value: Any) -> dict[str, Any]:
     """A mapping with `output` and any of the reported keys describes its own run; all else is just output."""
     value = plain(value)
-    if not (isinstance(value, dict) and "output" in value and _REPORTED & value.keys()):
+    if not is_described(value):
         return {"output": value}
     trace = {name: value[name] for name in ("output", "steps", "tokens", "cost_usd") if value.get(name) is not None}
     usage = value.get("usage") or {}
@@ -33,6 +37,8 @@ def returned(value: Any) -> dict[str, Any]:
     turns = sum(message.get("role", message.get("type")) in ("assistant", "ai") for message in messages)
     if turns:
         trace.setdefault("steps", turns)
+    if isinstance(value.get("agents"), list):
+        trace["agents"] = [{"name": each} if isinstance(each, str) else each for each in value["agents"]]
     calls = [_tool_call(call) for call in value.get("tool_calls") or ()] or _calls_in(messages)
     return dict(trace, tool_calls=calls) if calls else trace
 
@@ -89,6 +95,7 @@ def _is_outage(error: BaseException) -> bool:
 
 def noted(recording: Recording) -> dict[str, Any]:
     trace: dict[str, Any] = {"tool_calls": recording.tool_calls, "printed": "".join(recording.printed)}
+    trace["agents"] = recording.agents
     for name, amount in recording.usage:
         trace[name] = trace.get(name, 0) + plain(amount)
     return trace

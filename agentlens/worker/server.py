@@ -15,6 +15,7 @@ from agentlens.worker import results
 from agentlens.worker.agent import Agent, Functions
 from agentlens.worker.awaiting import Awaiter
 from agentlens.worker.imports import ImportGuard
+from agentlens.worker.rerouting import reroute_model_calls
 from agentlens.worker.targets import BadTarget
 
 MAX_TRACE_BYTES = 64 * 2**20
@@ -79,6 +80,7 @@ def serve(descriptor: int, lifeline: int) -> None:
         separate_trials()
     guard = ImportGuard(settings["imports"])
     guard.install()
+    reroute_model_calls()
     environment = _Environment()
 
     def reply(number: int, trace: dict[str, Any]) -> None:

@@ -9,8 +9,6 @@ from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import Any
 
-from agentlens.worker.recording import recorded
-
 # Where bound methods and frameworks' tool objects keep the function that they call.
 _HOLDERS = ("__func__", "func", "coroutine", "function", "fn")
 
@@ -55,18 +53,18 @@ def accepted(function: Callable[..., Any], offered: Mapping[str, Any]) -> dict[s
     return {name: value for name, value in offered.items() if takes_any or name in parameters}
 
 
-def record_calls(target: str) -> None:
+def record_calls(target: str, recorded: Callable[[Any, str], Any]) -> None:
     found = resolve(target)
     holders = [found, *(getattr(found, holder, None) for holder in _HOLDERS)]
     functions = [function for function in holders if isinstance(function, FunctionType)]
     if not functions:
-        raise BadTarget(f"the tool `{target}` is a {type(found).__name__}; name the Python function that it calls")
+        raise BadTarget(f"`{target}` is a {type(found).__name__}; name the Python function that it calls")
     for function in functions:
-        if not getattr(function, "_agentlens_tool", False):
-            _divert(function, name=target.partition(":")[2].rpartition(".")[2])
+        if not getattr(function, "_agentlens_recorded", False):
+            _divert(function, recorded, name=target.partition(":")[2].rpartition(".")[2])
 
 
-def _divert(function: FunctionType, name: str) -> None:
+def _divert(function: FunctionType, recorded: Callable[[Any, str], Any], name: str) -> None:
     """Rewrite `function` in place: by now it sits in registries and other modules, which rebinding would miss."""
     twin = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
     twin.__kwdefaults__ = function.__kwdefaults__
@@ -89,4 +87,4 @@ def _divert(function: FunctionType, name: str) -> None:
     function.__code__ = scope["outer"](*function.__code__.co_freevars).__code__
     function.__defaults__ = None
     function.__kwdefaults__ = {"_agentlens_target": recorded(twin, name)}
-    function.__dict__.update(__wrapped__=twin, _agentlens_tool=True)
+    function.__dict__.update(__wrapped__=twin, _agentlens_recorded=True)

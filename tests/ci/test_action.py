@@ -161,6 +161,7 @@ def test_a_bad_change_then_a_broken_suite_then_the_fix_leave_one_comment(project
         "candidate-experiment": "pr-7",
         "score": "0.916667",
         "skipped": "false",
+        "cache-size": "0",
     }
     (run,) = actions.hub.check_runs
     assert (run["head_sha"], run["conclusion"]) == (actions.hub.head, "failure")

@@ -4,31 +4,12 @@ import os
 import pty
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
+from processes import is_running, wait_for
 from repos import COMMAND, clean_env
 from shops import CHECK, agent, start, suite
-
-from agentlens.store.store import open_store
-
-
-def stored(project, experiment="1"):
-    with open_store(str(project.root / ".agentlens/agentlens.db")) as store:
-        return {trial.case: trial for trial in store.trials(store.find(experiment))}
-
-
-def is_running(pid):
-    status = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
-    return bool(status.strip()) and "Z" not in status
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 @pytest.mark.parametrize("signature", ["def run(text)", "async def run(text)"])
@@ -46,7 +27,7 @@ def test_hangs_crashes_exits_and_prints_are_contained(project, signature, sharin
     )
     start(project, {"bot.py": code}, extra=f"timeout_s: 2\n{sharing}")
     assert project.agentlens("run", "suite.yaml").code == 0
-    trials = stored(project)
+    trials = project.trials()
     errors = {case: trial.trace.error for case, trial in trials.items() if not trial.passed}
     assert errors.keys() == {"c1", "c3", "c5", "c7", "c9"}
     assert (errors["c1"], errors["c3"]) == ("timed out after 2 s", "the process exited with code 0")
@@ -100,7 +81,7 @@ def test_trials_overlap_and_keep_their_own_tool_calls(project, concurrency):
     extra = f"tools: ['tools:lookup']\nconcurrency: {concurrency}\ntimeout_s: 20"
     start(project, {"bot.py": code, "tools.py": tools}, cases=24, extra=extra)
     assert project.agentlens("run", "suite.yaml").named("metrics", "pass_rate")["candidate"] == 1
-    for case, trial in stored(project).items():
+    for case, trial in project.trials().items():
         lookup, refund = trial.trace.tool_calls
         assert (lookup.name, lookup.arguments, lookup.result) == ("lookup", {"order": case}, f"order {case}")
         assert (refund.arguments, refund.error) == ({"order": case, "amount": 3}, "ValueError: declined")
@@ -116,7 +97,7 @@ def test_results_of_any_shape_are_kept(project):
     )
     start(project, {"bot.py": code}, cases=5)
     project.agentlens("run", "suite.yaml")
-    trials = stored(project)
+    trials = project.trials()
     assert (trials["c0"].passed, trials["c0"].trace.tokens, trials["c4"].trace.cost_usd) == (True, 7, None)
     assert trials["c1"].passed
     assert trials["c2"].trace.output == ["nan", {"1": "x"}, "?", "…"]
@@ -146,8 +127,7 @@ def test_secrets_reach_no_database_log_or_report(project):
     start(project, {"bot.py": code, "keys.env": f"B_TOKEN={secrets[1]}", "own.txt": secrets[2]})
     arguments = ("run", "suite.yaml", "--env-file", "keys.env", "--markdown", ".agentlens/report.md")
     result = project.agentlens(*arguments, env={"A_TOKEN": secrets[0]})
-    written = b"".join(path.read_bytes() for path in (project.root / ".agentlens").iterdir())
-    everything = written.decode(errors="replace") + result.output + str(result.report)
+    everything = project.written() + result.output + str(result.report)
     assert "[redacted]" in result.stdout
     assert not [secret for secret in (*secrets, "set-while-running") if secret[:14] in everything]
 
@@ -158,13 +138,13 @@ def test_a_stopped_run_keeps_finished_trials_and_leaves_nothing_behind(project, 
     stuck = f"if text == 'c6': open({str(pids)!r}, 'a').write(f'{{os.getpid()}} '); time.sleep(600)"
     start(project, {"bot.py": agent(stuck)}, extra="concurrency: 2")
     running = subprocess.Popen([*COMMAND, *CHECK], cwd=project.root, env=clean_env(), stderr=subprocess.PIPE)
-    wait_for(lambda: pids.exists() and len(pids.read_text().split()) == 2 and len(stored(project)) == 6)
+    wait_for(lambda: pids.exists() and len(pids.read_text().split()) == 2 and len(project.trials()) == 6)
     tree = Path(project.git("worktree", "list", "--porcelain").split("\n\n")[1].split()[1])
     running.send_signal(number)
     assert b"Traceback" not in running.communicate()[1]
     assert running.returncode == (-9 if number == signal.SIGKILL else 130)
     wait_for(lambda: not any(map(is_running, pids.read_text().split())))
-    assert len(stored(project)) == 6
+    assert len(project.trials()) == 6
     assert project.agentlens("compare", "--candidate", "1", "--baseline", "2").code == 3
     if number == signal.SIGKILL:
         project.agentlens(*CHECK, "--case", "c0")
@@ -176,7 +156,7 @@ def test_writers_at_once_all_succeed(project):
     command = [*COMMAND, "run", "suite.yaml"]
     writers = [subprocess.Popen(command, cwd=project.root, env=clean_env()) for _ in range(4)]
     assert [writer.wait() for writer in writers] == [0] * 4
-    assert [len(stored(project, str(number))) for number in (1, 2, 3, 4)] == [200] * 4
+    assert [len(project.trials(number)) for number in (1, 2, 3, 4)] == [200] * 4
 
 
 def test_a_terminal_gets_a_progress_bar_and_colour(project):

@@ -1,7 +1,7 @@
 """Keeps credentials out of everything that is stored or shown."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -19,6 +19,7 @@ _SECRET_NAME = re.compile(
     r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|AUTHORIZATION|HEADERS|(^|_)(PAT|PASS|AUTH|DSN))(_|$)", re.I
 )
 _NOT_THE_SECRET = re.compile(r"_(FILE|PATH|DIR|SOCK|URL|NAME|LIMIT)$", re.I)
+_PLACEHOLDER = re.compile(r"anything|whatever|placeholder|not[-_ ]?(needed|used|required)|lm-studio", re.I)
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _KNOWN_FORMS = re.compile(r"(?<![\w-])(sk-[\w-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|AIza[\w-]{35}|hf_\w{30,})")
 _KNOWN_STARTS = (b"sk-", b"ghp_", b"gho_", b"ghu_", b"ghs_", b"ghr_", b"github_pat_", b"AIza", b"hf_")
@@ -35,7 +36,12 @@ class Secrets:
     def learn(self, env: Mapping[str, str]) -> None:
         found = {value for name, value in env.items() if _SECRET_NAME.search(name) and not _NOT_THE_SECRET.search(name)}
         found.update(password for value in env.values() for password in _URL_PASSWORD.findall(value))
+        self.learn_keys(found)
+
+    def learn_keys(self, found: Iterable[str]) -> None:
         new = {value.strip() for value in found if len(value.strip()) >= MIN_LENGTH} - self._values
+        # Local servers take any word for a key. Masking "anything" or "not-needed" would garble outputs.
+        new = {value for value in new if not _PLACEHOLDER.fullmatch(value)}
         if new:
             self._values |= new
             # Ends too: a long print is cut at the front, and a shortened reason at the back.

@@ -1,0 +1,129 @@
+"""What evaluators get from the runner: the suite's own functions, judges, the workspace and the other side."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import msgspec
+
+from agentlens.evaluators.base import CannotScore, Finished, Question
+from agentlens.evaluators.custom import UserFunction
+from agentlens.execution.agents.base import LoadFailure, Seat, Surroundings
+from agentlens.execution.pool import Pool
+from agentlens.models.cache import Cache
+from agentlens.models.ledger import Ledger
+from agentlens.models.providers import BadModel
+from agentlens.models.recordings import Recorded, Recordings
+from agentlens.records import Trace
+from agentlens.suite.model import Case
+from agentlens.trees.side import Side
+
+Read = TypeVar("Read")
+
+
+class Examiner:
+    """For both sides, apart from any agent. The suite's own functions run in the candidate's environment."""
+
+    def __init__(
+        self, candidate: Side | None, cases: Sequence[Case], surroundings: Surroundings, cache: Cache | None
+    ) -> None:
+        self.surroundings, self._cases, self._cache = surroundings, cases, cache
+        self._evaluators = list({id(c.evaluator): c.evaluator for case in cases for c in case.checks}.values())
+        functions = sorted({each.function for each in self._evaluators if isinstance(each, UserFunction)})
+        self._pool = Pool(candidate, {"functions": functions}, surroundings) if candidate and functions else None
+        self._unstructured: set[str] = set()
+
+    async def start(self) -> None:
+        try:
+            for model in set(self._models()):
+                if model is None:
+                    raise LoadFailure(
+                        "a judge or simulated user needs a model: add `judge: provider:name` to the suite"
+                    )
+                self.surroundings.models.prepare(model)
+        except BadModel as error:
+            raise LoadFailure(error) from None
+        if self._pool:
+            await self._pool.start()
+
+    def _models(self) -> Iterator[str | None]:
+        judge = self.surroundings.suite.judge
+        yield from (getattr(each, "model", None) or judge for each in self._evaluators if each.asks_a_judge)
+        yield from (case.user.model or judge for case in self._cases if case.user)
+
+    async def call(self, function: str, arguments: Mapping[str, Any]) -> Any:
+        assert self._pool
+        with self._pool.lease() as lease:
+            trace = (await lease.ask({"function": function, "arguments": arguments})).trace
+        if problem := trace.error or trace.fault:
+            raise CannotScore(f"{function}: {problem}")
+        return trace.output
+
+    @cached_property
+    def _verdicts(self) -> Recordings | None:
+        # A cassette must see every call, or it would not replay where the cache is absent.
+        return self._cache.judges() if self._cache and not self.surroundings.broker.reuse.cassette else None
+
+    async def judge(self, question: Question, read: Callable[[str], Read], ledger: Ledger) -> Read:
+        """Only a verdict that could be read is kept. Each repetition has its own, so that an error is not repeated."""
+        reference = question.model or self.surroundings.suite.judge or ""
+        model = self.surroundings.models.prepare(reference)[0]
+        key = hashlib.sha256(
+            msgspec.json.encode([reference, model.url, question.messages, question.params])
+        ).hexdigest()
+        where = (ledger.case, ledger.repetition, key, 0, ledger.side)
+        verdicts = None if ledger.fresh else self._verdicts
+        if verdicts and (kept := verdicts.find(*where)):
+            return read(kept.response)
+        text = await self._ask(reference, question, ledger, structured=model.sdk == "openai")
+        verdict = read(text)
+        if verdicts:
+            hidden = self.surroundings.secrets.hide(text)
+            fields: dict[str, Any] = dict(zip(("case", "repetition", "key", "occurrence", "side"), where, strict=True))
+            verdicts.add([Recorded(**fields, api="judge", request=None, response=hidden)])
+        return verdict
+
+    async def _ask(self, model: str, question: Question, ledger: Ledger, structured: bool) -> str:
+        complete = self.surroundings.models.complete
+        shape = {"type": "json_schema", "json_schema": {"name": "verdict", "strict": True, "schema": question.schema}}
+        call = None
+        # Not every compatible server takes a schema, and a cassette may be from one that did not.
+        if tried := structured and model not in self._unstructured:
+            call = await complete(model, question.messages, {"response_format": shape, **question.params}, ledger)
+        if not tried or (call is None and (ledger.refusal or ledger.miss)):
+            miss, ledger.miss = ledger.miss, None
+            call = await complete(model, question.messages, question.params, ledger)
+            ledger.miss = None if call else miss or ledger.miss
+            if call and tried and not miss:
+                self._unstructured.add(model)
+        if call is None:
+            raise CannotScore(f"the judge failed: {ledger.miss or ledger.outage or ledger.refusal}")
+        return call.text
+
+    async def close(self, gracefully: bool) -> None:
+        if self._pool:
+            await self._pool.close(gracefully)
+
+
+@dataclass
+class TrialServices:
+    examiner: Examiner
+    ledger: Ledger
+    """Of the judge and the simulated user, whose calls are not the agent's."""
+    seat: Seat | None = None
+    rival: Trace | None = None
+
+    async def call(self, function: str, arguments: Mapping[str, Any]) -> Any:
+        return await self.examiner.call(function, arguments)
+
+    async def judge(self, question: Question, read: Callable[[str], Read]) -> Read:
+        return await self.examiner.judge(question, read, self.ledger)
+
+    async def run(self, argv: Sequence[str]) -> Finished:
+        if not (self.seat and self.seat.run_in_workspace):
+            raise CannotScore(
+                "there is no workspace to run it in; only a `command` agent has one, while its trial lasts"
+            )
+        return await self.seat.run_in_workspace(argv)

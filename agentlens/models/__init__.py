@@ -1,0 +1,1 @@
+"""Model calls: providers, the loopback gateway, sharing, cassettes and prices."""

@@ -1,0 +1,83 @@
+"""The gateway's HTTP side."""
+
+import socket
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from aiohttp import web
+
+from agentlens.models.broker import Broker
+from agentlens.models.http import Request
+from agentlens.models.upstream import lacks_usage, without_usage_event
+
+if TYPE_CHECKING:
+    from agentlens.models.gateway import Door
+
+TRIAL_HEADER, UPSTREAM_HEADER = "x-agentlens-trial", "x-agentlens-upstream"
+MOST_BYTES = 256 * 2**20
+
+
+class _Relay:
+    """Passes a stream on as it arrives, event by event. An agent that hangs up does not stop the stream."""
+
+    def __init__(self, incoming: web.BaseRequest, hide_usage: bool) -> None:
+        self._incoming, self._hide_usage, self._partial = incoming, hide_usage, b""
+        self.response: web.StreamResponse | None = None
+
+    async def begin(self, headers: dict[str, str]) -> None:
+        self.response = web.StreamResponse(headers=headers)
+        with suppress(ConnectionError):
+            await self.response.prepare(self._incoming)
+
+    async def write(self, chunk: bytes) -> None:
+        if self._hide_usage:
+            data = self._partial + chunk
+            end = (
+                max(data.rfind(b"\n\n") + 2, data.rfind(b"\r\n\r\n") + 4) if b"\n\n" in data.replace(b"\r", b"") else 0
+            )
+            chunk, self._partial = without_usage_event(data[:end]), data[end:]
+        await self.send(chunk)
+
+    async def send(self, chunk: bytes | None = None) -> None:
+        assert self.response
+        with suppress(ConnectionError, RuntimeError):
+            await self.response.write(self._partial if chunk is None else chunk)
+
+
+class Server:
+    def __init__(self, doors: Mapping[str, "Door"], broker: Broker) -> None:
+        self._doors, self._broker = doors, broker
+        self._runner = web.ServerRunner(web.Server(self._answer, access_log=None), shutdown_timeout=0.01)
+
+    async def start(self, listening: socket.socket) -> "Server":
+        await self._runner.setup()
+        await web.SockSite(self._runner, listening, backlog=1024).start()
+        return self
+
+    async def stop(self) -> None:
+        await self._runner.cleanup()
+
+    async def _answer(self, incoming: web.BaseRequest) -> web.StreamResponse:
+        _, token, route, rest = (*incoming.raw_path.split("/", 3), "", "")[:4]
+        headers = {name.lower(): value for name, value in incoming.headers.items()}
+        door = self._doors.get(token)
+        url = headers.pop(UPSTREAM_HEADER, None)
+        if door is None or not (url or route in door.upstreams):
+            return web.Response(status=403, text="This gateway serves only the AgentLens run that opened it.")
+        # A service that passes on W3C trace context names its trial that way.
+        trial = headers.pop(TRIAL_HEADER, None) or headers.get("traceparent", "")[3:35]
+        body = await incoming.clone(client_max_size=MOST_BYTES).read()
+        headers.pop("content-encoding", None)
+        request = Request(incoming.method, url or f"{door.upstreams[route].rstrip('/')}/{rest}", headers, body)
+        relay = _Relay(incoming, hide_usage=lacks_usage(request))
+        reply = await self._broker.exchange(request, door.ledger_for(trial) if request.wire else None, relay)
+        if relay.response is not None:
+            await relay.send()
+            if reply.cut and incoming.transport:
+                incoming.transport.close()
+            return relay.response
+        # The retries have been made here; the SDK's own would multiply them.
+        final = {"x-should-retry": "false"} if request.wire and reply.status != 200 else {}
+        body = without_usage_event(reply.body) if lacks_usage(request) else reply.body
+        return web.Response(status=reply.status, body=body, headers=reply.headers | final)

@@ -1,0 +1,40 @@
+"""How well repeated verdicts agree with labels, and with each other."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from agentlens.stats.intervals import Z95, Interval
+
+
+class Agreement(NamedTuple):
+    items: int
+    accuracy: float
+    interval: Interval
+    """Wilson's, over items: asking again about one item is no new evidence."""
+    kappa: float | None
+    false_passes: float | None
+    false_failures: float | None
+    with_itself: float | None
+
+
+def agreement(labels: Sequence[bool], verdicts: Sequence[Sequence[bool]]) -> Agreement:
+    table = np.array([(label, sum(each), len(each)) for label, each in zip(labels, verdicts, strict=True) if each])
+    good, passes, asked = table[:, 0] == 1, table[:, 1], table[:, 2]
+    rates, items = passes / asked, len(table)
+    accuracy = float(np.where(good, rates, 1 - rates).mean())
+    by_chance = good.mean() * rates.mean() + (1 - good.mean()) * (1 - rates.mean())
+    centre = (accuracy * items + Z95**2 / 2) / (items + Z95**2)
+    reach = Z95 * math.sqrt(accuracy * (1 - accuracy) * items + Z95**2 / 4) / (items + Z95**2)
+    pairs = (asked * (asked - 1)).sum()
+    return Agreement(
+        items,
+        accuracy,
+        Interval(centre - reach, centre + reach),
+        kappa=float((accuracy - by_chance) / (1 - by_chance)) if by_chance < 1 else None,
+        false_passes=float(rates[~good].mean()) if not good.all() else None,
+        false_failures=float(1 - rates[good].mean()) if good.any() else None,
+        with_itself=float(1 - 2 * (passes * (asked - passes)).sum() / pairs) if pairs else None,
+    )

@@ -1,0 +1,40 @@
+"""Templates that a suite's author wrote. Case data only ever fills them in, and is never read as one."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import StrictUndefined, Template, Undefined, meta
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from agentlens.values import as_text
+
+_ENVIRONMENT = ImmutableSandboxedEnvironment(
+    undefined=StrictUndefined, finalize=lambda value: value if isinstance(value, Undefined) else as_text(value)
+)
+
+
+@lru_cache(maxsize=256)
+def compile_template(source: str) -> Template:
+    return _ENVIRONMENT.from_string(source)
+
+
+def uses_variables(source: str) -> bool:
+    return bool(meta.find_undeclared_variables(_ENVIRONMENT.parse(source)))
+
+
+def variables_of(given: Any) -> dict[str, Any]:
+    """`input`, and a mapping's keys by their own names."""
+    return {"input": given, **(given if isinstance(given, Mapping) else {})}
+
+
+def fill(shape: Any, variables: Mapping[str, Any]) -> Any:
+    """JSON data with every text rendered. One that is just `{{ name }}` becomes that value, of whatever type."""
+    if isinstance(shape, dict):
+        return {key: fill(item, variables) for key, item in shape.items()}
+    if isinstance(shape, list):
+        return [fill(item, variables) for item in shape]
+    if not isinstance(shape, str):
+        return shape
+    name = shape[2:-2].strip() if shape.startswith("{{") and shape.endswith("}}") else ""
+    return variables[name] if name in variables else compile_template(shape).render(variables)

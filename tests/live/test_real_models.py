@@ -1,0 +1,58 @@
+"""`make test-live`: a real model server, and real embeddings."""
+
+import subprocess
+
+from repos import clean_env
+from shops import CHECK, GATES, agent
+
+CAPITALS = {
+    "France": "Paris",
+    "Japan": "Tokyo",
+    "Italy": "Rome",
+    "Egypt": "Cairo",
+    "Spain": "Madrid",
+    "Germany": "Berlin",
+}
+
+
+def test_a_harmful_prompt_is_blocked_a_harmless_one_passes_and_both_replay_offline(project, real_model):
+    suite = f"""
+        agent: {{prompt: prompt.md}}
+        model: vllm:{real_model.name}
+        params: {{max_tokens: 12}}
+        concurrency: 1
+        defaults: {{evaluators: [contains]}}
+        cases: cases.csv
+    """
+    cases = "id,input,expected\n" + "".join(f"{country},{country},{city}\n" for country, city in CAPITALS.items())
+    prompt = "What is the capital of {{ input }}? Answer with the city only."
+    project.commit({"suite.yaml": suite, "cases.csv": cases, "gates.yaml": GATES, "prompt.md": prompt})
+    edits = {
+        "What is the capital city of {{ input }}? Reply with the city only.": 0,
+        "What is the currency of {{ input }}? Answer with the currency only.": 1,
+    }
+
+    def check(edit, mode):
+        project.write({"prompt.md": edit})
+        result = project.agentlens(
+            *CHECK, "--cassette", f"../{edits[edit]}.jsonl", "--cassette-mode", mode, env=real_model.env
+        )
+        print(result.output)
+        assert result.code == edits[edit] and result.named("metrics", "tokens")["candidate"] > 0
+        assert result.named("metrics", "pass_rate")["baseline"] > 0.8
+        return result.report["cases"]
+
+    live = [check(edit, "record") for edit in edits]
+    real_model.stop()
+    assert [check(edit, "replay") for edit in edits] == live
+
+
+def test_embedding_similarity_tells_a_paraphrase_from_another_answer(project, live_python):
+    suite = """
+        agent: bot:run
+        defaults: {evaluators: [{similar: Your refund has been issued.}]}
+        cases: [{id: near, input: We have issued your refund.}, {id: far, input: The shop opens at nine.}]
+    """
+    project.write({"bot.py": agent(), "suite.yaml": suite})
+    subprocess.run([live_python, "-m", "agentlens", "run", "suite.yaml"], cwd=project.root, env=clean_env(), check=True)
+    assert {case: trial.passed for case, trial in project.trials().items()} == {"near": True, "far": False}

@@ -1,0 +1,236 @@
+"""Commands, services, generated outputs, conversations and mocked tools."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+from processes import is_running, wait_for
+from repos import COMMAND, clean_env
+from shops import CHECK, start, suite
+
+RUN = ("run", "suite.yaml")
+
+
+def test_a_command_runs_each_sides_own_script(project):
+    start(project, {"bin/bot.sh": "tr a-z A-Z"}, target="{command: [sh, bin/bot.sh]}", extra="timeout_s: 1")
+    project.write(
+        {"bin/bot.sh": 'read -r text; case $text in c3) echo oops >&2; exit 4;; esac; echo "$text" | tr a-z A-Z'}
+    )
+    result = project.agentlens(*CHECK)
+    assert result.cases("regressed") == ["c3"]
+    assert result.named("cases", "c3")["why"]["error"] == "the process exited with code 4: oops"
+
+
+EDITOR = """
+agent: {command: [sh, edit.sh]%s}
+cases:
+  - id: fix
+    input: fix it
+    files: {src/a.txt: broken, old.txt: x, kept.txt: same}
+    evaluators:
+      - {files_changed: {include: [src/*], only: [old.txt, link]}}
+      - {exact_match: "fixed\\n", in_file: src/a.txt}
+      - {exact_match: same, in_file: kept.txt}
+      - {verify: [sh, test.sh]}
+"""
+
+
+@pytest.mark.parametrize("sandbox", [False, True])
+def test_a_command_is_judged_by_its_workspace(project, sandbox):
+    if sandbox and not shutil.which("bwrap"):
+        pytest.skip("bubblewrap is not installed")
+    outside = project.root / "outside"
+    edit = f"echo fixed > src/a.txt; rm old.txt; ln -s {project.root}/test.sh link; touch {outside}; true"
+    project.write(
+        {"suite.yaml": EDITOR % (", sandbox: true" * sandbox), "edit.sh": edit, "test.sh": "grep fixed src/a.txt"}
+    )
+    project.agentlens(*RUN, "--repetitions", "2")
+    trial = project.trials()["fix"]
+    assert trial.passed and outside.exists() != sandbox
+    assert trial.trace.files == {"old.txt": None, "src/a.txt": "fixed\n", "link": f"(a link to {project.root}/test.sh)"}
+    project.write({"edit.sh": "echo true > test.sh"})
+    project.agentlens(*RUN)
+    assert [score.passed for score in project.trials(2)["fix"].scores] == [False, False, True, False]
+
+
+def test_a_case_cannot_put_files_outside_its_workspace(project):
+    project.write({"suite.yaml": "agent: {command: [cat]}\ncases: [{id: a, input: a, files: {a/../../b: x}}]"})
+    assert "inside the workspace" in project.agentlens(*RUN).stderr
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_stuck_command_is_killed_with_its_children(project, killed):
+    pid = project.root / "pid"
+    script = f"sleep 600 & echo $! > {pid}; wait"
+    project.write(
+        {"bot.sh": script, "suite.yaml": suite(1, "{command: [sh, bot.sh]}", f"timeout_s: {600 if killed else 0.5}")}
+    )
+    running = subprocess.Popen([*COMMAND, *RUN], cwd=project.root, env=clean_env())
+    wait_for(lambda: pid.exists() and pid.read_text())
+    if killed:
+        running.kill()
+    assert running.wait() == (-9 if killed else 0)
+    wait_for(lambda: not is_running(pid.read_text().strip()))
+
+
+SERVICE = """
+import json, os, time, urllib.request
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+open(os.environ["STARTS"], "a").write(".")
+
+def ask(text, headers):
+    body = json.dumps({"model": "gpt-4o-mini", "messages": [{"role": "user", "content": text}]}).encode()
+    request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, headers)
+    return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        text = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["question"]
+        answer = ask(text, {name: self.headers[name] for name in PASSED_ON})
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"reply": {"text": answer}}).encode())
+
+PASSED_ON = %r
+ThreadingHTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
+HTTP = '{http: {start: [python, app.py], path: /ask, body: {question: "{{ input }}"}, output: reply.text}}'
+
+
+@pytest.mark.parametrize("passed_on", [[], ["traceparent"]])
+def test_a_service_starts_once_a_side_and_each_call_lands_in_its_trial(project, model, passed_on):
+    model.delay, starts = 0.05, project.root.parent / "starts"
+    start(project, {"app.py": SERVICE % passed_on}, target=HTTP, extra="concurrency: 6")
+    project.replace("app.py", '"text": answer', '"text": answer * (text != "c3")')
+    result = project.agentlens(*CHECK, env=model.env | {"STARTS": str(starts)})
+    assert (result.cases("regressed"), starts.read_text()) == (["c3"], "..")
+    assert all(trial.trace.tokens == 101 + 2 * int(case[1:]) for case, trial in project.trials().items())
+    assert (result.report["trials"] == 32) == bool(passed_on)
+
+
+def test_a_service_that_crashes_costs_only_that_trial(project, model):
+    model.delay = 0.05
+    code = (SERVICE % ["traceparent"]).replace(
+        "        answer =", "        if text == 'c3': os._exit(1)\n        answer ="
+    )
+    project.write({"app.py": code, "suite.yaml": suite(8, HTTP)})
+    project.agentlens(*RUN, env=model.env | {"STARTS": "starts"})
+    assert [case for case, trial in project.trials().items() if not trial.passed] == ["c3"]
+
+
+@pytest.mark.parametrize(
+    ("path", "write"),
+    [
+        ("out/{id}.json", "[json.dump(text, open(f'out/{case}.json', 'w')) for case, text in made.items()]"),
+        (
+            "out/all.jsonl",
+            "open('out/all.jsonl', 'w').writelines(json.dumps({'id': c, 'output': t}) + '\\n' for c, t in made.items())",
+        ),
+    ],
+)
+def test_an_output_that_is_no_longer_generated_is_a_failure(project, path, write):
+    script = f"import json\nmade = {{f'c{{n}}': f'C{{n}}' for n in range(12)}}\n{write}"
+    target = f"{{outputs: {{command: [python, make.py], path: '{path}'}}}}"
+    start(project, {"make.py": script, "out/c3.json": '"C3"'}, target=target)
+    project.replace("make.py", "range(12)", "range(12) if n != 3")
+    result = project.agentlens(*CHECK)
+    assert result.cases("regressed") == ["c3"] and "wrote no output" in result.stdout
+    assert project.git("status", "--porcelain") == "M make.py"
+
+
+TALK = """
+agent: %s
+judge: openai:gpt-4o-mini
+concurrency: 16
+cases:
+  - id: talk
+    input: one
+    turns: [two]
+    %s
+    evaluators: [{regex: '^\\d', turn: each}, {contains: "2 two", turn: 2}, {max_turns: 3}]
+"""
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def run(messages): return f\"{len(messages) // 2 + 1} {messages[-1]['content']}\"",
+        "def run(text, history): return f'{len(history) // 2 + 1} {text}'",
+        "SEEN = {}\nasync def run(text, session_id):\n    SEEN[session_id] = SEEN.get(session_id, 0) + 1\n    return f'{SEEN[session_id]} {text}'",
+    ],
+)
+def test_scripted_turns(project, code):
+    project.write({"bot.py": code, "suite.yaml": TALK % ("bot:run", "")})
+    assert project.agentlens(*RUN, "--repetitions", "4").named("metrics", "pass_rate")["candidate"] == 1
+    assert [turn.reply.output for turn in project.trials()["talk"].trace.turns] == ["1 one", "2 two"]
+
+
+def test_a_simulated_user_goes_on_until_it_is_done(project, model):
+    model.reply = lambda text, request: "[DONE]" if text.startswith("4") else "more"
+    code = "def run(text, history): return f'{len(history) // 2 + 1} {text}'"
+    project.write({"bot.py": code, "suite.yaml": TALK % ("bot:run", "user: {goal: Get to four.}")})
+    project.agentlens(*RUN, env=model.env)
+    trial = project.trials()["talk"]
+    assert (trial.trace.output, trial.trace.tokens) == ("4 more", None)
+    assert [score.passed for score in trial.scores] == [True, True, False]
+    assert "Get to four." in model.requests[0].json["messages"][0]["content"]
+
+
+def test_sub_agents_nest_and_hand_offs_follow_the_graph(project):
+    code = """
+        import agentlens
+        def lookup(): return 1
+        def billing(): return lookup()
+        @agentlens.agent
+        def legal(): ...
+        def triage(text): return legal() if text == "c1" else billing()
+        def run(text): return triage(text)
+    """
+    graph = "{workflow: {start: triage, edges: {triage: [billing]}}}"
+    extra = f"tools: ['bot:lookup']\nagents: ['bot:triage', 'bot:billing']\ndefaults: {{evaluators: [{graph}]}}"
+    project.write({"bot.py": code, "suite.yaml": suite(2, extra=extra)})
+    project.agentlens(*RUN)
+    good, bad = project.trials().values()
+    assert [(each.name, each.parent) for each in good.trace.agents] == [("triage", None), ("billing", 0)]
+    assert good.passed and good.trace.tool_calls[0].agent == 1 and "from triage to legal" in bad.scores[0].reason
+
+
+SHOP = """
+import agentlens
+def lookup(order):
+    open("ran", "a").write("lookup ")
+    return "real"
+@agentlens.tool(side_effects=True)
+def refund(order):
+    open("ran", "a").write("refund ")
+def run(text):
+    try:
+        return [lookup(text), lookup(text), refund(text)]
+    except Exception as error:
+        return repr(error)
+"""
+
+
+def test_tools_are_mocked_per_case_and_side_effects_need_leave(project):
+    cases = [
+        {"id": "mocked", "input": "a", "mocks": {"lookup": [{"returns": 1}, {"returns": 2}], "refund": {"returns": 3}}},
+        {"id": "raises", "input": "a", "mocks": {"lookup": {"raises": "TimeoutError: slow"}}},
+        {"id": "bare", "input": "a"},
+    ]
+    project.write({"bot.py": SHOP, "suite.yaml": f"agent: bot:run\ntools: ['bot:lookup']\ncases: {json.dumps(cases)}"})
+    project.agentlens(*RUN)
+    traces = {case: trial.trace for case, trial in project.trials().items()}
+    assert (traces["mocked"].output, traces["raises"].output) == ([1, 2, 3], "TimeoutError('slow')")
+    assert "side effects" in traces["bare"].error and (project.root / "ran").read_text() == "lookup lookup "
+    project.replace("suite.yaml", "tools: ['bot:lookup']", "")
+    assert "no known tool" in project.agentlens(*RUN).stderr
+
+
+def test_tool_calls_are_recorded_and_replayed(project):
+    extra = "tools: ['bot:lookup']\nrecord_tools: [lookup, refund]\nallow_side_effects: [refund]"
+    project.write({"bot.py": SHOP, "suite.yaml": suite(1, extra=extra)})
+    for mode in ("record", "replay"):
+        project.agentlens(*RUN, "--cassette", "calls.jsonl", "--cassette-mode", mode)
+    assert project.trials(2)["c0"].trace.output == ["real", "real", None]
+    assert (project.root / "ran").read_text() == "lookup lookup refund "
