@@ -1,5 +1,6 @@
 """AgentLens beside its peers: python -m benchmarks.speed PEERS_FOLDER [ROW...]. See docs/performance.md."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+import agentlens as agentlens_package
 from benchmarks.loopback_model import serving
 from benchmarks.workloads import Work
 
@@ -61,6 +63,8 @@ def row(name: str, commands: Mapping[str, Sequence[str]], folder: Path, env: Map
 
 def main(peers: Path, wanted: Sequence[str]) -> None:
     agentlens = str(Path(sys.executable).with_name("agentlens"))
+    for code in (Path(agentlens_package.__file__).parent, Path(sys.prefix, "lib"), peers / "py/lib"):
+        compileall.compile_dir(code, quiet=2, workers=0)  # As pip leaves an installation.
     print(f"| Seconds, median of {RUNS} | {' | '.join(TOOLS)} |\n|---|---|---|---|---|")
     with serving(0.05) as model, TemporaryDirectory() as scratch:
         env = {**os.environ, "PATH": f"{peers}/node/bin:{os.environ['PATH']}", "HOME": scratch}

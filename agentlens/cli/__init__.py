@@ -1,5 +1,6 @@
 """The command line. Commands parse, call a job and print; each imports what it needs only when it runs."""
 
+import gc
 import signal
 from typing import Any
 
@@ -19,6 +20,10 @@ class _Commands(click.Group):
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) is signal.SIG_DFL:
                 signal.signal(number, _interrupt)
+        # Most of what a command makes lives to its end. Searching that for cycles, while it runs and again when the
+        # interpreter exits, took a quarter of a short run.
+        gc.set_threshold(200_000, 50, 100)
+        ctx.call_on_close(gc.freeze)
         try:
             return super().invoke(ctx)
         except AgentLensError as error:

@@ -4,10 +4,12 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Thread
 
 import click
 
 from agentlens.execution.runner import Progress
+from agentlens.report import renderer
 
 _PHASES = {"screen": "Running every case", "confirm": "Confirming suspects", "extend": "Adding a round"}
 _QUIET_S = 30
@@ -18,6 +20,8 @@ class _Lines:
         self._purpose, self._done, self._total, self._spoke = "", 0, 0, time.monotonic()
 
     def begin(self, purpose: str, trials: int) -> None:
+        if not self._total:  # The report's libraries load while the agent is waited for, not after.
+            Thread(target=renderer, args=("text",)).start()
         self._total += trials
         if purpose != self._purpose:
             self._purpose = purpose

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agentlens.errors import UsageError
 from agentlens.jobs.project import Project, Version
-from agentlens.suite.fingerprint import case_fingerprint
+from agentlens.suite.fingerprint import case_fingerprints
 from agentlens.suite.load import load_subject, load_suite, suite_name
 from agentlens.trees.repository import Repository
 from agentlens.trees.worktree import worktree
@@ -47,7 +47,7 @@ def _read_base(project: Project, repository: Repository, commit: str, tree: Path
             raise DeadBaseline(str(error).replace(f"{tree}/", "")) from None
         note = "The base's cases do not load, so removed and edited cases cannot be named."
         return Base(Version(subject, path.parent, commit, tree), ExamChanges(), (note,))
-    changes = ExamChanges.between({case.id: case_fingerprint(case) for case in suite.cases}, project.fingerprints)
+    changes = ExamChanges.between(case_fingerprints(suite.cases), project.fingerprints)
     return Base(Version(suite.subject, path.parent, commit, tree), changes)
 
 

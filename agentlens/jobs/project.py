@@ -17,7 +17,7 @@ from agentlens.errors import UsageError, did_you_mean
 from agentlens.jobs.options import Options
 from agentlens.records import CaseRecord, Experiment
 from agentlens.secrets import Secrets
-from agentlens.suite.fingerprint import case_fingerprint, suite_fingerprint
+from agentlens.suite.fingerprint import case_fingerprints, suite_fingerprint
 from agentlens.suite.gates import Gates
 from agentlens.suite.load import load_suite
 from agentlens.suite.load_gates import check_gates_fit, load_gates
@@ -67,7 +67,7 @@ class Project:
     @cached_property
     def fingerprints(self) -> dict[str, str]:
         """Of every case in the suite, selected or not."""
-        return {case.id: case_fingerprint(case) for case in self.suite.cases}
+        return case_fingerprints(self.suite.cases)
 
     @cached_property
     def records(self) -> list[CaseRecord]:

@@ -65,15 +65,14 @@ class Gateway:
         self._socket = socket.create_server(("127.0.0.1", 0), backlog=1024)
         self._server: asyncio.Task[Server] | None = None
         # The server's imports outlast a small suite, so an agent that seems to use no model does not wait for them.
-        if broker.reuse.cassette or any(env.get(name) for route in ROUTES for name in (*route.variables, *route.keys)):
-            self._serve()
-        else:
-            asyncio.get_running_loop().add_reader(self._socket, self._serve)
+        asyncio.get_running_loop().add_reader(self._socket, self._serve)
 
     def open_door(self, may_set: Callable[[str], bool] = lambda variable: False) -> Door:
         """A variable that the user has set is redirected. One that is not set, only where `may_set` allows."""
         token, env = os.urandom(16).hex(), self._env
         url = f"http://127.0.0.1:{self._socket.getsockname()[1]}/{token}"
+        if not self._server and any(env.get(name) for route in ROUTES for name in (*route.variables, *route.keys)):
+            self._serve()
         upstreams: dict[str, str] = {}
         offline = self.broker.reuse.is_offline
         variables = {"AGENTLENS_GATEWAY": url}

@@ -4,7 +4,7 @@ They are stored, and compared between checkouts and between releases. So an opti
 release may add options), and a file counts by its content (each side has it at another path).
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -17,10 +17,19 @@ from agentlens.suite.model import Case
 from agentlens.values import WrittenFloat
 
 
-def case_fingerprint(case: Case) -> str:
+def case_fingerprints(cases: Sequence[Case]) -> dict[str, str]:
+    encoded: dict[int, msgspec.Raw] = {}  # Most cases share their checks.
+    return {case.id: case_fingerprint(case, encoded) for case in cases}
+
+
+def case_fingerprint(case: Case, encoded: dict[int, msgspec.Raw] | None = None) -> str:
+    encoded = {} if encoded is None else encoded
+    for check in case.checks:
+        if id(check) not in encoded:
+            encoded[id(check)] = msgspec.Raw(_SORTED.encode(_set_options(check)))
     demands = {
         "input": case.input,
-        "checks": {check.name: _set_options(check) for check in case.checks},
+        "checks": {check.name: encoded[id(check)] for check in case.checks},
         "expected_failure": case.expected_failure,
         "metadata": case.metadata,
     }
@@ -32,8 +41,8 @@ def case_fingerprint(case: Case) -> str:
     return _digest(_SORTED.encode(demands))
 
 
-def suite_fingerprint(case_fingerprints: Mapping[str, str]) -> str:
-    return _digest(_SORTED.encode(dict(case_fingerprints)))
+def suite_fingerprint(by_case: Mapping[str, str]) -> str:
+    return _digest(_SORTED.encode(dict(by_case)))
 
 
 def _digest(data: bytes) -> str:

@@ -125,7 +125,7 @@ def test_a_service_that_crashes_costs_only_that_trial(project, model):
         ("out/{id}.json", "[json.dump(text, open(f'out/{case}.json', 'w')) for case, text in made.items()]"),
         (
             "out/all.jsonl",
-            "open('out/all.jsonl', 'w').writelines(json.dumps({'id': c, 'output': t}) + '\\n' for c, t in made.items())",
+            "f = open('out/all.jsonl', 'w')\nfor c in made: print(json.dumps({'id': c, 'output': made[c]}), file=f)",
         ),
     ],
 )
@@ -157,7 +157,8 @@ cases:
     [
         "def run(messages): return f\"{len(messages) // 2 + 1} {messages[-1]['content']}\"",
         "def run(text, history): return f'{len(history) // 2 + 1} {text}'",
-        "SEEN = {}\nasync def run(text, session_id):\n    SEEN[session_id] = SEEN.get(session_id, 0) + 1\n    return f'{SEEN[session_id]} {text}'",
+        "SEEN = []\nasync def run(text, session_id):\n"
+        "    SEEN.append(session_id)\n    return f'{SEEN.count(session_id)} {text}'",
     ],
 )
 def test_scripted_turns(project, code):

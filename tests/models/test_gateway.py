@@ -6,7 +6,7 @@ import threading
 
 import pytest
 from sdk_agents import NODE, PYTHON
-from shops import CHECK, start, suite
+from shops import CHECK, agent, start, suite
 
 RUN = ("run", "suite.yaml")
 
@@ -93,7 +93,8 @@ def test_a_request_sent_twice_and_a_whole_check_replay_in_order(project, model):
     answers = iter(range(1000))
     model.reply = lambda text, request: str(next(answers))
     twice = PYTHON["urllib"].partition("def run")[0].replace(', "tools": [{}]', "")
-    twice += "def run(text):\n    a, b = (int(ask([{'role': 'user', 'content': text}])) for _ in 'ab')\n    return text.upper() * (a < b)"
+    twice += "def run(text):\n    a, b = (int(ask([{'role': 'user', 'content': text}])) for _ in 'ab')"
+    twice += "\n    return text.upper() * (a < b)"
     start(project, {"bot.py": twice}, cases=4)
     project.replace("bot.py", "(a < b)", "(a < b and text != 'c3')")
     recorded = project.agentlens(*CHECK, "--cassette", "../calls.jsonl", "--cassette-mode", "record", env=model.env)
@@ -128,7 +129,7 @@ def test_the_gateway_serves_only_its_own_run(project, model):
 
 def test_another_services_calls_are_left_alone(project, model):
     model.trouble = lambda request: (200, {})
-    code = f"import httpx\ndef run(text):\n    httpx.post('{model.url}/v1/messages', json={{'to': text}})\n    return text.upper()"
+    code = agent(f"httpx.post('{model.url}/v1/messages', json={{'to': text}})", top="import httpx")
     start(project, {"bot.py": code}, cases=2)
     assert project.agentlens(*CHECK).code == 0 and len(model.requests) == 4
 
