@@ -17,7 +17,7 @@ from agentlens.values import shorten
 ATTEMPTS = 2
 
 
-async def score_trial(checks: Sequence[Check], sample: Sample, case_id: str, repetition: int) -> Trial:
+async def score_trial(checks: Sequence[Check], sample: Sample, case_id: str, repetition: int, min_score: float | None = None) -> Trial:
     trace = sample.trace
     # A fault comes first, because an agent whose provider is down usually raises as well.
     if trace.fault is not None:
@@ -47,10 +47,11 @@ async def score_trial(checks: Sequence[Check], sample: Sample, case_id: str, rep
         earned += check.weight * score.value
         possible += check.weight
 
-    if causes and passed:
+    if causes and (passed or min_score is not None):
         unscored = shorten("; ".join(causes), 4000)
         return Trial(case_id, repetition, sample.input, trace, scores=tuple(scores), unscored=unscored)
     mean = earned / possible if possible else float(passed)
+    passed = passed if min_score is None else round(mean, 12) >= min_score
     return Trial(case_id, repetition, sample.input, trace, passed, mean, tuple(scores))
 
 

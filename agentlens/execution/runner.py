@@ -120,7 +120,7 @@ class Runner:
     async def _score(self, case: Case, trace: Trace, services: TrialServices) -> Trial:
         sample = Sample(case.input, trace.output, trace, services, case.expected, case.metadata, files=case.files)
         checks = case.checks if services.rival else [each for each in case.checks if not each.evaluator.needs_rival]
-        trial = await score_trial(checks, sample, case.id, services.ledger.repetition)
+        trial = await score_trial(checks, sample, case.id, services.ledger.repetition, case.min_score)
         self.surroundings.broker.end_trial(services.ledger)
         self.budget.spend(services.ledger.spent_usd)
         # Secrets are masked only after scoring, so that a check can catch an agent that leaks one.

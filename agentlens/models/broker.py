@@ -14,7 +14,7 @@ import msgspec
 
 from agentlens.models.http import Listener, Reply, Request, Send
 from agentlens.models.ledger import Ledger
-from agentlens.models.prices import Prices
+from agentlens.models.prices import Prices, load_price_list
 from agentlens.models.recordings import Recorded, Recordings
 from agentlens.models.wire import MALFORMED, read_answer, read_error
 from agentlens.models.wire.base import Answer
@@ -130,6 +130,7 @@ class Broker:
             from agentlens.models.upstream import Upstream
 
             self._upstream = Upstream()
+            asyncio.get_running_loop().call_later(0.015, load_price_list)  # While the first answer is awaited.
         return await self._upstream.send(request, listener)
 
     def _content(self, request: Request) -> Any:

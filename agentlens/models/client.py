@@ -82,7 +82,20 @@ class Models:
         ):  # The SDK takes these from the environment, and they are OpenAI's business alone.
             client.organization = client.project = None
         options: Any = {"security": {"bearer_auth": True}}
-        return lambda body: client.post("/chat/completions", body=body, cast_to=httpx2.Response, options=options)
+        addressed: httpx2.Request | None = None
+
+        async def post(body: dict[str, Any]) -> None:
+            nonlocal addressed
+            # With a fixed key, the SDK would write the same address and headers each time, at a quarter of our cost.
+            if addressed and not callable(key):
+                again = Request("POST", str(addressed.url), dict(addressed.headers), msgspec.json.encode(body))
+                await self._broker.exchange(again, _ledger.get())
+            else:
+                addressed = (
+                    await client.post("/chat/completions", body=body, cast_to=httpx2.Response, options=options)
+                ).request
+
+        return post
 
     def _anthropic(self, model: Model) -> _Post:
         import anthropic

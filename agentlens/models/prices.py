@@ -25,6 +25,10 @@ class Prices:
         return next((cost for name in reversed(names) if (cost := _listed(usage, origin, name)) is not None), None)
 
 
+def load_price_list() -> None:
+    _provider("", "")
+
+
 def _listed(usage: Usage, origin: str, model: str) -> float | None:
     import genai_prices
 

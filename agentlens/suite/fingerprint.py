@@ -36,6 +36,8 @@ def case_fingerprint(case: Case, encoded: dict[int, msgspec.Raw] | None = None) 
     if case.files or case.mocks or case.turns or case.user:
         demands["situation"] = [case.files, {tool: _set_options(each) for tool, each in case.mocks.items()}]
         demands["conversation"] = [case.turns, _set_options(case.user)]
+    if case.min_score is not None:
+        demands["min_score"] = case.min_score
     if case.expected is not UNSET:
         demands["expected"] = case.expected
     return _digest(_SORTED.encode(demands))

@@ -47,6 +47,7 @@ class CaseEntry(Struct, frozen=True, kw_only=True):
     group: Name | None = None
     expected_failure: bool = False
     metadata: dict[str, Any] = {}
+    min_score: Annotated[float, Meta(ge=0, le=1, description="If set, the weighted score alone decides the pass.")] | None = None
     files: Annotated[dict[WorkspacePath, str], Meta(description="A command's workspace: each file's text.")] = {}
     mocks: Annotated[dict[str, tuple[Mock, ...]], Meta(description="By tool; a list answers call after call.")] = {}
     turns: Annotated[tuple[Any, ...], Meta(description="The user's further messages.")] = ()

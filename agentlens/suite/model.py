@@ -120,6 +120,7 @@ class Case(Struct, frozen=True, kw_only=True):
     group: str | None = None
     expected_failure: bool = False
     metadata: Mapping[str, Any] = {}
+    min_score: float | None = None
     files: Mapping[str, str] = {}
     mocks: Mapping[str, tuple[Mock, ...]] = {}
     turns: tuple[Any, ...] = ()

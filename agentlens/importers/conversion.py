@@ -1,0 +1,31 @@
+"""Another tool's project as files of ours."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agentlens.errors import UsageError
+
+
+@dataclass
+class Conversion:
+    files: dict[Path, str]
+    suites: list[Path]
+    gates: Path | None = None
+    notes: list[str] = field(default_factory=list)
+    """What behaves differently here."""
+
+    def write(self) -> None:
+        """All of the files, or none if that would overwrite one."""
+        taken = [path for path, text in self.files.items() if path.exists() and not _holds(path, text)]
+        if taken:
+            raise UsageError(f"{', '.join(map(str, taken))} would be overwritten. Choose another --out.")
+        for path, text in self.files.items():
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(text.encode())
+            except OSError as error:
+                raise UsageError(f"{path}: cannot be written ({error.strerror}).") from None
+
+
+def _holds(path: Path, text: str) -> bool:
+    return path.is_file() and path.read_bytes() == text.encode()
