@@ -1,0 +1,128 @@
+"""What an opened case shows, as the data that `case.js` lays out. Lists of two are the baseline and the candidate."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from agentlens.records import Score, Trial
+from agentlens.report import view
+from agentlens.report.html_diffs import Marked, Pair, aligned, excerpt, marked, plain
+from agentlens.report.html_steps import Step, steps_of, tool_step
+from agentlens.values import as_text
+from agentlens.verdict.case_rows import first_divergence
+from agentlens.verdict.model import Divergence, Explanation
+from agentlens.verdict.phrasing import amount
+
+Detail = dict[str, Any]
+
+_MOST_STEPS = 200
+_MOST_CHECKS = 30
+_SHORTEST_TEXT = 100
+_LONGEST_NAME = 120
+_MEASURES = (("score", "score {}"), ("tokens", "{} tokens"), ("cost_usd", "{}"), ("latency_ms", "{}"))
+
+
+def of_trials(before: Trial | None, after: Trial, room: int) -> Detail:
+    """`room` is about how many characters of each trial to keep."""
+    old, new = steps_of(before.trace) if before else [], steps_of(after.trace)
+    pairs = list(aligned(old, new))
+    first = _diverging(pairs, first_divergence(before, after)) if before else None
+    most = min(_MOST_STEPS, room // _SHORTEST_TEXT)
+    start = max(0, min((first or 0) - most // 2, len(pairs) - most))
+    shown = pairs[start : start + most]
+    limit = max(_SHORTEST_TEXT, room // (2 * len(shown) + 4))
+    return {
+        "input": excerpt(as_text(after.input, 1), room // 4),
+        "sides": [before and _side(before, room // 4), _side(after, room // 4)],
+        "outputs": marked(before and before.trace.output, after.trace.output, room // 4, indent=1),
+        "steps": [_row(pair, limit) for pair in shown],
+        "first": None if first is None else first - start,
+        "skipped": [start, len(pairs) - start - len(shown)],
+    }
+
+
+def of_explanation(why: Explanation, room: int) -> Detail:
+    """A verdict alone has the tools' names, and the whole of only the call that differs."""
+    compared = why.baseline_output is not None
+    pairs = list(
+        aligned(*([Step("tool", name) for name in side] for side in (why.baseline_tools, why.candidate_tools)))
+    )
+    first = None
+    if (divergence := why.divergence) and (first := _place_of(pairs, divergence, by_name=True)) is not None:
+        was, now = (call and tool_step(call) for call in (divergence.baseline, divergence.candidate))
+        old, new = pairs[first]
+        pairs[first] = (
+            was if old and was and old.name == was.name else old,
+            now if new and now and new.name == now.name else new,
+        )
+    failing = {
+        "outcome": "failed",
+        "problems": [excerpt(problem, room // 4) for problem in view.problems(why)],
+        "log": excerpt(why.traceback, room),
+    }
+    return {
+        "input": excerpt(why.input, room),
+        "sides": [{"outcome": "passed"} if compared else None, failing],
+        "outputs": marked(why.baseline_output, why.candidate_output, room),
+        "steps": [_row(pair, room // 4) for pair in pairs],
+        "first": first,
+        "skipped": [0, 0],
+    }
+
+
+def _side(trial: Trial, limit: int) -> Detail:
+    trace, measures = trial.trace, trial.measures()
+    facts = [wording.format(amount(name, measures[name])) for name, wording in _MEASURES if name in measures]
+    checks = sorted(trial.scores, key=lambda score: score.passed)[:_MOST_CHECKS]
+    log = "\n".join(filter(None, (trace.printed, trace.traceback)))
+    return {
+        "outcome": "unscored" if trial.passed is None else "passed" if trial.passed else "failed",
+        "facts": " · ".join([f"trial {trial.repetition + 1}", *facts]),
+        "problems": [excerpt(problem, limit) for problem in (trace.error or trial.unscored,) if problem],
+        "checks": [] if trace.error else [_check(score, max(_SHORTEST_TEXT, limit // len(checks))) for score in checks],
+        "log": excerpt("…" * (len(log) > limit) + log[-limit:], limit + 1),
+    }
+
+
+def _check(score: Score, limit: int) -> tuple[str, bool, str]:
+    return excerpt(score.name, _LONGEST_NAME), score.passed, excerpt(score.reason, limit)
+
+
+def _same(pair: Pair) -> bool:
+    old, new = pair
+    return old is not None and new is not None and old.substance == new.substance
+
+
+def _diverging(pairs: Sequence[Pair], divergence: Divergence | None) -> int | None:
+    """The tool call that the other reports name; where the tool calls agree, the first step that differs."""
+    place = _place_of(pairs, divergence) if divergence else None
+    return next((index for index, pair in enumerate(pairs) if not _same(pair)), None) if place is None else place
+
+
+def _place_of(pairs: Sequence[Pair], divergence: Divergence, by_name: bool = False) -> int | None:
+    if divergence.candidate:
+        calls = [place for place, (_, new) in enumerate(pairs) if new and new.kind == "tool"]
+        # Lined up, that call may prove to be one that both made, after one that the candidate left out.
+        if (found := calls[divergence.position - 1 : divergence.position]) and not _same(pairs[found[0]]):
+            return found[0]
+        if by_name and divergence.baseline and divergence.baseline.name == divergence.candidate.name:
+            return next(iter(found), None)
+    missed = divergence.baseline and tool_step(divergence.baseline).identity
+    differing = ((place, pair[0]) for place, pair in enumerate(pairs) if not _same(pair))
+    return next((place for place, old in differing if old and old.identity == missed), None)
+
+
+def _row(pair: Pair, limit: int) -> Detail:
+    old, new = pair
+    texts: list[Sequence[Marked | None]]
+    if old and new and old.identity == new.identity:
+        texts = [marked(old.request, new.request, limit), marked(old.result, new.result, limit)]
+    else:
+        texts = [[step and plain(getattr(step, part), limit) for step in pair] for part in ("request", "result")]
+    cells = [step and _cell(step, request, result, limit) for step, request, result in zip(pair, *texts, strict=True)]
+    return {"same": _same(pair), "cells": cells}
+
+
+def _cell(step: Step, request: Marked | None, result: Marked | None, limit: int) -> Detail:
+    error = step.error and excerpt(step.error, limit)
+    shown = step._replace(name=excerpt(step.name, _LONGEST_NAME), request=request, result=result, error=error)
+    return {field: value for field, value in shown._asdict().items() if value}

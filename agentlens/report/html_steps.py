@@ -1,0 +1,109 @@
+"""A trace as a list of steps, in the order in which they happened."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+from agentlens.records import ModelCall, ToolCall, Trace
+from agentlens.values import as_text
+from agentlens.verdict.phrasing import amount
+
+_SPEAKER_KEYS = {"role", "content"}
+
+
+class Step(NamedTuple):
+    kind: Literal["user", "reply", "agent", "model", "tool", "file", "error"]
+    name: str = ""
+    request: Any = None
+    result: Any = None
+    error: str | None = None
+    facts: str = ""
+    depth: int = 0
+    """How many sub-agents it is inside."""
+
+    @property
+    def identity(self) -> str:
+        """Equal for steps that are worth comparing word by word, such as any two models' calls."""
+        return self.kind if self.kind == "model" else f"{self.kind} {self.name}"
+
+    @property
+    def substance(self) -> tuple[Any, ...]:
+        """What must be equal for two sides to have done the same. Another prompt or model is no divergence."""
+        return self.identity, None if self.kind == "model" else self.request, self.result, self.error
+
+
+def steps_of(trace: Trace) -> list[Step]:
+    steps = [] if trace.turns else list(_work(trace))
+    for number, turn in enumerate(trace.turns, 1):
+        steps += [Step("user", f"turn {number}", result=turn.message), *_work(turn.reply)]
+        if not (turn.reply.error or turn.reply.fault):
+            steps.append(Step("reply", f"turn {number}", result=turn.reply.output))
+    steps = list(_with_model_calls(steps, trace.model_calls))
+    steps += [Step("file", name, result=text, facts="removed" * (text is None)) for name, text in trace.files.items()]
+    if problem := trace.error or trace.fault:
+        steps.append(Step("error", error=problem))
+    return steps
+
+
+def tool_step(call: ToolCall, depth: int = 0) -> Step:
+    return Step("tool", call.name, call.arguments, call.result, call.error, depth=depth)
+
+
+def _work(trace: Trace) -> Iterator[Step]:
+    """Tool calls, each after the start of the sub-agent that made it."""
+    depths: dict[int | None, int] = {}
+
+    def start_agents(count: int) -> Iterator[Step]:
+        for place, agent in enumerate(trace.agents[len(depths) : count], len(depths)):
+            depths[place] = depths.get(agent.parent, 0) + 1
+            yield Step("agent", agent.name, depth=depths[place] - 1)
+
+    for call in trace.tool_calls:
+        yield from start_agents(0 if call.agent is None else call.agent + 1)
+        yield tool_step(call, depths.get(call.agent, 0))
+    yield from start_agents(len(trace.agents))
+
+
+def _with_model_calls(steps: list[Step], calls: Sequence[ModelCall]) -> Iterator[Step]:
+    """Traces hold no clock, so a model call goes before the tool that it asked for, or the reply that it wrote."""
+    done = 0
+    for call in calls:
+        ahead = (place for place in range(done, len(steps)) if _follows_from(steps[place], call))
+        caused = next(ahead, None)
+        if caused is not None:
+            until = caused
+        elif call is calls[-1] and not call.tools:
+            until = len(steps)
+        else:
+            until = done + (done < len(steps) and steps[done].kind == "user")
+        yield from steps[done:until]
+        yield _model_step(call, 0 if caused is None else steps[caused].depth)
+        done = until
+        for _ in range(0 if caused is None else len(call.tools) or 1):
+            if done < len(steps) and _follows_from(steps[done], call):
+                yield steps[done]
+                done += 1
+    yield from steps[done:]
+
+
+def _follows_from(step: Step, call: ModelCall) -> bool:
+    if call.tools:
+        return step.kind == "tool" and step.name in call.tools
+    return step.kind == "reply" and step.result == call.text
+
+
+def _model_step(call: ModelCall, depth: int) -> Step:
+    facts = (
+        call.tokens is not None and f"{call.tokens:,} tokens",
+        call.cost_usd is not None and amount("cost_usd", call.cost_usd),
+        amount("latency_ms", call.latency_ms) if call.source == "live" else call.source,
+        call.truncated and "truncated",
+    )
+    answer = "\n".join(filter(None, (call.text, f"asks for {', '.join(call.tools)}" if call.tools else "")))
+    sent = "\n".join(map(_message, call.messages))
+    return Step("model", call.model, sent, answer, facts=" · ".join(fact for fact in facts if fact), depth=depth)
+
+
+def _message(message: Any) -> str:
+    if isinstance(message, dict) and message.keys() == _SPEAKER_KEYS:
+        return f"{message['role']}: {as_text(message['content'])}"
+    return as_text(message)
