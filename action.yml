@@ -101,6 +101,9 @@ outputs:
   json-path:
     description: "The JSON report."
     value: ${{ steps.publish.outputs.json-path }}
+  html-path:
+    description: "The HTML report, to upload as an artifact."
+    value: ${{ steps.publish.outputs.html-path }}
   baseline-experiment:
     description: "The baseline's name."
     value: ${{ steps.publish.outputs.baseline-experiment }}

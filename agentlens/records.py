@@ -62,6 +62,8 @@ class Trace(Struct, frozen=True, omit_defaults=True):
     agents: tuple[AgentCall, ...] = ()
     files: dict[str, str | None] = {}
     """What a command changed in its workspace; None for a file that it removed."""
+    details: Any = None
+    """Whatever else the agent reported, for the suite's own evaluators."""
     turns: tuple["Turn", ...] = ()
     """Of a conversation. The other fields then add them up, and `output` is the last reply."""
 
@@ -100,6 +102,8 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     scores: tuple[Score, ...] = ()
     unscored: str | None = None
     """Why `passed` and `score` are None."""
+    situation: str | None = None
+    """A fingerprint of the files, mocks and further turns that the case gave the agent, if any."""
 
     def measures(self) -> dict[str, float]:
         """The trial's value of each metric but the pass rate."""

@@ -62,6 +62,7 @@ def _outputs(verdict: Verdict) -> dict[str, str]:
         "exit-code": str(verdict.exit_code),
         "report-path": str(state.file("report.md")),
         "json-path": str(state.file("report.json")),
+        "html-path": str(page) if (page := state.file("report.html")).exists() else "",
         "baseline-experiment": verdict.baseline.name if verdict.baseline else "",
         "candidate-experiment": verdict.candidate.name if verdict.candidate else "",
         "score": "" if score is None else f"{score:.6g}",

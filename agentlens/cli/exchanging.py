@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from agentlens.cli import options
-from agentlens.cli.output import say
+from agentlens.cli.output import say, suggest
+from agentlens.errors import UsageError
 
 _source = click.argument("path", type=click.Path(exists=True, path_type=Path))
 _out = click.option("--out", type=options.FILE, required=True, metavar="SUITE", help="The suite file to write.")
@@ -43,4 +44,68 @@ def evalgate(path: Path, out: Path) -> None:
     _convert("evalgate", path, out)
 
 
-COMMANDS = (import_,)
+@import_.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--name", required=True, help="What to call the experiment.")
+@click.option("--suite", default="imported", show_default=True, metavar="NAME", help="The suite that it belongs to.")
+@click.option("--system", help="Which to take, if the file has several systems, providers or prompts.")
+@click.option("--pass-at", type=click.FloatRange(0, 1), default=0.5, show_default=True, help="The least passing score.")
+@options.database
+def results(file: Path, name: str, suite: str, system: str | None, pass_at: float, db: str) -> None:
+    """Store results: CSV or JSONL, promptfoo's result JSON, or an Inspect log."""
+    from agentlens.importers.results import read_results
+    from agentlens.records import CaseRecord, Experiment
+    from agentlens.store.store import open_store
+
+    trials = read_results(file, system, pass_at)
+    cases = [CaseRecord(case) for case in dict.fromkeys(trial.case for trial in trials)]
+    experiment = Experiment(name=name, suite=suite, complete=True, environment={"imported_from": file.name})
+    with open_store(db, create=True) as store:
+        store.add_whole(experiment, cases, trials)
+        earlier = store.experiments(suite, limit=2)[1:]
+    say(f"Stored {len(trials):,} trials of {len(cases):,} cases as experiment {experiment.id} ({name}).")
+    comparison = ["compare", "--candidate", experiment.id, "--baseline", earlier[0].id] if earlier else None
+    suggest(*(comparison or ["report", experiment.id]), *options.in_store(db))
+
+
+@import_.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--name", help="[default: the one that it had]")
+@options.database
+def archive(file: Path, name: str | None, db: str) -> None:
+    """Store an experiment that `export --archive` wrote."""
+    from agentlens.importers.archive import import_archive
+    from agentlens.store.store import open_store
+
+    with open_store(db, create=True) as store:
+        experiment = import_archive(store, file, name)
+    say(f"Stored experiment {experiment.id} ({experiment.name}).")
+    suggest("report", experiment.id, *options.in_store(db))
+
+
+@click.command()
+@options.experiment
+@click.option("--archive", "file", type=options.FILE, help="Write everything about it to one gzipped file.")
+@click.option("--otlp", metavar="URL", help="Send its traces to an OTLP/HTTP collector, such as Phoenix or Langfuse.")
+@options.database
+def export(experiment: str, file: Path | None, otlp: str | None, db: str) -> None:
+    """Take an experiment elsewhere. For JSON, CSV, JUnit and HTML, see `report`."""
+    from agentlens.store.store import open_store
+
+    if not (file or otlp):
+        raise UsageError("Say where to: --archive FILE, or --otlp URL.")
+    with open_store(db) as store:
+        found = store.find(experiment)
+        if file:
+            from agentlens.importers.archive import write_archive
+
+            write_archive(store, found, file)
+            say(f"Wrote {file}.")
+            suggest("import", "archive", file)
+        if otlp:
+            from agentlens.importers.otlp import send_traces
+
+            say(f"Sent {send_traces(found, store.trials(found), otlp):,} traces.")
+
+
+COMMANDS = (import_, export)

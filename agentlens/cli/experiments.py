@@ -1,5 +1,6 @@
 """The commands that look at and tidy the store."""
 
+import os
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -8,9 +9,9 @@ from typing import TYPE_CHECKING
 import click
 
 from agentlens.cli import options
-from agentlens.cli.output import print_table, say, show, write
+from agentlens.cli.output import print_table, rendered, say, show, suggest, write
 from agentlens.errors import UsageError, did_you_mean
-from agentlens.report import FORMATS, renderer
+from agentlens.report import FORMATS
 
 if TYPE_CHECKING:
     from agentlens.records import Experiment
@@ -53,16 +54,16 @@ def report(source: str, format_: str, out: Path | None, db: str) -> None:
     from agentlens.jobs.reports import report_from_file, report_of
 
     if source.lower().endswith(".json") or Path(source).is_file():
-        verdict = report_from_file(Path(source))
+        verdict, stored_in = report_from_file(Path(source)), None
     else:
         with _open(db) as store:
-            verdict = report_of(store, store.find(source))
+            verdict, stored_in = report_of(store, store.find(source)), db
     if out:
-        write(out, renderer(format_)(verdict))
+        write(out, rendered(format_, verdict, stored_in))
     elif format_ == "text":
         show(verdict)
     else:
-        click.echo(renderer(format_)(verdict), nl=False)
+        click.echo(rendered(format_, verdict, stored_in), nl=False)
 
 
 @click.group()
@@ -77,11 +78,14 @@ def experiments() -> None:
 def list_experiments(suite: str | None, limit: int, db: str) -> None:
     """List experiments, newest first."""
     with _open(db) as store:
-        _list(store, store.experiments(suite, limit))
+        found = store.experiments(suite, limit)
+        _list(store, found)
+    if found:
+        suggest("experiments", "show", found[0].id, *options.in_store(db))
 
 
 @experiments.command("show")
-@click.argument("experiment")
+@options.experiment
 @options.database
 def show_experiment(experiment: str, db: str) -> None:
     """Show where an experiment came from, and its results."""
@@ -112,13 +116,32 @@ def remove_experiments(names: tuple[str, ...], db: str) -> None:
             say(f"Removed experiment {each.id} ({each.name}).")
 
 
+@experiments.command("prune")
+@click.option("--keep", type=click.IntRange(0), default=20, show_default=True, help="Each suite's newest experiments.")
+@click.option("--older-than", type=click.FloatRange(0), default=30, show_default=True, metavar="DAYS")
+@click.option("--dry-run", is_flag=True, help="List them, and remove nothing.")
+@options.database
+def prune(keep: int, older_than: float, dry_run: bool, db: str) -> None:
+    """Remove old experiments. Marked baselines stay, and so do the baselines of those that stay."""
+    from agentlens.jobs.history import outdated
+
+    with _open(db) as store:
+        found = outdated(store, keep, older_than)
+        if dry_run:
+            return _list(store, found)
+        for each in found:
+            store.remove(each)
+        store.reclaim_space()
+    return say(f"Removed {len(found):,} experiment{'s' * (len(found) != 1)}.")
+
+
 @click.group()
 def baseline() -> None:
     """Mark the experiment that others are compared with."""
 
 
 @baseline.command("set")
-@click.argument("experiment")
+@options.experiment
 @options.database
 def set_baseline(experiment: str, db: str) -> None:
     """Make an experiment its suite's baseline."""
@@ -128,6 +151,10 @@ def set_baseline(experiment: str, db: str) -> None:
             raise UsageError(f"Experiment {found.id} did not run every case, so it cannot be a baseline.")
         store.mark_baseline(found.suite, found)
         say(f"Experiment {found.id} ({found.name}) is now the baseline of {found.suite}.")
+    if found.suite_path:
+        suggest(
+            "check", os.path.relpath(found.suite_path, found.directory), "--baseline", "baseline", *options.in_store(db)
+        )
 
 
 def _marked(store: "Store", suite: str | None) -> dict[str, "Experiment"]:

@@ -9,7 +9,9 @@ import click
 
 from agentlens.cli import options
 from agentlens.cli.insight import show_estimate
-from agentlens.cli.output import deliver, report_files
+from agentlens.cli.investigating import rank
+from agentlens.cli.output import deliver, report_files, suggest
+from agentlens.errors import UsageError
 
 if TYPE_CHECKING:
     from agentlens.jobs.options import Options
@@ -25,7 +27,21 @@ def conclude(job: Callable[["Options"], "Verdict"], given: dict[str, Any]) -> "V
         with progress() as shown:
             return job(options.job_options(**given, progress=shown))
 
-    return deliver(with_progress, files)
+    verdict = deliver(with_progress, files, given["db"])
+    _suggest_after(verdict, options.in_store(given["db"]))
+    return verdict
+
+
+def _suggest_after(verdict: "Verdict", store: list[str]) -> None:
+    from agentlens.report.view import broken_cases
+
+    if verdict.candidate is None or verdict.error:
+        return
+    if broken := broken_cases(verdict):
+        against = ["--against", verdict.baseline.id] if verdict.baseline else []
+        suggest("show", verdict.candidate.id, broken[0].id, *against, *store)
+    else:
+        suggest("view", *store)
 
 
 def _estimate(suite: Path, given: dict[str, Any], sides: int, stored_baseline: bool = False) -> None:
@@ -55,19 +71,29 @@ def check(suite: Path, base: str | None, baseline: str | None, dry_run: bool, **
 @click.command()
 @options.suite
 @click.option("--set-baseline", is_flag=True, help="If the run passes, mark it as the suite's baseline.")
+@click.option(
+    "--prompt", "prompts", type=options.FILE, multiple=True, help="Use this prompt file instead of the suite's."
+)
 @options.reporting
 @options.running
-def run(suite: Path, set_baseline: bool, dry_run: bool, **given: Any) -> None:
-    """Run the working tree alone, with the absolute gates."""
+def run(suite: Path, set_baseline: bool, dry_run: bool, prompts: tuple[Path, ...], **given: Any) -> None:
+    """Run the working tree alone, with the absolute gates. Given several models or prompts, rank them."""
     from agentlens.jobs import check as job
 
+    if prompts or len(given["models"]) > 1:
+        files = report_files(given)
+        if set_baseline or dry_run or given["gates"] or files.keys() - {"json"}:
+            raise UsageError("A ranking has no verdict: of the options for gates and reports, it takes only --json.")
+        return rank(suite, prompts, files.get("json"), given)
     if dry_run:
         return _estimate(suite, given, sides=1)
     sys.exit(conclude(lambda chosen: job.run(suite, chosen, set_baseline), given).exit_code)
 
 
 @click.command()
-@click.option("--candidate", required=True, metavar="EXPERIMENT", help="By id or name.")
+@click.option(
+    "--candidate", required=True, metavar="EXPERIMENT", help="By id or name.", shell_complete=options.experiment_names
+)
 @click.option("--baseline", metavar="EXPERIMENT", help="[default: the suite's marked baseline]")
 @click.option("--confirm", is_flag=True, help="Settle unconfirmed cases by running both commits again.")
 @options.reporting
@@ -79,4 +105,17 @@ def compare(candidate: str, baseline: str | None, confirm: bool, **given: Any) -
     sys.exit(conclude(lambda chosen: job.compare(candidate, baseline, chosen, confirm), given).exit_code)
 
 
-COMMANDS = (check, run, compare)
+@click.command()
+@options.experiment
+@click.option("--suite", type=options.FILE, help="[default: the one that the experiment ran]")
+@click.option("--name", help="What to call the new experiment.")
+@options.reporting
+@options.environment
+def rescore(experiment: str, suite: Path | None, **given: Any) -> None:
+    """Apply today's evaluators to stored trials, without calling the agent."""
+    from agentlens.jobs import rescore as job
+
+    sys.exit(conclude(lambda chosen: job.rescore(experiment, suite, chosen), given).exit_code)
+
+
+COMMANDS = (check, run, compare, rescore)

@@ -1,10 +1,14 @@
 """Options that several commands share."""
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from agentlens.errors import AgentLensError, UsageError
 
 if TYPE_CHECKING:
     from agentlens.jobs.options import Options
@@ -12,6 +16,7 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 FILE = click.Path(path_type=Path, dir_okay=False)
+DEFAULT_DB = ".agentlens/agentlens.db"
 MOST_CONCURRENCY = 1024
 MOST_REPETITIONS = 1000
 _POSITIVE = click.FloatRange(0, min_open=True)
@@ -31,17 +36,35 @@ suite = click.argument("suite", type=click.Path(path_type=Path))
 database = click.option(
     "--db",
     envvar="AGENTLENS_DB",
-    default=".agentlens/agentlens.db",
+    default=DEFAULT_DB,
     metavar="PATH_OR_URL",
     show_default=True,
     show_envvar=True,
     help="Where experiments are stored.",
 )
 
+
+def experiment_names(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    """For shell completion."""
+    from agentlens.store.store import open_store
+
+    with (
+        suppress(AgentLensError),
+        open_store(ctx.params.get("db") or os.environ.get("AGENTLENS_DB", DEFAULT_DB)) as store,
+    ):
+        return list(dict.fromkeys(each.name for each in store.experiments(limit=200) if each.name.startswith(typed)))
+    return []
+
+
+experiment = click.argument("experiment", shell_complete=experiment_names)
+
 reporting = _together(
     click.option("--gates", type=FILE, help="The rules that decide the exit code."),
     click.option("--json", type=FILE, help="Also write the report as JSON."),
     click.option("--markdown", type=FILE, help="Also write the report as a pull request comment."),
+    click.option("--html", type=FILE, help="Also write the report as one page, with every trace."),
+    click.option("--junit", type=FILE, help="Also write the report as JUnit XML."),
+    click.option("--csv", type=FILE, help="Also write the cases as CSV."),
     database,
 )
 
@@ -86,7 +109,7 @@ environment = _together(
 running = _together(
     click.option("--name", help="What to call the experiment."),
     click.option("--repetitions", type=click.IntRange(1, MOST_REPETITIONS), help="The least runs per case and side."),
-    click.option("--model", help="Use this model on every side, whatever the suite says."),
+    click.option("--model", "models", multiple=True, help="Use this model on every side, whatever the suite says."),
     click.option("--case", "cases", metavar="ID", multiple=True, help="Run only this case; repeat for more."),
     click.option("--tag", "tags", metavar="TAG", multiple=True, help="Run only cases with this tag; repeat for more."),
     environment,
@@ -94,11 +117,20 @@ running = _together(
 )
 
 
+def in_store(db: str) -> list[str]:
+    """What a suggested command needs, to find the same database. A URL may hold a password."""
+    return [] if db in (DEFAULT_DB, os.environ.get("AGENTLENS_DB")) else ["--db", "…" if "://" in db else db]
+
+
 def job_options(max_trials: int | None, max_cost: float | None, max_time: float | None, **given: Any) -> "Options":
     from agentlens.execution.budget import Limits
     from agentlens.jobs.options import Options
     from agentlens.models.cache import Cache
 
+    models = given.pop("models", ())
+    if len(models) > 1:
+        raise UsageError("Give --model once here. `agentlens run` takes several, and ranks them.")
+    given["model"] = next(iter(models), None)
     cache = Cache(given.pop("cache"), given.pop("cache_max_age"))
     return Options(
         cache=None if given.pop("no_cache") else cache, limits=Limits(max_trials, max_cost, max_time), **given

@@ -1,6 +1,7 @@
 """Printing, and writing report files."""
 
 import os
+import shlex
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,6 +15,7 @@ from agentlens.report import FORMATS, renderer
 from agentlens.report.inert import for_log, printable
 
 if TYPE_CHECKING:
+    from agentlens.records import Trial
     from agentlens.verdict.model import Verdict
 
 
@@ -58,19 +60,39 @@ def write(path: Path, text: str) -> None:
         raise UsageError(f"{path}: cannot be written ({error.strerror}). Choose another path.") from None
 
 
+def rendered(name: str, verdict: "Verdict", db: str | None) -> str:
+    """Only the HTML report shows more than the verdict holds: the stored traces."""
+    if name != "html" or db is None or verdict.candidate is None:
+        return renderer(name)(verdict)
+    from agentlens.store.store import open_store
+
+    with open_store(db) as store:
+
+        def trials_of(experiment: int) -> "Iterable[Trial]":
+            found = store.look_up(str(experiment))
+            return store.trials(found) if found and found.id == experiment else ()
+
+        return renderer(name)(verdict, trials_of)
+
+
+def suggest(*words: object) -> None:
+    """The natural next command. On stderr, so that a piped report stays as it is."""
+    say(f"Next: {shlex.join(['agentlens', *map(str, words)])}", err=True)
+
+
 def report_files(options: dict[str, object]) -> dict[str, Path]:
     """Takes `--json` and its like out of a command's options."""
     paths = {name: options.pop(name, None) for name in FORMATS}
     return {name: path for name, path in paths.items() if isinstance(path, Path)}
 
 
-def deliver(job: Callable[[], "Verdict"], files: Mapping[str, Path]) -> "Verdict":
+def deliver(job: Callable[[], "Verdict"], files: Mapping[str, Path], db: str) -> "Verdict":
     """Run the job and write its reports, whatever the outcome, so that an old report never stands for a new run."""
     from agentlens.verdict.model import no_verdict
 
     def write_all(verdict: "Verdict") -> None:
         for name, path in files.items():
-            write(path, renderer(name)(verdict))
+            write(path, rendered(name, verdict, db))
 
     for path in files.values():  # Before any money is spent.
         folder = next(parent for parent in path.absolute().parents if parent.exists())

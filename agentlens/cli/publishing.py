@@ -78,11 +78,15 @@ def action(step: str) -> None:
 
         prepare()
     elif step == "check":
-        from agentlens.action import check, state
+        from agentlens.action import check, inputs, state
         from agentlens.cli.progress import progress
 
         with suppress(AgentLensError), progress() as shown:
-            deliver(lambda: check.check(shown), {"json": state.file("report.json")})
+            deliver(
+                lambda: check.check(shown),
+                {name: state.file(f"report.{name}") for name in ("json", "html")},
+                inputs.text("db"),
+            )
     else:
         from agentlens.action.publish import publish
 

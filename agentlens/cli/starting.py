@@ -63,4 +63,14 @@ def schema(kind: str) -> None:
     click.echo(json.dumps({"suite": suite_schema, "gates": gates_schema, "report": json_file.schema}[kind](), indent=2))
 
 
-COMMANDS = (demo, init, schema)
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(ctx: click.Context, shell: str) -> None:
+    """Print shell completion: eval "$(agentlens completion bash)"."""
+    from click.shell_completion import shell_complete
+
+    shell_complete(ctx.find_root().command, {}, "agentlens", "_AGENTLENS_COMPLETE", f"{shell}_source")
+
+
+COMMANDS = (demo, init, schema, completion)

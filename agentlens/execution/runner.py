@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import Protocol
 
 import numpy as np
+from msgspec.structs import replace
 
 from agentlens.evaluators.base import Sample
 from agentlens.evaluators.scoring import score_trial
@@ -19,6 +20,7 @@ from agentlens.models.ledger import Ledger
 from agentlens.records import Experiment, Trace, Trial
 from agentlens.stats.arrays import Ints
 from agentlens.stats.observations import Observations
+from agentlens.suite.fingerprint import situation_fingerprint
 from agentlens.suite.model import Case
 
 RETRY_DELAYS_S = (0.5, 2.0)
@@ -47,9 +49,6 @@ class Lane:
     truncated: int = 0
     errors: dict[str, Trace] = field(default_factory=dict)
     """The first few distinct ones."""
-
-    async def start(self) -> None:
-        self.experiment.environment |= await self.agent.start()
 
 
 def interleave(wanted: Sequence[tuple[Lane, Ints]]) -> list[tuple[int, int, int]]:
@@ -121,6 +120,8 @@ class Runner:
         sample = Sample(case.input, trace.output, trace, services, case.expected, case.metadata, files=case.files)
         checks = case.checks if services.rival else [each for each in case.checks if not each.evaluator.needs_rival]
         trial = await score_trial(checks, sample, case.id, services.ledger.repetition, case.min_score)
+        if situation := situation_fingerprint(case):
+            trial = replace(trial, situation=situation)
         self.surroundings.broker.end_trial(services.ledger)
         self.budget.spend(services.ledger.spent_usd)
         # Secrets are masked only after scoring, so that a check can catch an agent that leaks one.

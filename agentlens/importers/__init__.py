@@ -1,1 +1,1 @@
-"""Other tools' projects and results."""
+"""Projects, results and traces, to and from other tools."""

@@ -1,6 +1,8 @@
 """What the store adds to a verdict: the trials behind it, and earlier experiments."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -54,3 +56,15 @@ def case_histories(store: Store, experiments: Sequence[Experiment], cases: Seque
         for case, history in zip(cases, histories, strict=True):
             history.tallies.append(tallies.get(case.id) if then.get(case.id) == case.fingerprint else None)
     return histories
+
+
+def outdated(store: Store, keep: int, older_than_days: float) -> list[Experiment]:
+    """Those that are both old and not among their suite's newest, unless something that stays refers to them."""
+    cutoff, seen = datetime.now(UTC) - timedelta(days=min(older_than_days, 100_000)), Counter[str]()
+    staying: set[int | None] = {each.id for each in store.baselines().values()}
+    experiments = store.experiments()
+    for each in experiments:
+        seen[each.suite] += 1
+        if seen[each.suite] <= keep or datetime.fromisoformat(each.created_at) > cutoff or each.id in staying:
+            staying |= {each.id, each.paired_with}
+    return [each for each in experiments if each.id not in staying]

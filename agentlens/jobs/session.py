@@ -1,56 +1,32 @@
 """Runs a study: starts each side when it is first needed, and follows the planner to the end."""
 
-import asyncio
 import re
 from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 
 import numpy as np
-from msgspec.structs import replace
 
-from agentlens.errors import AgentLensError, NoVerdict, UsageError
-from agentlens.execution.agents import make_agent
-from agentlens.execution.agents.base import Agent, LoadFailure, Surroundings
-from agentlens.execution.budget import Budget
-from agentlens.execution.runner import Lane, Runner
-from agentlens.execution.services import Examiner
+from agentlens.execution.agents.base import LoadFailure
+from agentlens.execution.runner import Lane
 from agentlens.jobs.base import DeadBaseline
+from agentlens.jobs.bench import Bench, open_bench
 from agentlens.jobs.project import Project, Version
-from agentlens.jobs.surroundings import open_surroundings
 from agentlens.records import Experiment
 from agentlens.stats.observations import Observations
 from agentlens.stats.planner import Step
 from agentlens.stats.study import Study
 from agentlens.store.store import Store
 from agentlens.trees.paths import counterpart
-from agentlens.trees.side import Side
+from agentlens.trees.sides import BaseNotInstalled
 
 
 class Session:
-    def __init__(
-        self, project: Project, store: Store, study: Study, surroundings: Surroundings, stack: AsyncExitStack
-    ) -> None:
-        self.surroundings = surroundings
-        self.project, self.store, self.study, self._stack = project, store, study, stack
-        self.budget = Budget(project.options.limits)
+    def __init__(self, bench: Bench, store: Store, study: Study, candidate: Lane) -> None:
+        self._bench, self.store, self.study, self.candidate = bench, store, study, candidate
+        self.project, self.surroundings = bench.project, bench.surroundings
+        self.runner, self.budget = bench.runner, bench.budget
         self.base: Lane | None = None
         self._planned_base: tuple[Version, Experiment] | None = None
-
-    async def start(self, version: Version, experiment: Experiment) -> None:
-        project = self.project
-        side = self._stack.enter_context(project.open(version))
-        self.candidate = self._lane(side, version, experiment, self.study.candidate)
-        examiner = Examiner(side, project.cases, self.surroundings, project.options.cache)
-        self._close_later(examiner)
-        progress = project.options.progress
-        self.runner = Runner(project.cases, self.surroundings, examiner, self.budget, self.store.add_trials, progress)
-        loaded = await asyncio.gather(self.candidate.start(), examiner.start(), return_exceptions=True)
-        for what, failure in zip((f"agent `{experiment.agent}`", "evaluators"), loaded, strict=True):
-            if isinstance(failure, LoadFailure):
-                raise UsageError(f"{project.relative(project.suite.path)}: cannot load the {what}: {failure}")
-            if failure:
-                raise failure
-        self.store.begin(experiment, project.records)
 
     def add_base(self, version: Version, experiment: Experiment) -> None:
         self._planned_base = version, experiment
@@ -114,30 +90,12 @@ class Session:
         assert self._planned_base and self.study.base
         version, experiment = self._planned_base
         try:
-            side = self._stack.enter_context(self.project.open(version))
-        except NoVerdict as error:
-            raise DeadBaseline(self._hidden(str(error))) from None
-        lane = self._lane(side, version, experiment, self.study.base)
-        try:
-            await lane.start()
+            self.base = await self._bench.lane("base", version, experiment, self.study.base)
+        except BaseNotInstalled as error:
+            raise DeadBaseline(self.project.secrets.hide(str(error))) from None
         except LoadFailure as failure:
-            raise DeadBaseline(self._hidden(f"it cannot load `{experiment.agent}`: {failure}")) from None
+            raise DeadBaseline(self.project.secrets.hide(f"it cannot load `{experiment.agent}`: {failure}")) from None
         self.store.begin(experiment, self.project.records)
-        self.base = lane
-
-    def _lane(self, side: Side, version: Version, experiment: Experiment, observations: Observations) -> Lane:
-        agent = make_agent(side, replace(version.subject, model=experiment.model), self.surroundings)
-        self._close_later(agent)
-        return Lane("candidate" if observations is self.study.candidate else "base", agent, experiment, observations)
-
-    def _close_later(self, resource: Agent | Examiner) -> None:
-        async def close(failure: object, *_: object) -> None:
-            await resource.close(gracefully=failure is None)
-
-        self._stack.push_async_exit(close)
-
-    def _hidden(self, message: str) -> str:
-        return self.project.secrets.hide(message)
 
 
 @asynccontextmanager
@@ -145,12 +103,8 @@ async def open_session(
     project: Project, store: Store, study: Study, version: Version, experiment: Experiment
 ) -> AsyncIterator[Session]:
     """With the candidate loaded."""
-    async with AsyncExitStack() as stack:
-        session = Session(project, store, study, await stack.enter_async_context(open_surroundings(project)), stack)
-        study.screening = project.suite.repetitions
-        try:
-            await session.start(version, experiment)
-            yield session
-        except AgentLensError as error:  # It may quote an installer's or the agent's output.
-            error.args = (project.secrets.hide(str(error)),)
-            raise
+    study.screening = project.suite.repetitions
+    async with open_bench(project, store.add_trials, version) as bench:
+        candidate = await bench.own_lane("candidate", version, experiment, study.candidate)
+        store.begin(experiment, project.records)
+        yield Session(bench, store, study, candidate)

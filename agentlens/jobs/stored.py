@@ -9,9 +9,11 @@ from agentlens.errors import NoVerdict, UsageError
 from agentlens.jobs.evidence import require_complete
 from agentlens.jobs.project import Project
 from agentlens.jobs.session import Session
-from agentlens.records import Experiment
+from agentlens.records import Experiment, Trial
 from agentlens.stats.observations import Observations
 from agentlens.store.store import MARKED, Store
+from agentlens.suite.fingerprint import situation_fingerprint
+from agentlens.suite.model import Case
 from agentlens.trees.repository import Repository
 from agentlens.values import encode_written
 from agentlens.verdict.phrasing import count, listed, name
@@ -61,6 +63,15 @@ def _real_base(repository: Repository, stored: Experiment, is_marked: bool) -> s
     return base if repository.merge_base(stored.commit, base) == stored.commit else None
 
 
+def still_valid(store: Store, experiment: Experiment, case: Case) -> list[Trial]:
+    """The stored trials that were given what the case gives today, and so can be scored again."""
+    given = json.decode(json.encode(case.input, enc_hook=encode_written))
+    situation = situation_fingerprint(case)
+    return [
+        trial for trial in store.trials(experiment, case.id) if (trial.input, trial.situation) == (given, situation)
+    ]
+
+
 async def observe_baseline(session: Session, stored: Experiment, notes: list[str]) -> None:
     """Load the stored trials, scoring again those of cases whose expectations have changed."""
     project, store, study = session.project, session.store, session.study
@@ -72,8 +83,7 @@ async def observe_baseline(session: Session, stored: Experiment, notes: list[str
     stale: list[str] = []
     for index in sorted(set(shared.values()) - set(same.values())):
         case = project.cases[index]
-        given = json.decode(json.encode(case.input, enc_hook=encode_written))
-        trials = [trial for trial in store.trials(stored, case.id) if trial.input == given]
+        trials = still_valid(store, stored, case)
         (rescored if trials else stale).append(case.id)
         for old in trials:
             trial = await session.runner.rescore(case, old)

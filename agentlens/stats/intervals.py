@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from agentlens.stats.arrays import Floats, Ints
 DRAWS = 4000
 SEED = 20270101
 Z95 = 1.959964
-_TAILS = (0.025, 0.975)
+_TAIL = 0.025
 _SKEW_ALLOWANCE = 2.0
 _LEAST_FREEDOM = 4
 _FEWEST_SKEWED = 3
@@ -37,7 +38,7 @@ class Units(NamedTuple):
         return float((self.candidate.sum() - self.baseline.sum()) / self.size.sum())
 
 
-def bounded_interval(units: Units) -> Interval:
+def bounded_interval(units: Units, comparisons: int = 1) -> Interval:
     """For values from 0 to 1: a Bayesian bootstrap with a pseudo-case at -1 and another at +1.
 
     The pseudo-cases stand for the total break or fix that a small suite may not have met. Without them the interval
@@ -52,10 +53,14 @@ def bounded_interval(units: Units) -> Interval:
     weights = np.append(counts, (pseudo, pseudo))
     if len(distinct) > _MOST_DISTINCT_UNITS:
         centre = weights @ differences / (weights @ sizes)
-        reach = Z95 * math.sqrt(weights @ (differences - centre * sizes) ** 2) / (weights @ sizes)
+        reach = (
+            NormalDist().inv_cdf(1 - _TAIL / comparisons)
+            * math.sqrt(weights @ (differences - centre * sizes) ** 2)
+            / (weights @ sizes)
+        )
         return Interval(centre - reach, centre + reach)
-    draws = np.random.default_rng(SEED).standard_gamma(weights, size=(DRAWS, len(weights)))
-    return around(units.delta, draws @ differences / (draws @ sizes))
+    draws = np.random.default_rng(SEED).standard_gamma(weights, size=(DRAWS * min(comparisons, 10), len(weights)))
+    return around(units.delta, draws @ differences / (draws @ sizes), comparisons)
 
 
 class Ratio(NamedTuple):
@@ -88,21 +93,21 @@ def log_ratio(units: Units) -> Ratio | None:
     return Ratio(math.log(candidate.sum() / baseline.sum()), error, freedom, level_error, correlation)
 
 
-def skewed_interval(units: Units) -> Interval | None:
+def skewed_interval(units: Units, comparisons: int = 1) -> Interval | None:
     """For cost, tokens, steps and latency: the ratio's uncertainty, carried over to the baseline's uncertain level."""
     count = len(units.size)
     if count < _FEWEST_SKEWED:
         return None
-    generator = np.random.default_rng(SEED)
+    generator, draws = np.random.default_rng(SEED), DRAWS * min(comparisons, 10)
     ratio = log_ratio(units)
     if ratio is None:
         spread = (units.candidate - units.baseline - units.delta * units.size).std(ddof=1)
         error = spread * math.sqrt(count) / units.size.sum()
-        return around(units.delta, units.delta + error * generator.standard_t(count - 1, DRAWS))
-    for_ratio, apart = generator.standard_t(ratio.freedom, (2, DRAWS))
+        return around(units.delta, units.delta + error * generator.standard_t(count - 1, draws), comparisons)
+    for_ratio, apart = generator.standard_t(ratio.freedom, (2, draws))
     for_level = ratio.correlation * for_ratio + math.sqrt(1 - ratio.correlation**2) * apart
     level = units.baseline.sum() / units.size.sum() * np.exp(np.minimum(ratio.level_error * for_level, 2))
-    low, high = around(units.delta, level * np.expm1(np.minimum(ratio.log + ratio.error * for_ratio, 50)))
+    low, high = around(units.delta, level * np.expm1(np.minimum(ratio.log + ratio.error * for_ratio, 50)), comparisons)
     # A skewed sample usually lacks the rare large values, and so understates a change: stretch away from zero.
     stretch = _SKEW_ALLOWANCE * min(ratio.level_error, 0.4)
     low += stretch * min(low - min(units.delta, 0), 0)
@@ -129,7 +134,8 @@ def unpaired_case_interval(base_passes: int, base_trials: int, passes: int, tria
     return around(passes / trials - base_passes / base_trials, after - before)
 
 
-def around(estimate: float, draws: Floats) -> Interval:
-    ordered = np.sort(draws)
-    low, high = (float(ordered[round(tail * (len(ordered) - 1))]) for tail in _TAILS)
+def around(estimate: float, draws: Floats, comparisons: int = 1) -> Interval:
+    """Among several `comparisons`, each interval is widened so that all hold together (Bonferroni)."""
+    ordered, tail = np.sort(draws), _TAIL / comparisons
+    low, high = (float(ordered[round(share * (len(ordered) - 1))]) for share in (tail, 1 - tail))
     return Interval(min(low, estimate), max(high, estimate))

@@ -1,8 +1,9 @@
 """Reading and writing experiments."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from itertools import islice
 
 import msgspec
 import sqlalchemy as sa
@@ -67,6 +68,21 @@ class Store:
             self._db.execute(trials.insert(), rows)
             self._db.commit()
 
+    def add_whole(self, experiment: Experiment, cases: Sequence[CaseRecord], trials: Iterable[Trial]) -> None:
+        """An experiment made elsewhere. If its trials turn out to be unreadable, nothing of it stays."""
+        complete, experiment.complete = experiment.complete, False
+        self.begin(experiment, cases)
+        try:
+            remaining = iter(trials)
+            while batch := [(experiment.id, trial) for trial in islice(remaining, 2000)]:
+                self.add_trials(batch)
+        except BaseException:
+            self._db.rollback()
+            self.remove(experiment)
+            raise
+        experiment.complete = complete
+        self.update(experiment)
+
     def save_report(self, experiment: Experiment, report: object) -> None:
         self._db.execute(reports.delete().where(reports.c.experiment == experiment.id))
         self._db.execute(reports.insert().values(experiment=experiment.id, record=_json(report)))
@@ -75,6 +91,11 @@ class Store:
     def remove(self, experiment: Experiment) -> None:
         self._db.execute(experiments.delete().where(experiments.c.id == experiment.id))
         self._db.commit()
+
+    def reclaim_space(self) -> None:
+        self._db.commit()
+        if self._db.dialect.name == "sqlite":
+            self._db.exec_driver_sql("VACUUM")
 
     def mark_baseline(self, suite: str, experiment: Experiment | None) -> None:
         self._db.execute(baselines.delete().where(baselines.c.suite == suite))

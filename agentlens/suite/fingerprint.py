@@ -33,14 +33,20 @@ def case_fingerprint(case: Case, encoded: dict[int, msgspec.Raw] | None = None) 
         "expected_failure": case.expected_failure,
         "metadata": case.metadata,
     }
-    if case.files or case.mocks or case.turns or case.user:
-        demands["situation"] = [case.files, {tool: _set_options(each) for tool, each in case.mocks.items()}]
-        demands["conversation"] = [case.turns, _set_options(case.user)]
+    if situation := situation_fingerprint(case):
+        demands["situation"] = situation
     if case.min_score is not None:
         demands["min_score"] = case.min_score
     if case.expected is not UNSET:
         demands["expected"] = case.expected
     return _digest(_SORTED.encode(demands))
+
+
+def situation_fingerprint(case: Case) -> str | None:
+    if not (case.files or case.mocks or case.turns or case.user):
+        return None
+    mocks = {tool: _set_options(each) for tool, each in case.mocks.items()}
+    return _digest(_SORTED.encode([case.files, mocks, case.turns, _set_options(case.user)]))
 
 
 def suite_fingerprint(by_case: Mapping[str, str]) -> str:

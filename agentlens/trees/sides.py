@@ -21,6 +21,10 @@ _OWN_PACKAGE = Path(__file__).resolve().parents[1]
 _ABSOLUTE_PATH = re.compile(r"(?:^|(?<=file://)|(?<=[=@ ]))/[^\[#]*")
 
 
+class BaseNotInstalled(NoVerdict):
+    pass
+
+
 @contextmanager
 def open_side(
     repository: Repository | None,
@@ -98,7 +102,7 @@ def _with_paths_relocated(argument: str, relocate: Callable[[Path], Path]) -> st
 def _install_error(install: str, failure: InstallFailed, is_base: bool) -> Exception:
     if is_base:
         remedy = "If it needs git-ignored files, list them under `carry`."
-        return NoVerdict(f"`uv pip install {install}` failed on the base. {remedy}\n{failure}")
+        return BaseNotInstalled(f"`uv pip install {install}` failed on the base. {remedy}\n{failure}")
     return UsageError(f"`uv pip install {install}` failed on the candidate. Fix it, or change --install.\n{failure}")
 
 

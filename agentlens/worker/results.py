@@ -25,7 +25,8 @@ def returned(value: Any) -> dict[str, Any]:
     value = plain(value)
     if not is_described(value):
         return {"output": value}
-    trace = {name: value[name] for name in ("output", "steps", "tokens", "cost_usd") if value.get(name) is not None}
+    kept = ("output", "steps", "tokens", "cost_usd", "details")
+    trace = {name: value[name] for name in kept if value.get(name) is not None}
     usage = value.get("usage") or {}
     parts = [usage.get(f"{part}_tokens") for part in ("input", "output", "prompt", "completion")]
     if usage.get("total_tokens") is not None or any(part is not None for part in parts):

@@ -1,0 +1,77 @@
+"""Everything that running trials takes, opened for one command and closed after it."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from msgspec.structs import replace
+
+from agentlens.errors import AgentLensError, UsageError
+from agentlens.execution.agents import make_agent
+from agentlens.execution.agents.base import Agent, LoadFailure, Surroundings
+from agentlens.execution.budget import Budget
+from agentlens.execution.runner import Lane, Runner
+from agentlens.execution.services import Examiner
+from agentlens.jobs.project import Project, Version
+from agentlens.jobs.surroundings import open_surroundings
+from agentlens.records import Experiment, Trial
+from agentlens.stats.observations import Observations
+
+Commit = Callable[[Sequence[tuple[int, Trial]]], None]
+
+
+class Bench:
+    def __init__(
+        self, project: Project, version: Version, surroundings: Surroundings, commit: Commit, stack: AsyncExitStack
+    ) -> None:
+        """The suite's own evaluators come from `version`."""
+        self.project, self.surroundings, self._stack = project, surroundings, stack
+        self.budget = Budget(project.options.limits)
+        self._sides = {version.tree: stack.enter_context(project.open(version))}
+        self.examiner = Examiner(self._sides[version.tree], project.cases, surroundings, project.options.cache)
+        self._close_later(self.examiner)
+        self.runner = Runner(project.cases, surroundings, self.examiner, self.budget, commit, project.options.progress)
+
+    async def lane(self, side: str, version: Version, experiment: Experiment, into: Observations | None = None) -> Lane:
+        """Started, on the experiment's model. Raises LoadFailure."""
+        if version.tree not in self._sides:
+            self._sides[version.tree] = self._stack.enter_context(self.project.open(version))
+        agent = make_agent(
+            self._sides[version.tree], replace(version.subject, model=experiment.model), self.surroundings
+        )
+        self._close_later(agent)
+        experiment.environment |= await agent.start()
+        return Lane(side, agent, experiment, into or Observations(len(self.project.cases)))
+
+    async def own_lane(
+        self, side: str, version: Version, experiment: Experiment, into: Observations | None = None
+    ) -> Lane:
+        """For code that the user asked to run, whose failure to load is theirs to fix."""
+        try:
+            return await self.lane(side, version, experiment, into)
+        except LoadFailure as failure:
+            raise self.cannot_load(f"agent `{experiment.agent}`", failure) from None
+
+    def cannot_load(self, what: str, failure: LoadFailure) -> UsageError:
+        return UsageError(f"{self.project.relative(self.project.suite.path)}: cannot load the {what}: {failure}")
+
+    def _close_later(self, resource: Agent | Examiner) -> None:
+        async def close(failure: object, *_: object) -> None:
+            await resource.close(gracefully=failure is None)
+
+        self._stack.push_async_exit(close)
+
+
+@asynccontextmanager
+async def open_bench(project: Project, commit: Commit, version: Version | None = None) -> AsyncIterator[Bench]:
+    async with AsyncExitStack() as stack:
+        try:
+            surroundings = await stack.enter_async_context(open_surroundings(project))
+            bench = Bench(project, version or project.candidate, surroundings, commit, stack)
+            try:
+                await bench.examiner.start()
+            except LoadFailure as failure:
+                raise bench.cannot_load("evaluators", failure) from None
+            yield bench
+        except AgentLensError as error:  # It may quote an installer's or the agent's output.
+            error.args = (project.secrets.hide(str(error)),)
+            raise

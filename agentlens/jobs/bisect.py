@@ -1,0 +1,92 @@
+"""`bisect`: the commit that broke a case."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentlens.errors import NoVerdict, UsageError
+from agentlens.execution.agents.base import LoadFailure
+from agentlens.execution.runner import Lane
+from agentlens.jobs.base import DeadBaseline, open_base
+from agentlens.jobs.bench import Bench, open_bench
+from agentlens.jobs.options import Options
+from agentlens.jobs.project import Project
+from agentlens.stats.bisection import Bisection
+from agentlens.stats.observations import FAILED, PASSED
+from agentlens.trees.sides import BaseNotInstalled
+
+
+@dataclass(frozen=True)
+class Culprit:
+    commits: Sequence[str]
+    """Each with its subject. Several only where those between cannot be run."""
+    chance: float
+    trials: int
+    before: tuple[int, int]
+    after: tuple[int, int]
+    """Passes and trials."""
+
+
+def bisect(suite: Path, good: str, bad: str, options: Options, tell: Callable[[str], None]) -> Culprit:
+    project = Project(suite, options)
+    repository = project.repository
+    if repository is None or len(project.cases) != 1:
+        raise UsageError("`bisect` needs a git repository, and one --case.")
+    start, end = repository.resolve(good), repository.resolve(bad)
+    if start == end or repository.merge_base(start, end) != start:
+        raise UsageError(f"`{good}` must be an earlier commit on the way to `{bad}`.")
+    commits = [start, *repository.git.text("rev-list", "--first-parent", "--reverse", f"{start}..{end}").split()]
+    with ExitStack() as trees:
+        search, trials = asyncio.run(_search(project, commits, trees, tell))
+    found = search.best()
+    before, after = (
+        (int(search.passes[part].sum()), int((search.passes + search.failures)[part].sum()))
+        for part in (slice(found.first), slice(found.last, None))
+    )
+    named = [repository.git.text("log", "-1", "--format=%H %s", sha) for sha in commits[found.first : found.last + 1]]
+    return Culprit(named, found.chance, trials, before, after)
+
+
+async def _search(
+    project: Project, commits: Sequence[str], trees: ExitStack, tell: Callable[[str], None]
+) -> tuple[Bisection, int]:
+    search, lanes = Bisection(len(commits)), dict[int, Lane]()
+    async with open_bench(project, commit=lambda trials: None) as bench:
+        while not search.is_found:
+            if search.is_unchanged:
+                raise NoVerdict(
+                    f"The case does no worse at the bad commit than at the good one, in {bench.budget.trials} runs."
+                )
+            if bench.budget.stopped or (
+                project.options.limits.trials is None and bench.budget.trials >= search.MOST_RUNS
+            ):
+                likeliest = f"{commits[search.best().last][:12]}, at {search.best().chance:.0%}"
+                why = bench.budget.stopped or f"it took {search.MOST_RUNS} runs; allow more with --max-trials"
+                raise NoVerdict(f"The search stopped because {why}. The likeliest commit so far is {likeliest}.")
+            place = search.next_commit()
+            if place not in lanes:
+                tell(f"Trying {commits[place][:12]}, commit {place} of {len(commits) - 1}")
+                try:
+                    lanes[place] = await _open(bench, commits[place], trees)
+                except (DeadBaseline, LoadFailure, BaseNotInstalled) as failure:
+                    cause = project.secrets.hide(f"{commits[place][:12]} cannot be run: {failure}")
+                    if place in (0, len(commits) - 1):
+                        raise NoVerdict(cause) from None
+                    tell(cause.partition("\n")[0])
+                    search.runnable[place] = False
+                    continue
+            observations = lanes[place].observations
+            depth = observations.depth() + 1
+            await bench.runner.run("confirm", [(lanes[place], depth)])
+            if (outcome := observations.outcomes(int(depth[0]))[0, -1]) >= FAILED:
+                search.observe(place, outcome == PASSED)
+    return search, bench.budget.trials
+
+
+async def _open(bench: Bench, commit: str, trees: ExitStack) -> Lane:
+    version = trees.enter_context(open_base(bench.project, commit)).version
+    if version is None:
+        raise DeadBaseline("the suite does not exist there")
+    return await bench.lane("base", version, bench.project.experiment(version, "bisect"))
