@@ -20,6 +20,7 @@ from agentlens.verdict.phrasing import amount
 
 TrialsOf = Callable[[int], Iterable[Trial]]
 
+_GROUPS = ("broken", "failing", "flaky", "unscored", "improved", "excused", "passing")
 _BLOCK = 100
 _SEARCHED = 160
 # Characters kept of one trial. In a large suite, the cases without an explanation share a fixed amount.
@@ -66,7 +67,7 @@ def case_data(verdict: Verdict, trials_of: TrialsOf | None) -> CaseData:
     table = {"block": _BLOCK, "compared": verdict.baseline is not None, "rows": rows}
     # Without a "<", nothing can end the script element that holds it.
     text = json.dumps(table, separators=(",", ":")).replace("<", "\\u003c")
-    return CaseData(Markup(text), blocks, Counter(map(_group, ordered)))
+    return CaseData(Markup(text), blocks, _count_groups(ordered))
 
 
 def tag_rows(verdict: Verdict) -> list[TagRow]:
@@ -79,7 +80,7 @@ def tag_rows(verdict: Verdict) -> list[TagRow]:
     for tag, cases in tagged.items():
         counted = [case for case in cases if case.delta is not None] or cases
         before, after = _mean(case.baseline for case in counted), _mean(case.candidate for case in counted)
-        rows.append(TagRow(tag, len(cases), before, after, Counter(map(_group, cases))))
+        rows.append(TagRow(tag, len(cases), before, after, _count_groups(cases)))
     return sorted(rows, key=lambda row: (-row.groups["broken"], row.delta or 0, row.candidate or 0, row.tag))
 
 
@@ -95,6 +96,11 @@ def _group(case: CaseRow) -> str:
     if case.status != "unchanged":
         return "broken" if case.status in BROKEN else case.status
     return "unscored" if case.candidate is None else "passing" if case.candidate == 1 else "failing"
+
+
+def _count_groups(cases: Iterable[CaseRow]) -> Counter[str]:
+    counts = Counter(map(_group, cases))
+    return Counter({group: counts[group] for group in _GROUPS if counts[group]})
 
 
 def _row(case: CaseRow, exam_change: str | None) -> tuple[object, ...]:
@@ -127,7 +133,8 @@ def _details(
         if before is None and case.why and case.why.baseline_output is not None:
             continue  # The baseline's trials are gone, but the explanation still has both sides.
         del waiting[case.id]
-        detail = html_details.of_trials(before, after, _MOST_ROOM if case.why else room)
+        divergence = case.why.divergence if case.why else None
+        detail = html_details.of_trials(before, after, divergence, _MOST_ROOM if case.why else room)
         yield case, detail, (as_text(after.input), after.trace.error or as_text(after.trace.output))
     for case in waiting.values():
         if why := case.why:

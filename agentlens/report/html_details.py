@@ -8,7 +8,6 @@ from agentlens.report import view
 from agentlens.report.html_diffs import Marked, Pair, aligned, excerpt, marked, plain
 from agentlens.report.html_steps import Step, steps_of, tool_step
 from agentlens.values import as_text
-from agentlens.verdict.case_rows import first_divergence
 from agentlens.verdict.model import Divergence, Explanation
 from agentlens.verdict.phrasing import amount
 
@@ -21,11 +20,12 @@ _LONGEST_NAME = 120
 _MEASURES = (("score", "score {}"), ("tokens", "{} tokens"), ("cost_usd", "{}"), ("latency_ms", "{}"))
 
 
-def of_trials(before: Trial | None, after: Trial, room: int) -> Detail:
+def of_trials(before: Trial | None, after: Trial, divergence: Divergence | None, room: int) -> Detail:
     """`room` is about how many characters of each trial to keep."""
     old, new = steps_of(before.trace) if before else [], steps_of(after.trace)
     pairs = list(aligned(old, new))
-    first = _diverging(pairs, first_divergence(before, after)) if before else None
+    first = _first_difference(pairs) if before else None
+    blamed = _place_of(pairs, divergence) if before and divergence else None
     most = min(_MOST_STEPS, room // _SHORTEST_TEXT)
     start = max(0, min((first or 0) - most // 2, len(pairs) - most))
     shown = pairs[start : start + most]
@@ -36,6 +36,7 @@ def of_trials(before: Trial | None, after: Trial, room: int) -> Detail:
         "outputs": marked(before and before.trace.output, after.trace.output, room // 4, indent=1),
         "steps": [_row(pair, limit) for pair in shown],
         "first": None if first is None else first - start,
+        "blamed": None if blamed is None else blamed - start,
         "skipped": [start, len(pairs) - start - len(shown)],
     }
 
@@ -46,11 +47,11 @@ def of_explanation(why: Explanation, room: int) -> Detail:
     pairs = list(
         aligned(*([Step("tool", name) for name in side] for side in (why.baseline_tools, why.candidate_tools)))
     )
-    first = None
-    if (divergence := why.divergence) and (first := _place_of(pairs, divergence, by_name=True)) is not None:
+    blamed = None
+    if (divergence := why.divergence) and (blamed := _place_of(pairs, divergence, by_name=True)) is not None:
         was, now = (call and tool_step(call) for call in (divergence.baseline, divergence.candidate))
-        old, new = pairs[first]
-        pairs[first] = (
+        old, new = pairs[blamed]
+        pairs[blamed] = (
             was if old and was and old.name == was.name else old,
             now if new and now and new.name == now.name else new,
         )
@@ -64,7 +65,8 @@ def of_explanation(why: Explanation, room: int) -> Detail:
         "sides": [{"outcome": "passed"} if compared else None, failing],
         "outputs": marked(why.baseline_output, why.candidate_output, room),
         "steps": [_row(pair, room // 4) for pair in pairs],
-        "first": first,
+        "first": _first_difference(pairs) if compared else None,
+        "blamed": blamed,
         "skipped": [0, 0],
     }
 
@@ -92,13 +94,12 @@ def _same(pair: Pair) -> bool:
     return old is not None and new is not None and old.substance == new.substance
 
 
-def _diverging(pairs: Sequence[Pair], divergence: Divergence | None) -> int | None:
-    """The tool call that the other reports name; where the tool calls agree, the first step that differs."""
-    place = _place_of(pairs, divergence) if divergence else None
-    return next((index for index, pair in enumerate(pairs) if not _same(pair)), None) if place is None else place
+def _first_difference(pairs: Sequence[Pair]) -> int | None:
+    return next((place for place, pair in enumerate(pairs) if not _same(pair)), None)
 
 
 def _place_of(pairs: Sequence[Pair], divergence: Divergence, by_name: bool = False) -> int | None:
+    """The row of the call that the verdict names, which looks past differences that no check objects to."""
     if divergence.candidate:
         calls = [place for place, (_, new) in enumerate(pairs) if new and new.kind == "tool"]
         # Lined up, that call may prove to be one that both made, after one that the candidate left out.

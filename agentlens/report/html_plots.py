@@ -27,8 +27,9 @@ def _relative(row: MetricRow) -> list[float]:
 
 
 def reach(rows: Iterable[MetricRow]) -> int:
-    """How far the axis goes to each side of zero. It is capped, or one wild interval would flatten the others."""
-    widest = max((abs(value) for row in rows for value in _relative(row)), default=0)
+    """How far the axis goes to each side of zero. Latency's wide intervals may run off it."""
+    fitted = (_relative(row)[: 1 if row.metric.startswith("latency") else None] for row in rows)
+    widest = max((abs(value) for values in fitted for value in values), default=0)
     return next((step for step in _REACHES if step >= widest), _REACHES[-1])
 
 

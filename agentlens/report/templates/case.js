@@ -33,11 +33,21 @@ function stepCell(step, side) {
 }
 
 function checksCell(trial) {
-  const checks = (trial.checks ?? []).map(([name, passed, reason]) =>
-    element("p", `check ${passed ? "pass" : "fail"}`, element("b", "toned", `${passed ? "✓" : "✗"} ${name}`), " ", reason),
+  const lines = (wanted) =>
+    (trial.checks ?? [])
+      .filter(([, passed]) => passed === wanted)
+      .map(([name, passed, reason]) =>
+        element("p", `check ${passed ? "pass" : "fail"}`, element("b", "toned", `${passed ? "✓" : "✗"} ${name}`), " ", reason),
+      );
+  const passed = lines(true);
+  return element(
+    "div",
+    "",
+    (trial.problems ?? []).map((problem) => element("pre", "problem", problem)),
+    lines(false),
+    passed.length && folded(`${passed.length} ${passed.length === 1 ? "check" : "checks"} passed`, element("div", "", passed)),
+    trial.log && folded("Log", element("pre", "", trial.log)),
   );
-  const problems = (trial.problems ?? []).map((problem) => element("pre", "problem", problem));
-  return element("div", "", problems, checks, trial.log && folded("Log", element("pre", "", trial.log)));
 }
 
 function caseView(detail, row, compared) {
@@ -55,9 +65,9 @@ function caseView(detail, row, compared) {
     return pieces?.some(Boolean) ? markedText(pieces, side, "output") : element("div", "absent", "no output");
   };
   const steps = detail.steps.flatMap(({ same, cells }, place) => {
-    const isFirst = place === detail.first;
-    const kind = isFirst ? "differs first" : same || sides.length === 1 ? "" : "differs";
-    return [isFirst && element("p", "divergence", "First divergence"), across(kind, (side) => stepCell(cells[side], side))];
+    const label = place === detail.first ? "First divergence" : place === detail.blamed && "The call that the verdict names";
+    const kind = label ? "differs marked" : same || sides.length === 1 ? "" : "differs";
+    return [label && element("p", "divergence", label), across(kind, (side) => stepCell(cells[side], side))];
   });
   const sameOutput = detail.outputs.every((pieces) => pieces?.length === 1);
   const footer = [...detail.footer, row.tags.length && `tags: ${row.tags.join(", ")}`].filter(Boolean).join(" · ");

@@ -43,12 +43,13 @@ function caseTable({ block, compared, rows: packed }) {
   function tableRow(row) {
     const button = element("button", "opener", row.id);
     button.ariaExpanded = false;
+    const [status, ...notes] = row.status.split(", ");
     const figures = compared ? [row.before, row.after, row.change] : [row.after];
     const line = element(
       "tr",
       "case",
       Object.assign(element("th", "", button), { scope: "row" }),
-      element("td", "", element("span", `badge ${row.group}`, row.status)),
+      element("td", "", element("span", `badge ${status === "failed" ? status : row.group}`, status), " ", element("small", "muted", notes.join(", "))),
       figures.map((figure) => element("td", "number", figure)),
       element("td", "muted input", row.input),
     );
