@@ -1,7 +1,7 @@
 """Failures that end a command with a message and an exit code, never a traceback."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 
 
 class AgentLensError(Exception):
@@ -26,4 +26,6 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing when no name is close."""
     by_folded = {name.casefold(): name for name in known}
     near = get_close_matches(word.casefold(), by_folded, n=3)
+    likeness = {name: SequenceMatcher(None, word.casefold(), name).ratio() for name in near}
+    near = [name for name in near if likeness[name] > likeness[near[0]] - 0.15]
     return f" Did you mean {' or '.join(f'`{by_folded[name]}`' for name in near)}?" if near else ""

@@ -20,6 +20,8 @@ _SECRET_NAME = re.compile(
 )
 _NOT_THE_SECRET = re.compile(r"_(FILE|PATH|DIR|SOCK|URL|NAME|LIMIT)$", re.I)
 _PLACEHOLDER = re.compile(r"anything|whatever|placeholder|not[-_ ]?(needed|used|required)|lm-studio", re.I)
+_PLAIN_WORDS = re.compile(r"[a-z]{1,12}([_-][a-z]{1,12})*")
+_JUST_A_KEY = re.compile(r"(?!.*(API|SECRET|ACCESS|PRIVATE|SIGN|CRYPT|MASTER|LICEN|AUTH)).*_KEY", re.I)
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 _KNOWN_FORMS = re.compile(r"(?<![\w-])(sk-[\w-]{20,}|gh[pousr]_\w{30,}|github_pat_\w{30,}|AIza[\w-]{35}|hf_\w{30,})")
 _KNOWN_STARTS = (b"sk-", b"ghp_", b"gho_", b"ghu_", b"ghs_", b"ghr_", b"github_pat_", b"AIza", b"hf_")
@@ -35,6 +37,8 @@ class Secrets:
 
     def learn(self, env: Mapping[str, str]) -> None:
         found = {value for name, value in env.items() if _SECRET_NAME.search(name) and not _NOT_THE_SECRET.search(name)}
+        # PARTITION_KEY=customer_name is no secret, and masking it would garble outputs.
+        found -= {value for name, value in env.items() if _PLAIN_WORDS.fullmatch(value) and _JUST_A_KEY.fullmatch(name)}
         found.update(password for value in env.values() for password in _URL_PASSWORD.findall(value))
         self.learn_keys(found)
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, Undefined, meta
+from jinja2 import FileSystemLoader, StrictUndefined, Template, Undefined, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from agentlens.values import as_text
@@ -15,12 +16,19 @@ _ENVIRONMENT = ImmutableSandboxedEnvironment(
 
 
 @lru_cache(maxsize=256)
-def compile_template(source: str) -> Template:
-    return _ENVIRONMENT.from_string(source)
+def compile_template(source: str, folder: Path | None = None) -> Template:
+    """It may include the files in and below `folder`."""
+    environment = _ENVIRONMENT.overlay(loader=FileSystemLoader(folder, "utf-8-sig")) if folder else _ENVIRONMENT
+    return environment.from_string(source)
 
 
-def uses_variables(source: str) -> bool:
-    return bool(meta.find_undeclared_variables(_ENVIRONMENT.parse(source)))
+def uses_variables(source: str, folder: Path, depth: int = 10) -> bool:
+    parsed = _ENVIRONMENT.parse(source)
+    included = (folder / name for name in meta.find_referenced_templates(parsed) if name and depth)
+    texts = (path.read_text(encoding="utf-8-sig", errors="replace") for path in included if path.is_file())
+    return bool(meta.find_undeclared_variables(parsed)) or any(
+        uses_variables(text, folder, depth - 1) for text in texts
+    )
 
 
 def variables_of(given: Any) -> dict[str, Any]:

@@ -48,11 +48,14 @@ def _touches_exam(project: Project, changed: Sequence[str]) -> bool:
     folders = {os.path.dirname(project.relative(path)) for path in suite.files}
     checks = (check.evaluator for case in suite.cases for check in case.checks)
     packages = {each.function.partition(":")[0].partition(".")[0] for each in checks if isinstance(each, UserFunction)}
+    template = getattr(suite.subject.agent, "prompt", None)
+    prompt = PurePosixPath(project.relative(template)) if template else None
     for path in map(PurePosixPath, changed):
         is_beside = path.suffix.lower() in _EXAM_SUFFIXES and any(
             path.is_relative_to(folder) if folder else len(path.parts) == 1 for folder in folders
         )
         is_evaluator = packages.intersection(path.with_suffix("").parts)
-        if str(path) in files or is_beside or is_evaluator or path.is_relative_to(".github/workflows"):
+        is_included = prompt is not None and path.suffix == prompt.suffix and path.is_relative_to(prompt.parent)
+        if str(path) in files or is_included or is_beside or is_evaluator or path.is_relative_to(".github/workflows"):
             return True
     return False

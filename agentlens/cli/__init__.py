@@ -7,7 +7,17 @@ from typing import Any
 import click
 
 from agentlens import __version__
-from agentlens.cli import exchanging, experiments, insight, investigating, judging, models, publishing, starting
+from agentlens.cli import (
+    exchanging,
+    experiments,
+    insight,
+    investigating,
+    judging,
+    models,
+    publishing,
+    starting,
+    viewing,
+)
 from agentlens.cli.output import complain
 from agentlens.errors import AgentLensError
 
@@ -48,6 +58,6 @@ def main() -> None:
     """
 
 
-for _module in (judging, experiments, insight, investigating, models, exchanging, publishing, starting):
+for _module in (judging, experiments, insight, investigating, viewing, models, exchanging, publishing, starting):
     for _command in _module.COMMANDS:
         main.add_command(_command)

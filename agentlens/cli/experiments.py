@@ -28,7 +28,7 @@ def _list(store: "Store", found: Iterable["Experiment"]) -> None:
     marked = {experiment.id for experiment in store.baselines().values()}
     rows = [("ID", "NAME", "SUITE", "COMMIT", "PASS RATE", "CREATED", "")]
     for each in found:
-        rates = [passes / trials for passes, trials in store.tallies(each, each.rounds).values() if trials]
+        rate = store.pass_rate(each)
         flags = {"baseline": each.id in marked, "incomplete": not each.complete, "some cases": each.selection}
         rows.append(
             (
@@ -36,7 +36,7 @@ def _list(store: "Store", found: Iterable["Experiment"]) -> None:
                 each.name,
                 each.suite,
                 (each.commit or "-")[:12] + "+" * each.dirty,
-                f"{sum(rates) / len(rates):.1%}" if rates else "-",
+                "-" if rate is None else f"{rate:.1%}",
                 each.created_at[:16].replace("T", " "),
                 ", ".join(flag for flag, is_set in flags.items() if is_set),
             )

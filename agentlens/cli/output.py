@@ -15,7 +15,6 @@ from agentlens.report import FORMATS, renderer
 from agentlens.report.inert import for_log, printable
 
 if TYPE_CHECKING:
-    from agentlens.records import Trial
     from agentlens.verdict.model import Verdict
 
 
@@ -67,12 +66,7 @@ def rendered(name: str, verdict: "Verdict", db: str | None) -> str:
     from agentlens.store.store import open_store
 
     with open_store(db) as store:
-
-        def trials_of(experiment: int) -> "Iterable[Trial]":
-            found = store.look_up(str(experiment))
-            return store.trials(found) if found and found.id == experiment else ()
-
-        return renderer(name)(verdict, trials_of)
+        return renderer(name)(verdict, store.trials_by_id)
 
 
 def suggest(*words: object) -> None:

@@ -20,7 +20,7 @@ _ROLE = (
 async def converse(attempt: Attempt, seat: Seat, surroundings: Surroundings, aside: Ledger) -> Trace:
     case, ledger = attempt.case, attempt.ledger
     if not (case.turns or case.user):
-        return await seat.finish(ledger.settle(await seat.say(case.input, None)))
+        return await seat.finish(await ledger.settle(await seat.say(case.input, None)))
     script, turns = [case.input, *case.turns], list[Turn]()
     history: list[dict[str, Any]] = []
     fault = None
@@ -34,7 +34,7 @@ async def converse(attempt: Attempt, seat: Seat, surroundings: Surroundings, asi
                 fault = f"the simulated user failed: {aside.miss or aside.outage or aside.refusal}"
             if message is None or message.strip(" \n.\"'*").endswith(DONE):
                 break
-        reply = ledger.settle(await seat.say(message, history))
+        reply = await ledger.settle(await seat.say(message, history))
         turns.append(Turn(message, reply))
         if reply.error or reply.fault:
             break

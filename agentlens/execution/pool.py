@@ -29,7 +29,7 @@ class _Worker:
         return self._received(await self.process.load(settings, max(self._timeout_s, MIN_LOAD_TIMEOUT_S)))
 
     async def ask(self, request: Mapping[str, Any]) -> Reply:
-        loaded = (self.loaded.result() if self.loaded.done() else await asyncio.shield(self.loaded)).trace
+        loaded = self.loaded.result().trace
         if problem := loaded.error or loaded.fault:
             self.retired = True
             return Reply(Trace(fault=f"a further worker failed to load: {problem}", printed=loaded.printed))
@@ -56,8 +56,13 @@ class Lease:
     _worker: _Worker
     trial: str
     is_shared: bool
+    _ledger: Ledger | None
 
     async def ask(self, request: Mapping[str, Any]) -> Reply:
+        if not self._worker.loaded.done():
+            await asyncio.shield(self._worker.loaded)
+        if self._worker.door and self._ledger:  # Only now: a call made while loading is no trial's.
+            self._worker.door.trials[self.trial] = self._ledger
         return await self._worker.ask(request)
 
     @property
@@ -84,10 +89,10 @@ class Pool:
     def lease(self, alone: bool = False, ledger: Ledger | None = None) -> Iterator[Lease]:
         slots = 1 if alone else self._slots
         worker = self._free_worker(slots)
-        trial = worker.door.enter(ledger) if worker.door and ledger else os.urandom(16).hex()
+        trial = os.urandom(16).hex()
         worker.busy += 1
         try:
-            yield Lease(worker, trial, is_shared=slots > 1)
+            yield Lease(worker, trial, slots > 1, ledger)
         finally:
             worker.busy -= 1
             if worker.door:

@@ -120,6 +120,8 @@ class Runner:
         sample = Sample(case.input, trace.output, trace, services, case.expected, case.metadata, files=case.files)
         checks = case.checks if services.rival else [each for each in case.checks if not each.evaluator.needs_rival]
         trial = await score_trial(checks, sample, case.id, services.ledger.repetition, case.min_score)
+        if services.outage and trial.passed is False:
+            trial = replace(trial, passed=None, score=None, unscored=services.outage)
         if situation := situation_fingerprint(case):
             trial = replace(trial, situation=situation)
         self.surroundings.broker.end_trial(services.ledger)
@@ -153,7 +155,9 @@ class Runner:
                     if trace.fault is None or is_hopeless or not delays or not self.budget.admit():
                         if trace.fault is None:
                             broker.end_trial(attempt.ledger)
-                        await self._conclude(lane, index, pair, trace, TrialServices(self.examiner, aside, seat))
+                        outage = next(iter(attempt.ledger.unanswered.values()), None)
+                        services = TrialServices(self.examiner, aside, seat, outage=outage)
+                        await self._conclude(lane, index, pair, trace, services)
                         return
             except RunAlone:
                 self.budget.spend(attempt.ledger.spent_usd)

@@ -114,6 +114,8 @@ class TrialServices:
     """Of the judge and the simulated user, whose calls are not the agent's."""
     seat: Seat | None = None
     rival: Trace | None = None
+    outage: str | None = None
+    """One that the agent carried on after."""
 
     async def call(self, function: str, arguments: Mapping[str, Any]) -> Any:
         return await self.examiner.call(function, arguments)

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from functools import lru_cache
@@ -92,7 +93,7 @@ def _problem_with(names: tuple[str, ...]) -> str | None:
 
 
 def _text(row: Mapping[str, Any], name: str) -> str:
-    return "" if row.get(name) is None else as_text(row[name]).strip()
+    return "" if row.get(name) is None else unicodedata.normalize("NFC", as_text(row[name]).strip())
 
 
 def _number(row: Mapping[str, Any], name: str, most: float = math.inf, whole: bool = False) -> Any:

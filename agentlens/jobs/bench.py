@@ -25,6 +25,7 @@ class Bench:
     ) -> None:
         """The suite's own evaluators come from `version`."""
         self.project, self.surroundings, self._stack = project, surroundings, stack
+        self._built: set[object] = set()
         self.budget = Budget(project.options.limits)
         self._sides = {version.tree: stack.enter_context(project.open(version))}
         self.examiner = Examiner(self._sides[version.tree], project.cases, surroundings, project.options.cache)
@@ -35,6 +36,11 @@ class Bench:
         """Started, on the experiment's model. Raises LoadFailure."""
         if version.tree not in self._sides:
             self._sides[version.tree] = self._stack.enter_context(self.project.open(version))
+        if version.subject.build and version.tree not in self._built:
+            from agentlens.execution.agents.programs import Launcher
+
+            await Launcher(self._sides[version.tree], version.subject, self.surroundings).build(version.subject.build)
+            self._built.add(version.tree)
         agent = make_agent(
             self._sides[version.tree], replace(version.subject, model=experiment.model), self.surroundings
         )

@@ -27,7 +27,8 @@ from agentlens.verdict.phrasing import count, listed, name
 
 _WAYS_OUT = (
     "If the base needs git-ignored files, list them under `carry:` in the suite; if it needs other dependencies, use "
-    "--install. If this change repairs a broken base, add `accept: [{baseline: broken}]` to the gates file."
+    "--install; if it must be built, add `build:`. "
+    "If this change repairs a broken base, add `accept: [{baseline: broken}]` to the gates file."
 )
 
 
@@ -189,7 +190,7 @@ class _Check:
         if session.base is None and _compares_outputs(self.project):
             self.notes.append("With one side only, `pairwise` checks were left out.")
         if session.base and session.base.errors:
-            self.notes.append(f"The base raised errors, which fail its trials: {listed(list(session.base.errors), 2)}.")
+            self.notes.append(f"Errors failed trials of the base: {listed(list(session.base.errors), 2)}.")
         if stored and self.commit and stored.commit != self.commit and not study.is_live():
             self.notes.append(
                 f"The stored baseline is not from the base, {self.commit[:12]}, so its metrics may differ."

@@ -4,7 +4,7 @@ import os
 import platform
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -63,6 +63,10 @@ class Project:
         env = {**os.environ, **_read_env_files(options.env_files)}
         self.env = {name: value for name, value in without_job_powers(env).items() if name not in LOCATION_VARIABLES}
         self.secrets = Secrets(env)
+        for folder in {self.cwd, self.root, self.suite.path.parent}:  # An agent may load these by itself.
+            for path in filter(Path.is_file, folder.glob(".env*")):
+                with suppress(UsageError):
+                    self.secrets.learn({} if path.suffix in (".example", ".sample") else _read_env_files([path]))
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
@@ -94,7 +98,8 @@ class Project:
     def open(self, version: Version) -> Iterator[Side]:
         with ExitStack() as stack:
             tree, kind = version.tree, version.subject.agent
-            if tree is None and not isinstance(kind, str) and kind.outputs:  # Its script writes into the tree.
+            writes_in_tree = version.subject.build or (not isinstance(kind, str) and kind.outputs)
+            if tree is None and writes_in_tree:
                 tree = stack.enter_context(snapshot(self.root, self.carry))
             yield stack.enter_context(
                 open_side(

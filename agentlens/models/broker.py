@@ -82,11 +82,12 @@ class Broker:
             return replace(reply, seconds=min(reply.seconds, time.perf_counter() - max(started, owner.busy_until)))
 
         source: Source
-        if recorded := self._recorded(ledger, key, occurrence):
+        if recorded := self._recorded(ledger, key, occurrence, request.route):
             source, reply = "replayed", _reply_of(recorded)
         elif self.reuse.cassette and self.reuse.is_offline:
             where = (ledger.case, ledger.repetition, request.wire.NAME)
             ledger.miss = ledger.miss or self.reuse.cassette.explain_miss(*where, key, content)
+            ledger.pending.remove((started, request))
             return Reply.failure(400, ledger.miss)
         else:
             source, reply = await self._shared(request, ledger, (key, occurrence), live)
@@ -100,10 +101,13 @@ class Broker:
         if answer is None or answer.failure or reply.cut:
             ledger.sent[key] -= 1  # The agent's own retry is the same call.
             self._note_failure(request, reply, answer, ledger)
+            if ledger.outage:
+                ledger.unanswered[key] = ledger.outage
             return reply
+        ledger.unanswered.pop(key, None)
         self._note_success(request, reply, answer, ledger, source)
         if self.reuse.new_baseline or (self.reuse.cassette and source == "live"):
-            ledger.to_record.append(self._recording(ledger, request.wire.NAME, key, occurrence, content, reply))
+            ledger.to_record.append(self._recording(ledger, request, key, occurrence, content, reply))
         return reply
 
     def end_trial(self, ledger: Ledger) -> None:
@@ -140,17 +144,16 @@ class Broker:
             extras["path"] = request.parts.path[in_path.start() :]
         return self._secrets.hide({**request.data, "_request": extras} if extras else request.data)
 
-    def _recorded(self, ledger: Ledger, key: str, occurrence: int) -> Recorded | None:
+    def _recorded(self, ledger: Ledger, key: str, occurrence: int, route: str) -> Recorded | None:
         reuse = self.reuse
         if ledger.fresh and not reuse.is_offline:
             return None
+        where = (ledger.case, ledger.repetition, key, occurrence, ledger.side)
+        if reuse.cassette:
+            return None if reuse.mode == "record" else reuse.cassette.find(*where)
         # The base must stay live: it is what tells a provider's drift from the change's doing.
-        sources = (
-            reuse.cassette if reuse.mode != "record" else None,
-            ledger.side == "candidate" and reuse.stored_baseline,
-        )
-        found = (each.find(ledger.case, ledger.repetition, key, occurrence, ledger.side) for each in sources if each)
-        return next(filter(None, found), None)
+        found = reuse.stored_baseline.find(*where) if reuse.stored_baseline and ledger.side == "candidate" else None
+        return found if found and found.route == route else None
 
     async def _shared(
         self, request: Request, ledger: Ledger, call: object, live: Callable[[], Awaitable[Reply]]
@@ -158,7 +161,7 @@ class Broker:
         if not (self.reuse.share and ledger.paired and request.is_stateless) or ledger.fresh:
             return "live", await live()
         offers = self._offers[ledger.case, ledger.repetition]
-        identity = (call, request.url, *map(request.headers.get, _KEY_HEADERS))
+        identity = (call, request.route)
         side, offer = offers.get(identity, (ledger.side, None))
         if offer and side != ledger.side:
             reply = await asyncio.shield(offer)
@@ -216,12 +219,17 @@ class Broker:
         self.counts[source] += 1
         self.saved_usd += (call.cost_usd or 0) * (source != "live")
 
-    def _recording(self, ledger: Ledger, api: str, key: str, occurrence: int, content: Any, reply: Reply) -> Recorded:
+    def _recording(
+        self, ledger: Ledger, request: Request, key: str, occurrence: int, content: Any, reply: Reply
+    ) -> Recorded:
+        assert request.wire
         return Recorded(
             case=ledger.case,
             repetition=ledger.repetition,
             side=ledger.side,
-            api=api,
+            api=request.wire.NAME,
+            # A cassette replays at any address; the cache must notice a change of address.
+            route=request.route if self.reuse.new_baseline else "",
             key=key,
             occurrence=occurrence,
             request=content,

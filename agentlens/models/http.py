@@ -1,5 +1,7 @@
 """A request to a model API, and its reply."""
 
+import hashlib
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +12,11 @@ import msgspec
 
 from agentlens.models.wire import wire_for
 from agentlens.models.wire.base import Wire
+
+_INCIDENTAL = re.compile(
+    r"host|connection|content-length|accept-encoding|idempotency-key|traceparent|tracestate|baggage|b3|sentry-trace"
+    r"|langsmith-.*|x-b3-.*|x-datadog-.*|x-amzn-trace-id|x-stainless-retry-count|.*(request|correlation)-id"
+)
 
 
 @dataclass
@@ -37,6 +44,12 @@ class Request:
     def wire(self) -> Wire | None:
         """None for anything but a model call."""
         return wire_for(self.parts.path) if self.method == "POST" and self.data else None
+
+    @cached_property
+    def route(self) -> str:
+        """A digest of all but the body that may decide the answer: a header can choose a model as well as a field."""
+        telling = sorted(header for header in self.headers.items() if not _INCIDENTAL.fullmatch(header[0]))
+        return hashlib.sha256(msgspec.json.encode([self.url, telling])).hexdigest()[:16]
 
     @property
     def is_stateless(self) -> bool:

@@ -1,5 +1,6 @@
 """One trial's model calls."""
 
+import asyncio
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -11,6 +12,8 @@ from agentlens.models.http import Request
 from agentlens.models.recordings import Recorded
 from agentlens.models.wire.base import RequestedTool
 from agentlens.records import ModelCall, ToolCall, Trace
+
+_LONGEST_TAIL_S = 30
 
 
 @dataclass(eq=False)
@@ -40,6 +43,8 @@ class Ledger:
     outage: str | None = None
     refusal: str | None = None
     """Each stands only until a later call succeeds: the agent may have a fallback."""
+    unanswered: dict[str, str] = field(default_factory=dict)
+    """Requests that an outage left without an answer. A trial that then fails may not be the agent's fault."""
     miss: str | None = None
     ambiguous: bool = False
     """A call arrived that may have been this trial's, or another's."""
@@ -66,12 +71,12 @@ class Ledger:
         start, self.last_messages = min(len(messages), len(self.last_messages)) if same is None else same, messages
         return messages[start:]
 
-    def settle(self, trace: Trace) -> Trace:
+    async def settle(self, trace: Trace) -> Trace:
         """The agent's own account, completed by the calls since the last time. What the agent reports is believed."""
+        if self.pending or self.was_delayed:
+            await self._see_calls_out(trace)
         (first_call, first_tool), self._settled = self._settled, (len(self.calls), len(self.tools))
         calls, seen, owed_s, self.owed_s = self.calls[first_call:], self.tools[first_tool:], self.owed_s, 0
-        if trace.error and trace.error.startswith("timed out") and self._was_kept_waiting(trace):
-            self.outage = f"the provider was throttling, failing or silent, and the trial {trace.error}"
         if not (calls or self.outage or self.refusal or self.miss):
             return trace if trace.steps is not None else replace(trace, steps=len(trace.tool_calls) + 1)
         tokens, costs = [call.tokens for call in calls], [call.cost_usd for call in calls]
@@ -94,9 +99,22 @@ class Ledger:
             error=None if fault else trace.error or self.refusal,
         )
 
-    def _was_kept_waiting(self, trace: Trace) -> bool:
-        nearly_all = 0.9 * (trace.latency_ms or 0) / 1000
-        return self.was_delayed or any(r.delayed or time.perf_counter() - sent > nearly_all for sent, r in self.pending)
+    async def _see_calls_out(self, trace: Trace) -> None:
+        """An agent may stop reading a stream before its end, which is where the tokens are told."""
+        is_held_up = any(request.delayed for _, request in self.pending)
+        if trace.error and trace.error.startswith("timed out"):
+            nearly_all = 0.9 * (trace.latency_ms or 0) / 1000
+            is_silent = any(time.perf_counter() - sent > nearly_all for sent, _ in self.pending)
+            if is_held_up or is_silent or self.was_delayed:
+                self.outage = f"the provider was throttling, failing or silent, and the trial {trace.error}"
+            return
+        owed_s, deadline = self.owed_s, time.monotonic() + _LONGEST_TAIL_S
+        while self.pending and time.monotonic() < deadline:
+            await asyncio.sleep(0.005)
+        self.owed_s = owed_s
+        if is_held_up:
+            self.unanswered[""] = "the agent gave up on a call that the provider was throttling or failing"
+            self.outage = self.unanswered[""] if trace.error else self.outage
 
 
 def _merged(asked: list[ToolCall], recorded: tuple[ToolCall, ...]) -> tuple[ToolCall, ...]:

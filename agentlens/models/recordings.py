@@ -22,6 +22,7 @@ class Recorded(msgspec.Struct, frozen=True, kw_only=True):
     side: str
     api: str
     key: str
+    route: str = ""
     occurrence: int = 0
     """How often the trial had sent the same request before."""
     request: Any

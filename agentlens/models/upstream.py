@@ -26,6 +26,7 @@ UNREACHABLE = 502
 
 # These belong to one connection, or describe a body that is no longer encoded that way.
 _HOP_HEADERS = {"host", "connection", "keep-alive", "content-length", "transfer-encoding", "upgrade", "expect"}
+_HOP_HEADERS |= {"x-agentlens-timeout"}
 _OUT_OF_MONEY = re.compile(
     rb"insufficient_quota|credit_balance_exhausted|_(usage|spend)_limit_(exceeded|reached)|credit balance is too low"
 )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from itertools import islice
+from itertools import chain, islice
 
 import msgspec
 import sqlalchemy as sa
@@ -148,6 +148,10 @@ class Store:
             query = query.where(trials.c.labelled)
         return map(_decode_trial, self._db.scalars(query.order_by(trials.c.case_id, trials.c.repetition)))
 
+    def trials_by_id(self, experiment: int) -> Iterable[Trial]:
+        """None if it has been removed, as the baseline of a stored verdict may have been."""
+        return chain.from_iterable(map(self.trials, self._select(experiments.c.id == experiment)))
+
     def observe(self, experiment: Experiment, positions: Mapping[str, int], into: Observations) -> Observations:
         """Add the experiment's trials of the cases in `positions`."""
         columns = (trials.c.case_id, trials.c.repetition, trials.c.passed, trials.c.measures)
@@ -167,6 +171,10 @@ class Store:
         return {
             case: (won, run) for case, won, run in self._db.execute(query.where(trials.c.experiment == experiment.id))
         }
+
+    def pass_rate(self, experiment: Experiment) -> float | None:
+        rates = [passes / trials for passes, trials in self.tallies(experiment, experiment.rounds).values() if trials]
+        return sum(rates) / len(rates) if rates else None
 
     def _select(self, condition: sa.ColumnElement[bool], limit: int | None = None) -> list[Experiment]:
         query = sa.select(experiments.c.id, experiments.c.record).where(condition)

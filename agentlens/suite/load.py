@@ -1,7 +1,7 @@
 """A suite file to a Suite."""
 
 import gc
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from agentlens.suite.cases import read_cases
 from agentlens.suite.convert import read_fields
 from agentlens.suite.documents import read_top_mapping
 from agentlens.suite.formats import SuiteFile
-from agentlens.suite.model import Subject, Suite
+from agentlens.suite.model import AgentKind, Case, Subject, Suite
 from agentlens.suite.problems import Place
 from agentlens.values import as_text
 
@@ -30,6 +30,8 @@ def load_suite(path: Path) -> Suite:
         cases = read_cases(found, fields.pop("defaults", None), place.at("defaults"))
     if not cases and "cases" in document and problems.count == before:
         place.at("cases").report("the suite has no cases; add one, such as `- {id: hello, input: Hello}`.")
+    if isinstance(fields.get("agent"), AgentKind):
+        _report_what_needs_python(fields, cases, place)
     problems.raise_if_any()
     subject = Subject(**{key: fields.pop(key) for key in _SUBJECT_KEYS if key in fields})
     fields.setdefault("name", path.stem)
@@ -54,6 +56,14 @@ def suite_name(path: Path) -> str | None:
         return None
     name = document.get("name")
     return path.stem if name is None else as_text(name)
+
+
+def _report_what_needs_python(fields: Mapping[str, Any], cases: Sequence[Case], place: Place) -> None:
+    """Ignoring these would let a real tool run that the suite meant to keep from running."""
+    for key in filter(fields.get, ("tools", "agents", "setup", "teardown", "side_effects", "record_tools")):
+        place.at(key).report(f"`{key}` works only with a Python agent; remove it.")
+    for case in (case for case in cases if case.mocks):
+        place.reading.problems.add(case.file, case.line, "`mocks` work only with a Python agent; remove them.")
 
 
 def _read(path: Path, only: Collection[str] | None = None) -> tuple[dict[str, Any], Place]:

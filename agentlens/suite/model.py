@@ -98,6 +98,7 @@ class Subject(Struct, frozen=True, kw_only=True):
     params: Mapping[str, Any] = {}
     tools: tuple[Function, ...] = ()
     agents: Annotated[tuple[Function, ...], Meta(description="Sub-agents, to nest in the trace.")] = ()
+    build: Annotated[Argv, Meta(description="Run once in a copy of each side's tree, first.")] | None = None
     setup: Function | None = None
     teardown: Function | None = None
 

@@ -34,8 +34,8 @@ def load_prompt(path: Path) -> Prompt:
     templates, is_filled_in = [], False
     for role, source, line in sources:
         try:
-            is_filled_in |= uses_variables(source)
-            templates.append((role or ("user" if is_filled_in else "system"), compile_template(source)))
+            is_filled_in |= uses_variables(source, path.parent)
+            templates.append((role or ("user" if is_filled_in else "system"), compile_template(source, path.parent)))
         except TemplateSyntaxError as error:
             remedy = "put literal braces between {% raw %} and {% endraw %}"
             reading.problems.add(path, line + error.lineno - 1, f"{error.message}; {remedy}.")

@@ -82,7 +82,7 @@ class Repository:
         """Where HEAD left the default branch."""
         if self.head() is None:
             raise NoVerdict("This repository has no commit to compare with. Commit first, or use `agentlens run`.")
-        return self.merge_base("HEAD", self._default_branch())
+        return self.merge_base("HEAD", self.default_branch())
 
     def merge_base(self, a: str, b: str) -> str:
         tips = self.resolve(a), self.resolve(b)
@@ -185,7 +185,7 @@ class Repository:
             remote.deepen(ends, step)
         return self._local(tip + ancestry)
 
-    def _default_branch(self) -> str:
+    def default_branch(self) -> str:
         if remote := self._remote:
             tracking = f"refs/remotes/{remote.name}"
             if recorded := self.git.attempt("symbolic-ref", "--quiet", f"{tracking}/HEAD"):

@@ -60,7 +60,7 @@ def _default_branch(repository: Repository | None) -> tuple[str | None, dict[str
     if repository is None:
         return None, {}
     try:
-        branch = repository._default_branch()
+        branch = repository.default_branch()
         local = branch.partition("/")[2] or branch
         listed = repository.git.text("rev-list", "--ignore-missing", "--topo-order", "--reverse", branch, local, "--")
     except NoVerdict:

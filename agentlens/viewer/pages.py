@@ -1,15 +1,14 @@
 """The viewer's pages: each reads the store and returns HTML."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from statistics import fmean
 from typing import NamedTuple
 
 from agentlens.errors import UsageError
 from agentlens.jobs.evidence import evidence_of, require_complete
 from agentlens.jobs.reports import report_of
-from agentlens.records import Experiment, Trial
+from agentlens.records import Experiment
 from agentlens.report import html
 from agentlens.store.store import Store
 from agentlens.trees.repository import Repository
@@ -71,15 +70,8 @@ def history(store: Store, query: Query) -> str:
 
 
 def _report(store: Store, verdict: Verdict) -> str:
-    def trials_of(number: int) -> Iterable[Trial]:
-        # A stored verdict can outlive its baseline.
-        found = store.look_up(str(number))
-        return store.trials(found) if found and found.id == number else ()
-
-    return html.report_page(verdict, trials_of, served=True)
+    return html.report_page(verdict, store.trials_by_id, served=True)
 
 
 def _pass_rates(store: Store, experiment: Experiment) -> PassRates:
-    tallies = store.tallies(experiment, experiment.rounds)
-    rates = [passes / trials for passes, trials in tallies.values() if trials]
-    return PassRates(len(tallies), fmean(rates) if rates else None)
+    return PassRates(len(store.cases(experiment)), store.pass_rate(experiment))

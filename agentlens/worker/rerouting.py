@@ -55,7 +55,8 @@ def _patch_httpx(httpx: Any) -> None:
             pool = getattr(self, "_pool", None)
             if route is None or getattr(pool, "_uds", None):
                 return original(self, request)
-            headers = {**request.headers, **route[1]}
+            # A reused answer comes at once, so a call with another time limit must count as another call.
+            headers = {**request.headers, **route[1], "x-agentlens-timeout": str(request.extensions.get("timeout"))}
             rerouted = httpx.Request(
                 request.method, route[0], headers=headers, stream=request.stream, extensions=request.extensions
             )

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import gc
 import importlib
 import inspect
 from collections.abc import Callable, Mapping
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 # Where bound methods and frameworks' tool objects keep the function that they call.
@@ -57,11 +58,26 @@ def record_calls(target: str, recorded: Callable[[Any, str], Any]) -> None:
     found = resolve(target)
     holders = [found, *(getattr(found, holder, None) for holder in _HOLDERS)]
     functions = [function for function in holders if isinstance(function, FunctionType)]
+    functions = functions or _hidden_inside(found, target.rpartition(":")[2], target.partition(":")[0])
     if not functions:
         raise BadTarget(f"`{target}` is a {type(found).__name__}; name the Python function that it calls")
     for function in functions:
         if not getattr(function, "_agentlens_recorded", False):
             _divert(function, recorded, name=target.partition(":")[2].rpartition(".")[2])
+
+
+def _hidden_inside(holder: Any, name: str, module: str) -> list[FunctionType]:
+    """A decorator may have replaced the function with an object that keeps it only in a closure."""
+    level, seen = [holder], {id(holder)}
+    for _ in range(8):
+        for each in level:
+            if isinstance(each, FunctionType) and (each.__module__, each.__qualname__) == (module, name):
+                return [inspect.unwrap(each)]
+        inner = (each.__closure__ or () if isinstance(each, FunctionType) else gc.get_referents(each) for each in level)
+        fresh = {id(each): each for parts in inner for each in parts if not isinstance(each, (type, ModuleType))}
+        level = [each for key, each in fresh.items() if key not in seen]
+        seen.update(fresh)
+    return []
 
 
 def _divert(function: FunctionType, recorded: Callable[[Any, str], Any], name: str) -> None:

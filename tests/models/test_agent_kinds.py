@@ -235,3 +235,31 @@ def test_tool_calls_are_recorded_and_replayed(project):
         project.agentlens(*RUN, "--cassette", "calls.jsonl", "--cassette-mode", mode)
     assert project.trials(2)["c0"].trace.output == ["real", "real", None]
     assert (project.root / "ran").read_text() == "lookup lookup refund "
+
+
+def test_a_built_agent_is_built_on_each_side_and_never_carried(project):
+    files = {
+        ".gitignore": "dist",
+        "bot.sh": "tr a-z A-Z",
+        "build.sh": "mkdir -p dist; cp bot.sh dist",
+        "dist/bot.sh": "cat",
+    }
+    start(project, files, cases=2, target="{command: [sh, dist/bot.sh]}", extra="carry: [dist]")
+    project.write({"bot.sh": "tr c0 C?"})
+    carried = project.agentlens(*CHECK)
+    assert carried.code == 3 and "carried over from the candidate" in carried.stderr
+    project.commit(
+        {"bot.sh": "tr a-z A-Z", "suite.yaml": suite(2, "{command: [sh, dist/bot.sh]}", "build: [sh, build.sh]")}
+    )
+    project.write({"bot.sh": "tr c0 C?"})
+    assert project.agentlens(*CHECK).cases("regressed") == ["c0"]
+    assert (project.root / "dist/bot.sh").read_text() == "cat"
+
+
+def test_a_commands_own_env_file_is_masked_and_its_mocks_are_refused(project):
+    files = {".env": "SEARCH_API_KEY=0123456789abcdef\nSORT_KEY=customer_name", "bot.sh": 'cat "$AGENTLENS_ROOT/.env"'}
+    project.write(files | {"suite.yaml": suite(1, "{command: [sh, bot.sh]}")})
+    project.agentlens(*RUN)
+    assert project.trials()["c0"].trace.output == "SEARCH_API_KEY=[redacted]\nSORT_KEY=customer_name"
+    project.write({"suite.yaml": suite(1, "{command: [sh, bot.sh]}", "side_effects: [refund]")})
+    assert "only with a Python agent" in project.agentlens(*RUN).stderr

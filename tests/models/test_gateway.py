@@ -3,6 +3,7 @@
 import random
 import shutil
 import threading
+import time
 
 import pytest
 from sdk_agents import NODE, PYTHON
@@ -157,3 +158,62 @@ def test_an_outage_is_unscored_and_a_refused_request_fails_whatever_the_agent_ma
     project.write({"bot.py": SWALLOWING, "suite.yaml": suite(3)})
     assert project.agentlens(*RUN, env=model.env).code == code
     assert {case: trial.passed for case, trial in project.trials().items()} == {"c0": True, "c1": passed, "c2": True}
+
+
+ONE_CALL = """
+import openai
+client = openai.OpenAI(default_headers={"x-route": "old"}, timeout=30)
+def ask(text, **more):
+    return client.chat.completions.create(model="gpt-4o-mini", messages=[{"role": "user", "content": text}], **more)
+def run(text):
+    return ask(text).choices[0].message.content
+"""
+
+
+@pytest.mark.parametrize("against", [("--base", "main"), ("--baseline", "baseline")])
+def test_a_call_on_another_route_is_another_call(project, model, against):
+    model.trouble = lambda request: (
+        request.headers["x-route"] == "new" and (200, model.chat({"model": "m", "stream": 0}, "?", None, 1, 1))
+    )
+    start(project, {"bot.py": ONE_CALL}, cases=2, extra="concurrency: 1")
+    project.agentlens(*RUN, "--set-baseline", env=model.env)
+    project.replace("bot.py", '"old"', '"new"')
+    assert project.agentlens("check", "suite.yaml", *against, env=model.env).cases("regressed") == ["c0", "c1"]
+
+
+def test_a_stream_that_the_agent_abandons_is_still_counted(project, model):
+    speak = model.chat
+    model.chat = lambda *given: (time.sleep(0.03) or chunk for chunk in speak(*given))
+    start(
+        project,
+        {"bot.py": ONE_CALL.replace("ask(text).choices[0].message.content", "next(ask(text, stream=True)).id")},
+        cases=1,
+    )
+    project.agentlens(*RUN, env=model.env)
+    assert project.trials()["c0"].trace.tokens == 101
+
+
+def test_a_failure_after_an_outage_is_unscored_even_if_a_later_call_succeeds(project, model):
+    model.trouble = lambda request: b"plan" in request.body and (503, {}, {"Retry-After": "0"})
+    planning = (
+        "    try: ask('plan')\n    except openai.APIError: text = text.replace('c1', 'lost')\n    return ask(text)"
+    )
+    start(project, {"bot.py": ONE_CALL.replace("    return ask(text)", planning)}, cases=2, extra="concurrency: 1")
+    project.agentlens(*RUN, env=model.env)
+    assert [trial.passed for trial in project.trials().values()] == [True, None]
+
+
+def test_an_agent_that_gives_up_during_our_retry_wait_is_not_blamed(project, model):
+    model.trouble = lambda request: len(model.requests) == 1 and (429, {}, {"Retry-After": "2"})
+    start(project, {"bot.py": ONE_CALL.replace("timeout=30", "timeout=1, max_retries=0")}, cases=1)
+    project.agentlens(*RUN, env=model.env)
+    assert project.trials()["c0"].passed
+
+
+def test_a_frameworks_tool_can_be_listed_and_mocked(project, model):
+    case = "  - {id: a, input: c1, mocks: {lookup: {returns: mocked}}}"
+    start(project, {"bot.py": PYTHON["agents sdk"]}, cases=0, more=case, extra="tools: ['bot:lookup']")
+    project.agentlens(*RUN, env=model.env)
+    assert [call.result for call in project.trials()["a"].trace.tool_calls] == [
+        "mocked"
+    ] and b"mocked" in model.requests[1].body

@@ -26,7 +26,8 @@ def prompted(project, prompt="{{ input }}", cases=3, extra="", file="prompt.md")
 
 def test_a_harmful_prompt_edit_is_blocked_and_only_what_was_set_is_sent(project, model):
     model.reply = lambda text, request: "?" if "terse" in str(request) and text == "c1" else text.upper()
-    prompted(project, "Shout.\n---\nAlways.", extra="params: {top_p: 0.50}")
+    project.write({"parts/rule.md": "Always."})
+    prompted(project, "Shout.\n---\n{% include 'parts/rule.md' %}", extra="params: {top_p: 0.50}")
     project.write({"prompt.md": "Be terse."})
     assert project.agentlens(*CHECK, env=model.env).cases("regressed") == ["c1"]
     messages = [{"role": "system", "content": "Shout.\n---\nAlways."}, {"role": "user", "content": "c0"}]

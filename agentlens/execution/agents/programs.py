@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from agentlens.execution.agents.base import LoadFailure, Surroundings
+from agentlens.execution.child import Child
 from agentlens.models.gateway import Door
 from agentlens.records import Trace
 from agentlens.suite.model import Subject
@@ -19,11 +20,14 @@ from agentlens.trees.side import Side
 from agentlens.values import encode_written
 from agentlens.worker.results import is_described, returned
 
+BUILD_TIMEOUT_S = 1800
+_PACKAGES = {"node_modules", ".venv", "venv"}
+
 
 class Launcher:
     def __init__(self, side: Side, subject: Subject, surroundings: Surroundings) -> None:
         self.side, self.surroundings, self.timeout_s = side, surroundings, surroundings.suite.timeout_s
-        self._model = subject.model or ""
+        self._model, self._builds = subject.model or "", bool(subject.build)
         params = msgspec.json.encode(subject.params, enc_hook=encode_written).decode()
         own = {"AGENTLENS_ROOT": str(side.root), "AGENTLENS_MODEL": self._model, "AGENTLENS_PARAMS": params}
         self.env = {**surroundings.env, **side.env, **own}
@@ -47,7 +51,23 @@ class Launcher:
         program = self.argv(words)[0]
         if not shutil.which(program, path=self.env["PATH"]):
             raise LoadFailure(f"`{words[0]}` is neither on PATH nor an executable file of the project")
+        side, suite = self.side, self.surroundings.suite
+        carried = [folder / path for path in suite.carry for folder in (side.cwd, side.suite_folder, side.root)]
+        # The first of the project's files in the command is its code; a package's own launcher is not.
+        script = next((Path(word) for word in self.argv(words) if Path(word).is_relative_to(side.root)), None)
+        is_carried = script and any(map(script.is_relative_to, carried)) and not _PACKAGES.intersection(script.parts)
+        if script and is_carried and side.imports["is_base"] and not self._builds:
+            raise LoadFailure(
+                f"`{script.relative_to(side.root)}` is carried over from the candidate, so both sides would run the "
+                "same code. Make it on each side with `build: [COMMAND]`, and take it out of `carry`."
+            )
         return {"program": words[0]}
+
+    async def build(self, words: Sequence[str]) -> None:
+        self.require(words)
+        child = await Child.start(self.argv(words), self.side.cwd, self.env)
+        if not await child.wait(BUILD_TIMEOUT_S) or child.failure:
+            raise LoadFailure(f"`{' '.join(words)}` failed: {child.failure}\n{child.printed}")
 
     def open_door(self) -> Door | None:
         gateway = self.surroundings.gateway
