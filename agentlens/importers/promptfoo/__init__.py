@@ -1,0 +1,1 @@
+"""A promptfoo project as suites."""

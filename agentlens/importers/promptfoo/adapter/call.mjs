@@ -1,0 +1,41 @@
+// Calls one JavaScript function: the request comes on stdin, and the reply goes to stdout.
+import { createRequire } from "node:module";
+import { text } from "node:stream/consumers";
+import { pathToFileURL } from "node:url";
+
+const AsyncFunction = (async () => {}).constructor;
+const reply = process.stdout.write.bind(process.stdout);
+process.stdout.write = process.stderr.write.bind(process.stderr);
+
+function compile(code, names) {
+  const line = code.trim().replace(/;+$/, "");
+  if (line.includes("\n")) return new AsyncFunction(...names, code);
+  // On one line, the value is the last expression, which may follow declarations.
+  const cuts = [0, ...[...line.matchAll(/;/g)].map((found) => found.index + 1).reverse()];
+  for (const cut of cuts) {
+    try {
+      return new AsyncFunction(...names, `${line.slice(0, cut)} return ${line.slice(cut)}`);
+    } catch {}
+  }
+  return new AsyncFunction(...names, code);
+}
+
+async function call({ code, names, file, name, provider, arguments: given }) {
+  if (code !== undefined) {
+    process.mainModule ??= { require: createRequire(`${process.cwd()}/`) };
+    const result = await compile(code, names)(...given);
+    return typeof result === "function" ? result(...given) : result;
+  }
+  const module = await import(pathToFileURL(file));
+  const found = name ? (module[name] ?? module.default?.[name]) : (module.default?.default ?? module.default);
+  if (typeof found !== "function") throw new Error(`${file} exports no function ${name ?? "by default"}`);
+  return provider && found.prototype?.callApi ? new found(provider).callApi(...given) : found(...given);
+}
+
+let answer;
+try {
+  answer = JSON.stringify({ result: await call(JSON.parse(await text(process.stdin))) });
+} catch (error) {
+  answer = JSON.stringify({ error: String(error) });
+}
+reply(answer, () => process.exit(0));

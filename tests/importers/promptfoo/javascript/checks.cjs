@@ -1,0 +1,1 @@
+module.exports = { isShort: (output) => output.length < 5 };

@@ -1,0 +1,4 @@
+- {description: polite, vars: {question: 'say "hi"'}, assert: [{type: starts-with, value: PLEASE}]}
+- {description: tone, vars: {question: why, tone: [dry, warm]}, assert: [{type: icontains, value: (dry)}]}
+- {description: only haiku, providers: [haiku], vars: {question: who}, assert: [{type: contains, value: WHO}]}
+- {description: documents, vars: {question: "file://documents/*.txt"}, prompts: [chat], assert: [{type: contains, value: REFUND}]}

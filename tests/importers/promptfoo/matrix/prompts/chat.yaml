@@ -1,0 +1,2 @@
+- {role: system, content: Be kind.}
+- {role: user, content: "Briefly: {{question}}"}
