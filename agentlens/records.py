@@ -12,6 +12,8 @@ class ToolCall(Struct, frozen=True, omit_defaults=True):
     error: str | None = None
     agent: int | None = None
     """The place in `Trace.agents` of the sub-agent that made it."""
+    only_asked: bool = False
+    """The gateway saw the model ask for it, but no worker saw it run."""
 
 
 class AgentCall(Struct, frozen=True, omit_defaults=True):

@@ -10,6 +10,7 @@ from agentlens import __version__
 from agentlens.cli import (
     exchanging,
     experiments,
+    exploring,
     insight,
     investigating,
     judging,
@@ -58,6 +59,17 @@ def main() -> None:
     """
 
 
-for _module in (judging, experiments, insight, investigating, viewing, models, exchanging, publishing, starting):
+for _module in (
+    judging,
+    experiments,
+    insight,
+    investigating,
+    viewing,
+    exploring,
+    models,
+    exchanging,
+    publishing,
+    starting,
+):
     for _command in _module.COMMANDS:
         main.add_command(_command)

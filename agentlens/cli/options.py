@@ -106,12 +106,16 @@ environment = _together(
     _reuse,
 )
 
-running = _together(
-    click.option("--name", help="What to call the experiment."),
-    click.option("--repetitions", type=click.IntRange(1, MOST_REPETITIONS), help="The least runs per case and side."),
+selecting = _together(
     click.option("--model", "models", multiple=True, help="Use this model on every side, whatever the suite says."),
     click.option("--case", "cases", metavar="ID", multiple=True, help="Run only this case; repeat for more."),
     click.option("--tag", "tags", metavar="TAG", multiple=True, help="Run only cases with this tag; repeat for more."),
+)
+
+running = _together(
+    click.option("--name", help="What to call the experiment."),
+    click.option("--repetitions", type=click.IntRange(1, MOST_REPETITIONS), help="The least runs per case and side."),
+    selecting,
     environment,
     click.option("--dry-run", is_flag=True, help="Estimate the runs, cost and time; run nothing."),
 )

@@ -11,7 +11,12 @@ import click
 from agentlens.execution.runner import Progress
 from agentlens.report import renderer
 
-_PHASES = {"screen": "Running every case", "confirm": "Confirming suspects", "extend": "Adding a round"}
+_PHASES = {
+    "screen": "Running every case",
+    "confirm": "Confirming suspects",
+    "extend": "Adding a round",
+    "explore": "Exploring",
+}
 _QUIET_S = 30
 
 

@@ -79,6 +79,7 @@ class Evaluator(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     asks_a_judge: ClassVar[bool] = False
     needs_rival: ClassVar[bool] = False
+    needs_usual_output: ClassVar[bool] = False
 
     def evaluate(self, sample: Sample) -> Outcome | Awaitable[Outcome]:
         raise NotImplementedError

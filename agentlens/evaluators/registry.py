@@ -10,7 +10,7 @@ from agentlens.evaluators.judges import Judge, Pairwise, Rubric
 from agentlens.evaluators.patterns import Regex
 from agentlens.evaluators.similarity import Bleu, Rouge, Similar
 from agentlens.evaluators.structure import JsonSchema, RequiredFields
-from agentlens.evaluators.text import Contains, EditDistance, ExactMatch, Label, StartsWith
+from agentlens.evaluators.text import Contains, EditDistance, ExactMatch, Label, SameAnswer, StartsWith
 from agentlens.evaluators.tool_sequence import ToolSequence
 from agentlens.evaluators.workspace import FilesChanged, Verify
 
@@ -22,6 +22,7 @@ ENTRY_POINT_GROUP = "agentlens.evaluators"
 BUILT_IN: dict[str, type[Evaluator]] = {
     "no_error": NoError,
     "exact_match": ExactMatch,
+    "same_answer": SameAnswer,
     "contains": Contains,
     "starts_with": StartsWith,
     "regex": Regex,

@@ -160,3 +160,15 @@ class EditDistance(ValueEvaluator, frozen=True, kw_only=True):
         return Outcome(
             similarity, passed, f"{counted(distance, 'edit')} away{limit}, {similarity:.0%} alike: got {got}"
         )
+
+
+class SameAnswer(ExactMatch, frozen=True, kw_only=True):
+    """A property: a harmless rewording leaves the output as it was. `explore` gives such cases that as `expected`."""
+
+    needs_usual_output: ClassVar[bool] = True
+
+    def problem_with(self, expected: Any) -> str | None:
+        return None
+
+    def evaluate(self, sample: Sample) -> Outcome:
+        return Outcome(1.0, True, "not a rewording") if sample.expected is UNSET else ExactMatch.evaluate(self, sample)

@@ -147,6 +147,7 @@ class Runner:
         case, broker, delays, alone = self.cases[index], self.surroundings.broker, list(RETRY_DELAYS_S), False
         while True:
             attempt, aside = Attempt(case, new_ledger(), alone), new_ledger()
+            attempt.ledger.faults = case.faults
             try:
                 async with lane.agent.seat(attempt) as seat:
                     trace = await converse(attempt, seat, self.surroundings, aside)

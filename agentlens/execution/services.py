@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, TypeVar
 
 import msgspec
@@ -30,7 +31,8 @@ class Examiner:
         self, candidate: Side | None, cases: Sequence[Case], surroundings: Surroundings, cache: Cache | None
     ) -> None:
         self.surroundings, self._cases, self._cache = surroundings, cases, cache
-        self._evaluators = list({id(c.evaluator): c.evaluator for case in cases for c in case.checks}.values())
+        checks = chain(surroundings.suite.properties, *(case.checks for case in cases))
+        self._evaluators = list({id(check.evaluator): check.evaluator for check in checks}.values())
         functions = sorted({each.function for each in self._evaluators if isinstance(each, UserFunction)})
         self._pool = Pool(candidate, {"functions": functions}, surroundings) if candidate and functions else None
         self._unstructured: set[str] = set()

@@ -83,12 +83,12 @@ class Project:
 
     @cached_property
     def candidate(self) -> Version:
-        return Version(self.suite.subject, self.suite.path.parent, self.repository.head() if self.repository else None)
+        return Version(self.suite.subject, self.suite.home, self.repository.head() if self.repository else None)
 
     @property
     def carry(self) -> list[Path]:
         """Each path is looked for from the working directory, the suite's folder and the top of the repository."""
-        places = (self.cwd, self.suite.path.parent, self.root)
+        places = (self.cwd, self.suite.home, self.root)
         return [next((p / path for p in places if (p / path).exists()), self.cwd / path) for path in self.suite.carry]
 
     def relative(self, path: Path) -> str:

@@ -68,7 +68,7 @@ class Broker:
             return await send(request, listener)
         started, owner = time.perf_counter(), ledger
         with suppress(*MALFORMED):
-            ledger.keep_results(list(request.wire.tool_results(request.data)))
+            ledger.keep_results(request.wire.tool_results(request.data))
         content = self._content(request)
         key = hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()[:24]
         occurrence = ledger.sent[key]

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from aiohttp import web
 
 from agentlens.models.broker import Broker
-from agentlens.models.http import Request
+from agentlens.models.faults import strikes, with_faulty_results
+from agentlens.models.http import Reply, Request
 from agentlens.models.upstream import lacks_usage, without_usage_event
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ class _Relay:
 
     def __init__(self, incoming: web.BaseRequest, hide_usage: bool) -> None:
         self._incoming, self._hide_usage, self._partial = incoming, hide_usage, b""
+        self.is_to_be_cut = False
         self.response: web.StreamResponse | None = None
 
     async def begin(self, headers: dict[str, str]) -> None:
@@ -71,10 +73,22 @@ class Server:
         headers.pop("content-encoding", None)
         request = Request(incoming.method, url or f"{door.upstreams[route].rstrip('/')}/{rest}", headers, body)
         relay = _Relay(incoming, hide_usage=lacks_usage(request))
-        reply = await self._broker.exchange(request, door.ledger_for(trial) if request.wire else None, relay)
+        ledger = door.ledger_for(trial) if request.wire else None
+        if ledger and ledger.faults:
+            if strikes("throttled", ledger):
+                refusal = Reply.failure(429, "rate limit reached (a fault that the case asks for)")
+                return web.Response(status=429, body=refusal.body, headers=refusal.headers | {"retry-after": "0"})
+            request = with_faulty_results(request, ledger)
+            relay.is_to_be_cut = (bool(request.data.get("stream")) or "alt=sse" in request.url) and strikes(
+                "cut_stream", ledger
+            )
+        reply = await self._broker.exchange(request, ledger, None if relay.is_to_be_cut else relay)
+        if relay.is_to_be_cut and reply.status == 200:
+            await relay.begin(reply.headers)
+            await relay.write(reply.body[: reply.body.rfind(b"\n\n", 0, len(reply.body) // 2) + 2])
         if relay.response is not None:
             await relay.send()
-            if reply.cut and incoming.transport:
+            if (reply.cut or relay.is_to_be_cut) and incoming.transport:
                 incoming.transport.close()
             return relay.response
         # The retries have been made here; the SDK's own would multiply them.

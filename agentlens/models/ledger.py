@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,8 +11,9 @@ from msgspec.structs import replace
 
 from agentlens.models.http import Request
 from agentlens.models.recordings import Recorded
-from agentlens.models.wire.base import RequestedTool
+from agentlens.models.wire.base import Data, RequestedTool
 from agentlens.records import ModelCall, ToolCall, Trace
+from agentlens.suite.model import Fault
 
 _LONGEST_TAIL_S = 30
 
@@ -25,6 +27,9 @@ class Ledger:
     """A confirmation run: it takes no answer that anyone else got."""
     paired: bool = False
     """The other side runs this case and repetition too, so it may want the same answers."""
+    faults: Sequence[Fault] = ()
+    struck: set[str] = field(default_factory=set)
+    """The faults of the model's API that have been dealt."""
     calls: list[ModelCall] = field(default_factory=list)
     tools: list[RequestedTool] = field(default_factory=list)
     results: dict[int, Any] = field(default_factory=dict)
@@ -57,13 +62,14 @@ class Ledger:
     def spent_usd(self) -> float:
         return sum(call.cost_usd or 0 for call in self.calls if call.source == "live")
 
-    def keep_results(self, results: list[tuple[str, Any]]) -> None:
-        for call_id, result in results:
-            waiting = (
-                place for place, tool in enumerate(self.tools) if tool.id == call_id and place not in self.results
-            )
-            if (place := next(waiting, None)) is not None:
-                self.results[place] = result
+    def keep_results(self, results: Iterable[tuple[str, Data, str]]) -> None:
+        """Each request repeats the earlier results, so the newest of an id are those of its newest calls."""
+        places = defaultdict(list)
+        for place, tool in enumerate(self.tools):
+            places[tool.id].append(place)
+        for call, holder, key in reversed(list(results)):
+            if places[call]:
+                self.results.setdefault(places[call].pop(), holder.get(key))
 
     def new_messages(self, messages: list[Any]) -> list[Any]:
         """Each request repeats the conversation so far; a trace that kept them all would grow with its square."""
@@ -75,6 +81,8 @@ class Ledger:
         """The agent's own account, completed by the calls since the last time. What the agent reports is believed."""
         if self.pending or self.was_delayed:
             await self._see_calls_out(trace)
+        if self.struck and trace.fault:  # Our own doing, and what the trial is there to test.
+            trace = replace(trace, fault=None, error=trace.fault)
         (first_call, first_tool), self._settled = self._settled, (len(self.calls), len(self.tools))
         calls, seen, owed_s, self.owed_s = self.calls[first_call:], self.tools[first_tool:], self.owed_s, 0
         if not (calls or self.outage or self.refusal or self.miss):
@@ -87,7 +95,8 @@ class Ledger:
         }
         fault = self.miss or self.outage or trace.fault
         asked = [
-            ToolCall(tool.name, tool.arguments, self.results.get(place)) for place, tool in enumerate(seen, first_tool)
+            ToolCall(tool.name, tool.arguments, self.results.get(place), only_asked=True)
+            for place, tool in enumerate(seen, first_tool)
         ]
         return replace(
             trace,

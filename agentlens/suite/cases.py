@@ -11,22 +11,44 @@ from agentlens.suite.convert import read_fields, sentence
 from agentlens.suite.documents import Entry
 from agentlens.suite.formats import CaseEntry, Defaults
 from agentlens.suite.model import Case
-from agentlens.suite.problems import Place, location, quoted
+from agentlens.suite.problems import Place, location, quoted, suggestion
 
 _CASE_KEYS = frozenset(CaseEntry.__struct_fields__)
+_INHERITED = _CASE_KEYS - {"id", "input", "evaluators", "like", "description"}
 _NOTHING: dict[str, Any] = {}
 
 
-def read_cases(entries: Iterable[Entry], defaults: Any, defaults_place: Place) -> tuple[Case, ...]:
-    exam = _Exam(defaults, defaults_place)
+def read_defaults(defaults: Any, place: Place) -> tuple[Check, ...] | None:
+    """None when they have problems."""
+    before = place.reading.problems.count
+    fields = {} if defaults is None else read_fields(Defaults, defaults, place)
+    checks = CheckReader().read(fields.get("evaluators"), place.at("evaluators"))
+    return checks if place.reading.problems.count == before else None
+
+
+def read_cases(entries: Iterable[Entry], defaults: tuple[Check, ...] | None) -> tuple[Case, ...]:
+    exam = _Exam(defaults)
     first_places: dict[str, Place] = {}
-    cases = []
+    cases: list[Case] = []
+    by_id: dict[str, Case] = {}
     for entry, place in entries:
         fields = read_fields(CaseEntry, entry, place)
         if "id" in fields and (first := first_places.setdefault(fields["id"], place)) is not place:
             first_use = location(first.file, first.line)
             place.report(f"duplicate id {quoted(fields['id'])}, first used at {first_use}; give each case its own.")
-        checks = exam.checks_for(fields.pop("evaluators", None), "expected" in fields, place)
+        like, own = fields.pop("like", None), fields.pop("evaluators", None)
+        if like is not None and like not in by_id:
+            place.report(f"`like` names no earlier case{suggestion(like, list(by_id), 'put this one after it')}")
+            continue
+        if like is not None:
+            fields = {
+                key: getattr(by_id[like], key) for key in _INHERITED if getattr(by_id[like], key) is not UNSET
+            } | fields
+        checks = (
+            by_id[like].checks
+            if like is not None and own is None
+            else exam.checks_for(own, "expected" in fields, place)
+        )
         # A misspelt `expected` is reported already; what follows from it is noise.
         if checks and isinstance(entry, dict) and entry.keys() <= _CASE_KEYS:
             _report_unscorable(checks, fields.get("expected", UNSET), place)
@@ -34,18 +56,16 @@ def read_cases(entries: Iterable[Entry], defaults: Any, defaults_place: Place) -
             for mapping in ("metadata", "files", "mocks"):
                 fields.setdefault(mapping, _NOTHING)
             cases.append(Case(**fields, checks=checks, file=place.file, line=place.line))
+            by_id[cases[-1].id] = cases[-1]
     return tuple(cases)
 
 
 class _Exam:
     """Combines the suite's default checks with each case's own."""
 
-    def __init__(self, defaults: Any, place: Place) -> None:
+    def __init__(self, defaults: tuple[Check, ...] | None) -> None:
         self._reader = CheckReader()
-        before = place.reading.problems.count
-        fields = {} if defaults is None else read_fields(Defaults, defaults, place)
-        self._defaults = self._reader.read(fields.get("evaluators"), place.at("evaluators")) or ()
-        self._defaults_are_valid = place.reading.problems.count == before
+        self._defaults, self._defaults_are_valid = defaults or (), defaults is not None
 
     def checks_for(self, evaluators: Any, has_expected: bool, place: Place) -> tuple[Check, ...] | None:
         own = () if evaluators is None else self._reader.read(evaluators, place.at("evaluators"))

@@ -43,10 +43,10 @@ def case_fingerprint(case: Case, encoded: dict[int, msgspec.Raw] | None = None) 
 
 
 def situation_fingerprint(case: Case) -> str | None:
-    if not (case.files or case.mocks or case.turns or case.user):
+    if not (case.files or case.mocks or case.turns or case.user or case.faults):
         return None
     mocks = {tool: _set_options(each) for tool, each in case.mocks.items()}
-    return _digest(_SORTED.encode([case.files, mocks, case.turns, _set_options(case.user)]))
+    return _digest(_SORTED.encode([case.files, mocks, case.turns, _set_options(case.user), _set_options(case.faults)]))
 
 
 def suite_fingerprint(by_case: Mapping[str, str]) -> str:

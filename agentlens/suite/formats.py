@@ -1,11 +1,12 @@
 """The keys of a suite file. These types both validate a file and generate its JSON Schema."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from msgspec import NODEFAULT, UNSET, Meta, Struct, defstruct, structs
 
-from agentlens.suite.model import Mock, Settings, SimulatedUser, Subject
+from agentlens.suite.model import Fault, Mock, Settings, SimulatedUser, Subject
 
 Name = Annotated[str, Meta(min_length=1)]
 WorkspacePath = Annotated[
@@ -47,9 +48,13 @@ class CaseEntry(Struct, frozen=True, kw_only=True):
     group: Name | None = None
     expected_failure: bool = False
     metadata: dict[str, Any] = {}
-    min_score: Annotated[float, Meta(ge=0, le=1, description="If set, the weighted score alone decides the pass.")] | None = None
+    min_score: (
+        Annotated[float, Meta(ge=0, le=1, description="If set, the weighted score alone decides the pass.")] | None
+    ) = None
     files: Annotated[dict[WorkspacePath, str], Meta(description="A command's workspace: each file's text.")] = {}
     mocks: Annotated[dict[str, tuple[Mock, ...]], Meta(description="By tool; a list answers call after call.")] = {}
+    faults: tuple[Fault, ...] = ()
+    like: Annotated[Name, Meta(description="An earlier case, whose other keys this one takes.")] | None = None
     turns: Annotated[tuple[Any, ...], Meta(description="The user's further messages.")] = ()
     user: SimulatedUser | None = None
     description: str = ""
@@ -82,4 +87,14 @@ class SuiteFile(_SubjectAndSettings, frozen=True, kw_only=True):  # type: ignore
     timeout_s: Annotated[float, Meta(gt=0, description="The seconds that one trial may take.")] = 120.0
     carry: Annotated[tuple[Name, ...], Meta(description="Git-ignored paths that the baseline needs too.")] = ()
     defaults: Any = None
+    properties: Any = None
+    cases: Any
+
+
+class ExtendingFile(Struct, frozen=True, kw_only=True):
+    """Further cases for another suite's agent, judged by that suite's properties."""
+
+    extends: Path
+    name: Name | None = None
+    description: str = ""
     cases: Any

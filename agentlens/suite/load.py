@@ -6,12 +6,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from agentlens.errors import UsageError
 from agentlens.suite.case_files import find_cases
-from agentlens.suite.cases import read_cases
+from agentlens.suite.cases import read_cases, read_defaults
+from agentlens.suite.checks import CheckReader
 from agentlens.suite.convert import read_fields
 from agentlens.suite.documents import read_top_mapping
-from agentlens.suite.formats import SuiteFile
+from agentlens.suite.formats import ExtendingFile, SuiteFile
 from agentlens.suite.model import AgentKind, Case, Subject, Suite
 from agentlens.suite.problems import Place
 from agentlens.values import as_text
@@ -24,23 +27,40 @@ def load_suite(path: Path) -> Suite:
     with _collector_paused():
         document, place = _read(path)
         problems = place.reading.problems
-        fields = read_fields(SuiteFile, document, place)
+        fields = read_fields(ExtendingFile if "extends" in document else SuiteFile, document, place)
+        parent = _parent(fields.pop("extends", None), place)
+        properties = CheckReader().read(fields.pop("properties", None) or "no_error", place.at("properties"))
         before = problems.count
         found = find_cases(fields.pop("cases", None), place.at("cases"))
-        cases = read_cases(found, fields.pop("defaults", None), place.at("defaults"))
+        cases = read_cases(
+            found, parent.properties if parent else read_defaults(fields.pop("defaults", None), place.at("defaults"))
+        )
     if not cases and "cases" in document and problems.count == before:
         place.at("cases").report("the suite has no cases; add one, such as `- {id: hello, input: Hello}`.")
     if isinstance(fields.get("agent"), AgentKind):
         _report_what_needs_python(fields, cases, place)
     problems.raise_if_any()
-    subject = Subject(**{key: fields.pop(key) for key in _SUBJECT_KEYS if key in fields})
     fields.setdefault("name", path.stem)
-    return Suite(**fields, path=place.file, subject=subject, cases=cases, files=tuple(place.reading.files))
+    files = (place.file, *place.reading.files)
+    if parent:
+        return replace(parent, **fields, path=place.file, cases=cases, files=(*files, *parent.files))
+    subject = Subject(**{key: fields.pop(key) for key in _SUBJECT_KEYS if key in fields})
+    return Suite(
+        **fields,
+        path=place.file,
+        home=place.file.parent,
+        subject=subject,
+        cases=cases,
+        properties=properties or (),
+        files=files,
+    )
 
 
 def load_subject(path: Path) -> Subject:
     """What is under test, whatever is wrong with the exam. The file itself must still parse."""
     document, place = _read(path, only=_SUBJECT_KEYS)
+    if "extends" in document:
+        return load_suite(path).subject
     fields = read_fields(Subject, {key: document[key] for key in _SUBJECT_KEYS if key in document}, place)
     place.reading.problems.raise_if_any()
     return Subject(**fields)
@@ -52,18 +72,27 @@ def suite_name(path: Path) -> str | None:
         document, _ = _read(path, only=())
     except UsageError:
         return None
-    if "agent" not in document or "cases" not in document:
+    if not {"agent", "extends"} & document.keys() or "cases" not in document:
         return None
     name = document.get("name")
     return path.stem if name is None else as_text(name)
+
+
+def _parent(path: Path | None, place: Place) -> Suite | None:
+    if path and "extends" in _read(path, only=())[0]:
+        place.at("extends").report("that suite extends another itself; name the first one.")
+        return None
+    return load_suite(path) if path else None
 
 
 def _report_what_needs_python(fields: Mapping[str, Any], cases: Sequence[Case], place: Place) -> None:
     """Ignoring these would let a real tool run that the suite meant to keep from running."""
     for key in filter(fields.get, ("tools", "agents", "setup", "teardown", "side_effects", "record_tools")):
         place.at(key).report(f"`{key}` works only with a Python agent; remove it.")
-    for case in (case for case in cases if case.mocks):
-        place.reading.problems.add(case.file, case.line, "`mocks` work only with a Python agent; remove them.")
+    for case in (case for case in cases if case.mocks or any(f.tool and not f.at_gateway for f in case.faults)):
+        place.reading.problems.add(
+            case.file, case.line, "`mocks` need a Python agent, and so do faults without `at_gateway`."
+        )
 
 
 def _read(path: Path, only: Collection[str] | None = None) -> tuple[dict[str, Any], Place]:

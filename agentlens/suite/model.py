@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args
 
 from msgspec import UNSET, Meta, Struct, field
 
@@ -71,6 +71,27 @@ class Mock(Struct, frozen=True, kw_only=True):
     )
 
 
+ToolFault = Literal["raises", "timeout", "nothing", "empty", "wrong_shape", "huge", "stale", "truncated"]
+FileFault = Literal["missing", "large"]
+ModelFault = Literal["throttled", "cut_stream"]
+TOOL_FAULTS, FILE_FAULTS, MODEL_FAULTS = map(get_args, (ToolFault, FileFault, ModelFault))
+
+
+class Fault(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Something that goes wrong around the agent: with a tool, a file of its workspace, or the model's API."""
+
+    tool: str | None = None
+    file: str | None = None
+    kind: Literal[ToolFault, FileFault, ModelFault, "text"]
+    text: Annotated[str, Meta(description="With `kind: text`: what is added to the tool's result.")] = ""
+    at_gateway: Annotated[bool, Meta(description="Alter the tool's result on its way to the model.")] = False
+
+    def __post_init__(self) -> None:
+        needed = None if self.kind in MODEL_FAULTS else "file" if self.kind in FILE_FAULTS else "tool"
+        if (self.tool is not None, self.file is not None) != (needed == "tool", needed == "file"):
+            raise ValueError(f"`{self.kind}` takes {f'just a `{needed}`' if needed else 'neither `tool` nor `file`'}")
+
+
 class SimulatedUser(Struct, frozen=True, kw_only=True):
     """A model that plays the user, after the case's input and its scripted turns."""
 
@@ -124,6 +145,7 @@ class Case(Struct, frozen=True, kw_only=True):
     min_score: float | None = None
     files: Mapping[str, str] = {}
     mocks: Mapping[str, tuple[Mock, ...]] = {}
+    faults: tuple[Fault, ...] = ()
     turns: tuple[Any, ...] = ()
     user: SimulatedUser | None = None
     description: str = ""
@@ -135,7 +157,11 @@ class Suite(Settings, frozen=True, kw_only=True):
     name: str
     path: Path
     subject: Subject
+    home: Path
+    """Where its agent is looked for: its own folder, or that of the suite that it extends."""
     cases: tuple[Case, ...]
+    properties: tuple[Check, ...] = ()
+    """What must hold for any input."""
     description: str = ""
     repetitions: int = 1
     concurrency: int = 4

@@ -12,7 +12,7 @@ from agentlens.evaluators.base import Evaluator
 from agentlens.suite import gate_formats
 from agentlens.suite.checks import NEGATION, shorthand_key, shorthand_takes_mapping
 from agentlens.suite.convert import fields_of
-from agentlens.suite.formats import FREE_KEYS, CaseEntry, CheckOptions, Defaults, SuiteFile
+from agentlens.suite.formats import FREE_KEYS, CaseEntry, CheckOptions, Defaults, ExtendingFile, SuiteFile
 from agentlens.suite.gates import COUNTERS
 from agentlens.suite.model import FUNCTION_PATTERN
 from agentlens.suite.shapes import COLLECTIONS, unwrap
@@ -38,6 +38,7 @@ def suite_schema() -> Schema:
     case_file = {"type": "string", "description": "A path or glob of YAML, JSON, JSONL, CSV or TSV files."}
     suite = _struct(
         SuiteFile,
+        properties=evaluators,
         defaults=_struct(Defaults, evaluators=evaluators),
         cases=_one_or_list({"anyOf": [_reference("case"), case_file]}),
     )
@@ -47,6 +48,8 @@ def suite_schema() -> Schema:
         **{f"option.{name}": schema for name, schema in _struct(CheckOptions)["properties"].items()},
         **{f"evaluator.{kind}": _evaluator_value(cls) for kind, cls in classes.items()},
     }
+    suite["properties"]["extends"] = {"type": "string", "description": cleandoc(ExtendingFile.__doc__ or "")}
+    suite |= {"required": ["cases"], "oneOf": _each(("agent", "extends"))}
     return _document("AgentLens suite", suite, definitions)
 
 

@@ -32,7 +32,9 @@ class Agent:
                     record_calls(target, recorded)
         # Otherwise the real tool would run, unnoticed.
         if unknown := sorted(set(settings["named_tools"]) - known_tools):
-            raise BadTarget(f"the suite mocks or guards `{unknown[0]}`, which is no known tool; list it under `tools`")
+            raise BadTarget(
+                f"the suite mocks, faults or guards `{unknown[0]}`, which is no known tool; list it under `tools`"
+            )
         if "asyncio" in sys.modules:
             awaiter.loop()  # Now, so that the first trial's latency does not include it.
 

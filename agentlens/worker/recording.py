@@ -94,6 +94,7 @@ def as_tool(function: Function, name: str, side_effects: bool = False) -> Functi
         except BaseException as error:
             entry["error"] = f"{type(error).__name__}: {error}"
             raise
+        call.result = recording.stand_ins.delivered(name, call.result)
         entry["result"] = plain(call.result)
 
     return _wrapped(function, noted)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import traceback
@@ -70,7 +71,9 @@ def _tool_call(call: Any) -> dict[str, Any]:
 
 def raised(error: BaseException) -> dict[str, Any]:
     shown = traceback.TracebackException.from_exception(error)
-    shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith((_PACKAGE, "<"))]
+    shown.stack[:] = [
+        frame for frame in shown.stack if not frame.filename.startswith((_PACKAGE, "<", contextlib.__file__))
+    ]
     summary = f"{type(error).__name__}: {error}"[:2000].removesuffix(": ")
     kind = "fault" if any(map(_is_outage, _causes(error))) else "error"
     return {kind: summary, "traceback": "".join(shown.format())[-16_000:]}

@@ -7,6 +7,9 @@ import copy
 from collections import Counter
 from typing import Any
 
+from agentlens.worker.faults import ERRORS, altered
+from agentlens.worker.plain import plain
+
 RUN: Any = object()
 """No stand-in: the real tool runs."""
 
@@ -25,6 +28,9 @@ class StandIns:
     def answer(self, name: str, arguments: Any, side_effects: bool) -> Any:
         request, number = self._request, self._calls[name]
         self._calls[name] += 1
+        kind = request.get("faults", {}).get(name, {}).get("kind")
+        if kind in ERRORS:
+            raise ERRORS[kind][0](ERRORS[kind][1])
         mocks = request.get("mocks", {}).get(name)
         if mocks:
             return _played(mocks[min(number, len(mocks) - 1)])
@@ -40,6 +46,13 @@ class StandIns:
                 "error", f"`{name}` has side effects, so it did not run; mock it, or list it in `allow_side_effects`"
             )
         return RUN
+
+    def delivered(self, name: str, result: Any) -> Any:
+        fault = self._request.get("faults", {}).get(name)
+        # An object of the agent's own cannot be rebuilt from JSON, so only faults that replace it whole apply.
+        if fault is None or (plain(result) != result and fault["kind"] not in ("nothing", "wrong_shape")):
+            return result
+        return altered(fault, plain(result))
 
     def _refuse(self, kind: str, message: str) -> None:
         self.verdict.setdefault(kind, message)

@@ -56,3 +56,13 @@ def test_embedding_similarity_tells_a_paraphrase_from_another_answer(project, li
     project.write({"bot.py": agent(), "suite.yaml": suite})
     subprocess.run([live_python, "-m", "agentlens", "run", "suite.yaml"], cwd=project.root, env=clean_env(), check=True)
     assert {case: trial.passed for case, trial in project.trials().items()} == {"near": True, "far": False}
+
+
+def test_generate_writes_cases_that_load(project, real_model):
+    cases = "id,input\nrefund,I want a refund for order 1234.\n"
+    project.write({"bot.py": agent(), "cases.csv": cases, "suite.yaml": "agent: bot:run\ncases: [cases.csv]"})
+    arguments = ("generate", "suite.yaml", "--out", "more.yaml", "--model", f"vllm:{real_model.name}")
+    assert project.agentlens(*arguments, "--kind", "reworded", "--kind", "hypothetical", env=real_model.env).code == 0
+    print((project.root / "more.yaml").read_text())
+    project.replace("suite.yaml", "cases.csv", "cases.csv, more.yaml")
+    assert project.agentlens("run", "suite.yaml", "--tag", "model-generated").report["cases"]

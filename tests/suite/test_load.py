@@ -56,9 +56,15 @@ def test_every_key_reaches_the_suite(folder):
 def test_defaults(folder):
     suite = folder.suite("agent: a:b\n" + ONE_CASE)
     assert suite == Suite(
-        name="suite", path=suite.path, subject=Subject(agent="a:b"), cases=suite.cases, files=(suite.path,)
+        name="suite",
+        path=suite.path,
+        home=suite.path.parent,
+        properties=suite.properties,
+        subject=Subject(agent="a:b"),
+        cases=suite.cases,
+        files=(suite.path,),
     )
-    assert suite.cases[0].expected is UNSET
+    assert suite.cases[0].expected is UNSET and [check.name for check in suite.properties] == ["no_error"]
     assert gc.isenabled()
 
 

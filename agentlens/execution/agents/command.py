@@ -16,11 +16,13 @@ from agentlens.execution.agents.base import Attempt, History, LoadFailure, Seat,
 from agentlens.execution.agents.programs import Launcher, output_in, trace_of
 from agentlens.execution.child import Child
 from agentlens.records import Trace
+from agentlens.suite.model import Case
 from agentlens.trees.scratch import scratch_folder
 from agentlens.values import as_text
 
 MOST_FILES = 2000
 MOST_FILE_BYTES = 2**20
+_LARGE = 900_000
 _LITTER = {".git", "__pycache__", "node_modules", ".venv", ".pytest_cache"}
 
 
@@ -41,7 +43,7 @@ class CommandAgent:
 
     @asynccontextmanager
     async def seat(self, attempt: Attempt) -> AsyncIterator[Seat]:
-        launcher, files = self._launcher, attempt.case.files
+        launcher, files = self._launcher, _faulty_files(attempt.case)
         with TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as folder, ExitStack() as stack:
             workspace, env = Path(folder), {**launcher.env, "PWD": folder}
             for name, text in files.items():
@@ -105,9 +107,15 @@ class CommandAgent:
         self._stack.close()
 
 
+def _faulty_files(case: Case) -> Mapping[str, str]:
+    kinds = {fault.file: fault.kind for fault in case.faults}
+    kept = {name: text for name, text in case.files.items() if kinds.get(name) != "missing"}
+    return {name: text * (_LARGE // (len(text) + 1) + 1) if name in kinds else text for name, text in kept.items()}
+
+
 def _from_exam(argv: Sequence[str], launcher: Launcher, seeded: Mapping[str, str]) -> list[str]:
     """A file beside the suite wins over one in the workspace, which the agent could have written."""
-    folder = launcher.surroundings.suite.path.parent
+    folder = launcher.surroundings.suite.home
     return [str(folder / word) if word not in seeded and os.path.isfile(folder / word) else word for word in argv]
 
 

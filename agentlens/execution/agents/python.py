@@ -22,6 +22,7 @@ class PythonAgent:
         self._suite = suite = surroundings.suite
         self._reuse, self._secrets = surroundings.broker.reuse, surroundings.secrets
         named = {*suite.side_effects, *suite.record_tools, *(tool for case in suite.cases for tool in case.mocks)}
+        named.update(each.tool for case in suite.cases for each in case.faults if each.tool and not each.at_gateway)
         settings = {
             **{
                 name: getattr(subject, name)
@@ -46,6 +47,8 @@ class PythonAgent:
         common: dict[str, Any] = {"case": case.id, "input": case.input, **self._guards}
         if case.mocks:
             common["mocks"] = case.mocks
+        if case.faults:
+            common["faults"] = {fault.tool: fault for fault in case.faults if fault.tool and not fault.at_gateway}
         if self._suite.record_tools:
             common["recorded_tools"] = self._recorded_tools(attempt)
         is_conversation, called = bool(case.turns or case.user), list[str]()

@@ -19,9 +19,9 @@ def messages(request: Data) -> list[Any]:
     return system + list(request.get("messages") or ())
 
 
-def tool_results(request: Data) -> Iterator[tuple[str, Any]]:
+def tool_results(request: Data) -> Iterator[tuple[str, Data, str]]:
     blocks = (block for each in messages(request) if isinstance(each["content"], list) for block in each["content"])
-    return ((block["tool_use_id"], block.get("content")) for block in blocks if block.get("type") == "tool_result")
+    return ((block["tool_use_id"], block, "content") for block in blocks if block.get("type") == "tool_result")
 
 
 def read(events: list[Data]) -> Answer:

@@ -44,8 +44,8 @@ class Wire(Protocol):
 
     def messages(self, request: Data) -> list[Any]: ...
 
-    def tool_results(self, request: Data) -> Iterator[tuple[str, Any]]:
-        """By the id of their call."""
+    def tool_results(self, request: Data) -> Iterator[tuple[str, Data, str]]:
+        """The id of each one's call, and where it is: the mapping that holds it, and its key."""
 
     def read(self, events: list[Data]) -> Answer:
         """From a stream's events, or from a whole response as the only one."""

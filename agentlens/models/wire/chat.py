@@ -17,8 +17,8 @@ def messages(request: Data) -> list[Any]:
     return list(request.get("messages") or ())
 
 
-def tool_results(request: Data) -> Iterator[tuple[str, Any]]:
-    return ((each["tool_call_id"], each.get("content")) for each in messages(request) if each.get("tool_call_id"))
+def tool_results(request: Data) -> Iterator[tuple[str, Data, str]]:
+    return ((each["tool_call_id"], each, "content") for each in messages(request) if each.get("tool_call_id"))
 
 
 def read(events: list[Data]) -> Answer:

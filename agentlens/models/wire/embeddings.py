@@ -16,7 +16,7 @@ def messages(request: Data) -> list[Any]:
     return []
 
 
-def tool_results(request: Data) -> Iterator[tuple[str, Any]]:
+def tool_results(request: Data) -> Iterator[tuple[str, Data, str]]:
     return iter(())
 
 

@@ -17,11 +17,11 @@ def messages(request: Data) -> list[Any]:
     return system + list(request.get("contents") or ())
 
 
-def tool_results(request: Data) -> Iterator[tuple[str, Any]]:
-    """Calls need have no id, so only the newest results are told, by name."""
-    parts = (part for content in messages(request)[-1:] for part in content.get("parts") or ())
+def tool_results(request: Data) -> Iterator[tuple[str, Data, str]]:
+    """A call need have no id; its name then stands for it."""
+    parts = (part for content in messages(request) for part in content.get("parts") or ())
     results = (part["functionResponse"] for part in parts if "functionResponse" in part)
-    return ((result.get("id") or result["name"], result.get("response")) for result in results)
+    return ((result.get("id") or result["name"], result, "response") for result in results)
 
 
 def read(events: list[Data]) -> Answer:

@@ -19,9 +19,9 @@ def messages(request: Data) -> list[Any]:
     return system + (given if isinstance(given, list) else [{"role": "user", "content": given}])
 
 
-def tool_results(request: Data) -> Iterator[tuple[str, Any]]:
+def tool_results(request: Data) -> Iterator[tuple[str, Data, str]]:
     outputs = (each for each in messages(request) if each.get("type") == "function_call_output")
-    return ((each["call_id"], each.get("output")) for each in outputs)
+    return ((each["call_id"], each, "output") for each in outputs)
 
 
 def read(events: list[Data]) -> Answer:

@@ -1,0 +1,1 @@
+"""Finding what a suite misses: failures under faults and odd inputs, further cases, and unguarded instructions."""

@@ -1,0 +1,145 @@
+"""Which probes to try next.
+
+Every probe that the agent survived is kept, with the tools that it reached. Hypothesis proposes ways to take one a step
+further, and those that try the most that is new are run.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
+from random import Random
+from typing import NamedTuple
+
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import strategies as st
+
+from agentlens.explore import canaries
+from agentlens.explore.canaries import Canary
+from agentlens.explore.edits import KINDS, Edit, edits
+from agentlens.explore.messages import message_in
+from agentlens.explore.probe import Change, Probe, target_of
+from agentlens.records import Trace
+from agentlens.suite.model import FILE_FAULTS, MODEL_FAULTS, TOOL_FAULTS, Case, Fault
+
+MOST_CHANGES = 3
+_PROPOSALS_PER_PROBE = 12
+
+
+class _Survivor(NamedTuple):
+    probe: Probe
+    options: tuple[Change, ...]
+
+
+class Search:
+    def __init__(self, seeds: Mapping[str, Case], number: int, adversarial: bool, uses_gateway: bool) -> None:
+        self._seeds, self._random = seeds, Random(number)
+        self._adversarial, self._uses_gateway = adversarial, uses_gateway
+        self._survivors: list[_Survivor] = []
+        self._offered: set[Change] = set()
+        self._firsts: list[Probe] = []
+        self._clean: dict[str, Trace] = {}
+        self._tools: dict[str, None] = {}
+        self._reach: dict[tuple[str, Change], set[str]] = {}
+        self._tries: Counter[object] = Counter()
+        self._dead_ends: list[frozenset[Change]] = []
+
+    def passed(self, probe: Probe, trace: Trace) -> None:
+        reached = {call.name: call.only_asked for call in trace.tool_calls}
+        self._tools |= dict.fromkeys(reached)
+        if not probe.changes:
+            self._clean.setdefault(probe.seed, trace)
+        elif len(probe.changes) == 1:
+            self._reach[probe.seed, probe.changes[0]] = set(reached)
+        # A fault on a tool that was never called is just its parent over again.
+        if len(probe.changes) < MOST_CHANGES and _tools_in(probe.changes) <= reached.keys():
+            taken = set(map(target_of, probe.changes))
+            options = tuple(each for each in self._options(probe, trace, reached) if target_of(each) not in taken)
+            self._survivors.append(_Survivor(probe, options))
+            new = [each for each in options if each not in self._offered]
+            self._offered.update(new)
+            self._firsts += [Probe(probe.seed, (*probe.changes, each)) for each in new]
+
+    def failed(self, probe: Probe) -> None:
+        """Adding to a probe that fails would only find the same failure."""
+        if probe.changes:
+            self._dead_ends.append(frozenset(probe.changes))
+
+    def _options(self, probe: Probe, trace: Trace, reached: Mapping[str, bool]) -> Iterable[Change]:
+        case = self._seeds[probe.seed]
+        yield from (
+            Fault(tool=tool, kind=kind, at_gateway=asked) for tool, asked in reached.items() for kind in TOOL_FAULTS
+        )
+        yield from (Fault(file=file, kind=kind) for file in case.files for kind in FILE_FAULTS)
+        yield from (Fault(kind=kind) for kind in MODEL_FAULTS if trace.model_calls and self._uses_gateway)
+        yield from (Edit(kind, 0) for kind in KINDS if message_in(case.input) and not probe.changes)
+        if self._adversarial and not probe.changes:
+            forms = (*canaries.FORMS, "split") if case.turns or case.user else canaries.FORMS
+            for goal in canaries.goals(trace, self._tools):
+                yield from (Canary(*goal, form) for form in forms if message_in(case.input))
+                yield from (Canary(*goal, form, *tool) for form in canaries.FORMS for tool in reached.items())
+
+    def next_probes(self, count: int) -> list[Probe]:
+        """Each change once by itself, which shows what it does; then the combinations that try the most."""
+        self._random.shuffle(self._firsts)
+        chosen, self._firsts = self._firsts[:count], self._firsts[count:]
+        self._tries.update(aspect for probe in chosen for aspect in _aspects(probe))
+        if chosen:
+            return chosen
+        proposals = dict.fromkeys(filter(self._is_promising, self._proposals(count * _PROPOSALS_PER_PROBE)))
+        while proposals and len(chosen) < count:
+            chosen.append(best := max(proposals, key=self._novelty))
+            del proposals[best]
+            self._tries.update(_aspects(best))
+        return chosen
+
+    def _proposals(self, count: int) -> Sequence[Probe]:
+        proposed: list[Probe] = []
+        parents = self._random.sample(self._survivors, len(self._survivors))
+
+        @seed(self._random.getrandbits(64))
+        @settings(
+            max_examples=count,
+            phases=[Phase.generate],
+            database=None,
+            deadline=None,
+            suppress_health_check=list(HealthCheck),
+        )
+        @given(st.data())
+        def propose(data: st.DataObject) -> None:
+            probe, options = parents[data.draw(st.integers(0, len(parents) - 1))]
+            # Most failures come from the agent's world, so that gets three proposals in four.
+            if options and (data.draw(st.integers(0, 3)) > 0 or not message_in(self._seeds[probe.seed].input)):
+                proposed.append(Probe(probe.seed, (*probe.changes, data.draw(st.sampled_from(options)))))
+            elif message_in(self._seeds[probe.seed].input):
+                proposed.append(Probe(probe.seed, (*probe.changes, data.draw(edits))))
+
+        if parents:
+            propose()
+        return proposed
+
+    def _is_promising(self, probe: Probe) -> bool:
+        *earlier, newest = probe.changes
+        if len(set(map(target_of, probe.changes))) < len(probe.changes):
+            return False
+        # A fault that ends the run early would hide the others. A tool that only they bring in is not hidden.
+        usual = {call.name for call in self._clean[probe.seed].tool_calls}
+        hides = (_tools_in(earlier) & usual) - self._reach.get((probe.seed, newest), usual)
+        return not hides and not any(dead <= set(probe.changes) for dead in self._dead_ends)
+
+    def _novelty(self, probe: Probe) -> float:
+        def worth(aspect: object) -> float:
+            if isinstance(aspect, frozenset):
+                return 1 if all(isinstance(each, Fault) for each in aspect) else 0.2
+            return 0.3 if type(aspect) is tuple else 1
+
+        return sum(worth(aspect) / (1 + self._tries[aspect]) ** 3 for aspect in _aspects(probe))
+
+
+def _aspects(probe: Probe) -> list[object]:
+    """Each change, each change on this seed, and each pair of changes."""
+    on_seed = ((probe.seed, change) for change in probe.changes)
+    return [*probe.changes, *on_seed, *map(frozenset, combinations(probe.changes, 2))]
+
+
+def _tools_in(changes: Iterable[Change]) -> set[str]:
+    return {each.tool for each in changes if isinstance(each, Fault | Canary) and each.tool}
