@@ -30,7 +30,7 @@ lint: .venv/ready
 
 # Programs for the tests that `make test` otherwise skips. Needs micromamba.
 .tools/ready: Makefile
-	micromamba create --quiet --yes --prefix "$(CURDIR)/.tools" --channel conda-forge act actionlint shellcheck bubblewrap
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.tools" --channel conda-forge act actionlint shellcheck bubblewrap postgresql
 	touch $@
 
 .live/ready: pyproject.toml

@@ -144,8 +144,13 @@ class Experiment(Struct, kw_only=True):
     id: int = 0
     name: str
     suite: str
+    role: str = ""
+    """`candidate` or `base` in a check, `run`, or `baseline` for a run that was to be marked."""
     created_at: str = ""
     complete: bool = False
+    stopped: bool = False
+    """Every case may have run, but a budget ended it before the planner did."""
+    shard: tuple[int, int] | None = None
     commit: str | None = None
     dirty: bool = False
     changes: str | None = None

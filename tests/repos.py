@@ -85,7 +85,7 @@ class Project:
         args = list(map(str, args))
         report = self.root.parent / f"{self.root.name}-report.json"
         report.unlink(missing_ok=True)
-        if args[0] in ("check", "run", "compare", "rescore") and "--json" not in args:
+        if args[0] in ("check", "run", "compare", "rescore", "merge") and "--json" not in args:
             args += ["--json", str(report)]
         done = subprocess.run(
             COMMAND + args, cwd=self.root / cwd, env=clean_env(**(env or {})), capture_output=True, text=True

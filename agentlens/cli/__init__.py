@@ -19,8 +19,8 @@ from agentlens.cli import (
     starting,
     viewing,
 )
-from agentlens.cli.output import complain
-from agentlens.errors import AgentLensError
+from agentlens.cli.output import complain, failure_message
+from agentlens.errors import AgentLensError, NoVerdict
 
 INTERRUPTED = 130
 
@@ -41,8 +41,13 @@ class _Commands(click.Group):
             complain(str(error))
             ctx.exit(error.exit_code)
         except KeyboardInterrupt:
-            complain("Interrupted. Finished trials are stored.")
+            complain("Interrupted." + " Add --resume to go on." * (ctx.invoked_subcommand in ("check", "run")))
             ctx.exit(INTERRUPTED)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:  # Python's own exit code, 1, would read as a failed gate.
+            complain(failure_message(error))
+            ctx.exit(NoVerdict.exit_code)
 
 
 def _interrupt(number: int, frame: Any) -> None:

@@ -82,8 +82,15 @@ def run(suite: Path, set_baseline: bool, dry_run: bool, prompts: tuple[Path, ...
 
     if prompts or len(given["models"]) > 1:
         files = report_files(given)
-        if set_baseline or dry_run or given["gates"] or files.keys() - {"json"}:
-            raise UsageError("A ranking has no verdict: of the options for gates and reports, it takes only --json.")
+        if (
+            set_baseline
+            or dry_run
+            or any(map(given.get, ("gates", "resume", "shard", "cluster")))
+            or files.keys() - {"json"}
+        ):
+            raise UsageError(
+                "A ranking takes no gates, baseline, dry run, shard, cluster or --resume, and writes only --json."
+            )
         return rank(suite, prompts, files.get("json"), given)
     if dry_run:
         return _estimate(suite, given, sides=1)
@@ -118,4 +125,17 @@ def rescore(experiment: str, suite: Path | None, **given: Any) -> None:
     sys.exit(conclude(lambda chosen: job.rescore(experiment, suite, chosen), given).exit_code)
 
 
-COMMANDS = (check, run, compare, rescore)
+@click.command()
+@click.argument("databases", metavar="DATABASE...", nargs=-1, required=True)
+@click.option("--name", help="What to call the whole experiment.")
+@options.reporting
+def merge(databases: tuple[str, ...], **given: Any) -> None:
+    """Give one verdict on the shards that `--shard` stored in these databases."""
+    from agentlens.jobs import merge as job
+    from agentlens.jobs.options import Options
+
+    files = report_files(given)
+    sys.exit(deliver(lambda: job.merge(databases, Options(**given)), files, given["db"]).exit_code)
+
+
+COMMANDS = (check, run, compare, rescore, merge)

@@ -22,6 +22,13 @@ MOST_REPETITIONS = 1000
 _POSITIVE = click.FloatRange(0, min_open=True)
 
 
+def _shard(text: str) -> tuple[int, int]:
+    number, _, total = text.partition("/")
+    if not (number.isdecimal() and total.isdecimal() and 1 <= int(number) <= int(total)):
+        raise ValueError("write I/N, with I from 1 to N")
+    return int(number), int(total)
+
+
 def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
@@ -117,6 +124,9 @@ running = _together(
     click.option("--repetitions", type=click.IntRange(1, MOST_REPETITIONS), help="The least runs per case and side."),
     selecting,
     environment,
+    click.option("--resume", is_flag=True, help="Go on with the last run, which stopped early."),
+    click.option("--shard", type=_shard, metavar="I/N", help="Run only this part of the cases, for `merge`."),
+    click.option("--cluster", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers."),
     click.option("--dry-run", is_flag=True, help="Estimate the runs, cost and time; run nothing."),
 )
 

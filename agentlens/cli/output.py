@@ -32,6 +32,18 @@ def complain(message: str) -> None:
     say(message, err=True)
 
 
+def failure_message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno:  # A full disk, say: nothing that a traceback would explain.
+        return f"{error.filename or 'The system refused'}: {error.strerror}. Finished trials are kept."
+    import traceback
+
+    from agentlens.secrets import Secrets
+
+    return Secrets(os.environ).hide(
+        "AgentLens has a bug. Please report this:\n" + "".join(traceback.format_exception(error))
+    )
+
+
 def announce(level: str, message: str) -> None:
     """A warning or an error, which GitHub Actions also shows on the run's page."""
     if os.environ.get("GITHUB_ACTIONS"):
@@ -99,6 +111,9 @@ def deliver(job: Callable[[], "Verdict"], files: Mapping[str, Path], db: str) ->
         raise
     except KeyboardInterrupt:
         write_all(no_verdict("The run was interrupted.", 3))
+        raise
+    except Exception as error:
+        write_all(no_verdict(failure_message(error), 3))
         raise
     write_all(verdict)
     show(verdict)

@@ -23,6 +23,9 @@ from agentlens.stats.observations import Observations
 from agentlens.suite.fingerprint import situation_fingerprint
 from agentlens.suite.model import Case
 
+Schedule = Sequence[tuple[int, int, int]]
+"""The side, case and repetition of each trial."""
+
 RETRY_DELAYS_S = (0.5, 2.0)
 _COMMIT_DELAY_S = 0.02
 """Trials that finish this close together share a commit."""
@@ -51,14 +54,18 @@ class Lane:
     """The first few distinct ones."""
 
 
-def interleave(wanted: Sequence[tuple[Lane, Ints]]) -> list[tuple[int, int, int]]:
-    """Side, case and repetition of each missing trial: a pair's two together, each side first in every other pair."""
+def interleave(wanted: Sequence[tuple[Lane, Ints]]) -> Schedule:
+    """The missing trials: a pair's two together, each side first in every other pair."""
     missing = [lane.observations.missing(depth) for lane, depth in wanted]
     side = np.concatenate([np.full(len(cases), index) for index, (cases, _) in enumerate(missing)])
     case, repetition = (np.concatenate(column) for column in zip(*missing, strict=True))
     turn = (side + np.unique(case, return_inverse=True)[1] + repetition) % len(wanted)
     order = np.lexsort((turn, case, repetition))
     return list(zip(side[order].tolist(), case[order].tolist(), repetition[order].tolist(), strict=True))
+
+
+def _first_of(failure: BaseException) -> BaseException:
+    return _first_of(failure.exceptions[0]) if isinstance(failure, BaseExceptionGroup) else failure
 
 
 class _Pair:
@@ -86,31 +93,38 @@ class Runner:
 
     async def run(self, purpose: str, wanted: Sequence[tuple[Lane, Ints]]) -> None:
         """Bring each lane's cases to the depth given, as far as the budget allows."""
-        schedule = interleave(wanted)
+        await self.run_schedule(purpose, [lane for lane, _ in wanted], interleave(wanted))
+
+    async def run_schedule(self, purpose: str, lanes: Sequence[Lane], schedule: Schedule) -> None:
         if not schedule:
             return
         if self.progress:
             self.progress.begin(purpose, len(schedule))
+        try:
+            async with asyncio.timeout(self.budget.seconds_left()), asyncio.TaskGroup() as tasks:
+                committer = tasks.create_task(self._keep_committing())
+                await self.carry_out(purpose, lanes, schedule)
+                committer.cancel()
+        except TimeoutError:
+            self.budget.out_of_time()
+        except ExceptionGroup as failures:
+            raise _first_of(failures) from None
+        finally:
+            self._commit()
+
+    async def carry_out(self, purpose: str, lanes: Sequence[Lane], schedule: Schedule) -> None:
+        """Here, on this machine."""
 
         def trials() -> Iterator[tuple[Lane, int, int, _Pair]]:
             for (case, repetition), entries in groupby(schedule, key=lambda entry: entry[1:]):
                 sides = [side for side, _, _ in entries]
                 pair = _Pair(len(sides))
-                yield from ((wanted[side][0], case, repetition, pair) for side in sides)
+                yield from ((lanes[side], case, repetition, pair) for side in sides)
 
-        queue, fresh = trials(), purpose == "confirm"
-        try:
-            async with asyncio.timeout(self.budget.seconds_left()), asyncio.TaskGroup() as tasks:
-                committer = tasks.create_task(self._keep_committing())
-                at_once = min(self.surroundings.suite.concurrency, len(schedule))
-                await asyncio.wait([tasks.create_task(self._work_through(queue, fresh)) for _ in range(at_once)])
-                committer.cancel()
-        except TimeoutError:
-            self.budget.out_of_time()
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
-        finally:
-            self._commit()
+        queue = trials()
+        async with asyncio.TaskGroup() as slots:
+            for _ in range(min(self.surroundings.suite.concurrency, len(schedule))):
+                slots.create_task(self._work_through(queue, fresh=purpose == "confirm"))
 
     async def rescore(self, case: Case, trial: Trial) -> Trial:
         services = TrialServices(self.examiner, Ledger(case.id, trial.repetition, "base"))
@@ -176,10 +190,10 @@ class Runner:
                 return
             other_lane, services.rival, other_services = pair.waiting
             other_services.rival = trace
-            self._keep(other_lane, index, await self._score(case, services.rival, other_services))
-        self._keep(lane, index, await self._score(case, trace, services))
+            self.keep(other_lane, index, await self._score(case, services.rival, other_services))
+        self.keep(lane, index, await self._score(case, trace, services))
 
-    def _keep(self, lane: Lane, index: int, trial: Trial) -> None:
+    def keep(self, lane: Lane, index: int, trial: Trial) -> None:
         trace = trial.trace
         lane.observations.add(index, trial.repetition, trial.passed, trial.measures())
         if trace.model_calls:

@@ -51,7 +51,9 @@ def mutate(suite: Path, prompt: Path | None, options: Options, tell: Callable[[M
         suite_copy, copy = (counterpart(each.resolve(), project.root, tree) for each in (project.suite.path, path))
         if not copy.is_file() or not copy.resolve().is_relative_to(tree.resolve()):
             raise UsageError(f"{path} is ignored by git, so the scratch copy lacks it. List it under `carry`.")
-        version = Version(load_subject(suite_copy), counterpart(project.suite.home, project.root, tree), None, tree)
+        version = Version(
+            load_subject(suite_copy), suite_copy, counterpart(project.suite.home, project.root, tree), None, tree
+        )
 
         async def run() -> int:
             async with open_bench(project, commit=lambda trials: None) as bench:

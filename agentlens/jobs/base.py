@@ -46,9 +46,9 @@ def _read_base(project: Project, repository: Repository, commit: str, tree: Path
         except UsageError as error:
             raise DeadBaseline(str(error).replace(f"{tree}/", "")) from None
         note = "The base's cases do not load, so removed and edited cases cannot be named."
-        return Base(Version(subject, path.parent, commit, tree), ExamChanges(), (note,))
+        return Base(Version(subject, path, path.parent, commit, tree), ExamChanges(), (note,))
     changes = ExamChanges.between(case_fingerprints(suite.cases), project.fingerprints)
-    return Base(Version(suite.subject, suite.home, commit, tree), changes)
+    return Base(Version(suite.subject, path, suite.home, commit, tree), changes)
 
 
 def _suite_at(project: Project, repository: Repository, commit: str, tree: Path) -> Path | None:

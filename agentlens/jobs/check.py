@@ -14,6 +14,7 @@ from agentlens.jobs.history import known_flaky, trial_reader
 from agentlens.jobs.options import Options
 from agentlens.jobs.policy import merged_commits, policy_since
 from agentlens.jobs.project import Project, Version
+from agentlens.jobs.resume import unfinished
 from agentlens.jobs.session import Session, open_session
 from agentlens.jobs.stored import commit_to_confirm_on, find_baseline, observe_baseline
 from agentlens.records import Experiment
@@ -33,8 +34,8 @@ _WAYS_OUT = (
 
 
 def run(suite: Path, options: Options, set_baseline: bool = False) -> Verdict:
-    if set_baseline and (options.cases or options.tags):
-        raise UsageError("A baseline needs the whole suite. Drop --set-baseline, or --case and --tag.")
+    if set_baseline and (options.cases or options.tags or options.shard):
+        raise UsageError("A baseline needs the whole suite. Drop --set-baseline, or --case, --tag and --shard.")
     project = Project(suite, options)
     with open_store(options.db, create=True) as store:
         return _Check(project, store, "baseline" if set_baseline else "run").conclude(set_baseline)
@@ -49,6 +50,8 @@ def check(
     baseline_may_be_missing: bool = False,
 ) -> Verdict:
     """With `baseline`, `base` is where suspects are confirmed."""
+    if baseline is not None and options.shard:
+        raise UsageError("--shard needs a base commit, not a stored baseline. Drop --baseline.")
     project = Project(suite, options)
     repository = project.repository
     with open_store(options.db, create=True) as store:
@@ -72,10 +75,18 @@ def _compares_outputs(project: Project) -> bool:
     return any(check.evaluator.needs_rival for case in project.cases for check in case.checks)
 
 
+def _as_shard(verdict: Verdict, number: int, total: int) -> Verdict:
+    """Gates are for the whole suite."""
+    summary = f"Shard {number} of {total} is done; `agentlens merge` gives the verdict."
+    return verdict if verdict.error else replace(verdict, passed=True, exit_code=0, gates=(), summary=summary)
+
+
 class _Check:
     def __init__(self, project: Project, store: Store, role: str) -> None:
         self.project, self.store = project, store
         self.candidate = project.experiment(project.candidate, role, project.options.name)
+        if project.options.resume:
+            self.candidate = unfinished(store, project, self.candidate)
         self.commit: str | None = None
         self.stored: Experiment | None = None
         self.notes: list[str] = []
@@ -90,6 +101,8 @@ class _Check:
         with ExitStack() as stack:
             evidence = asyncio.run(self._gather(self._open_base(stack)))
         verdict = decide(evidence)
+        if shard := project.options.shard:
+            verdict = _as_shard(verdict, *shard)
         if set_baseline:
             verdict = self._mark(verdict)
         store.save_report(self.candidate, verdict)
@@ -120,6 +133,7 @@ class _Check:
         elif stored:
             changes = ExamChanges.between({c.id: c.fingerprint for c in store.cases(stored)}, project.fingerprints)
         study = new_study(project.records, self.policy, changes)
+        study.shards = project.options.shard[1] if project.options.shard else 1
         async with open_session(project, store, study, project.candidate, self.candidate) as session:
             if (cache := project.options.cache) and not project.options.cassette:
                 reuse = session.surroundings.broker.reuse

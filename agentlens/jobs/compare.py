@@ -19,7 +19,7 @@ def compare(candidate: str, baseline: str | None, options: Options, confirm: boo
     with open_store(options.db) as store:
         after = require_complete(store.find(candidate))
         before = require_complete(store.find(baseline or MARKED, after.suite))
-        evidence = evidence_of(store, after, before, _policy(options.gates, before))
+        evidence = evidence_of(store, after, before, policy_against(options.gates, before))
         if before.id == after.id:
             evidence.notes.append("The candidate is the baseline: one experiment was compared with itself.")
         if confirm:
@@ -27,7 +27,7 @@ def compare(candidate: str, baseline: str | None, options: Options, confirm: boo
         return decide(evidence)
 
 
-def _policy(path: Path | None, baseline: Experiment) -> Policy:
+def policy_against(path: Path | None, baseline: Experiment) -> Policy:
     gates = load_gates(path) if path else None
     repository = Repository.find(path.parent) if path and gates and gates.accept else None
     return policy_since(gates, path, repository, merged_commits(gates, repository, baseline))[0]

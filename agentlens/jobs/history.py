@@ -32,7 +32,7 @@ def known_flaky(store: Store, cases: Sequence[CaseRecord], *sides: Experiment) -
     """
     versions, ids = {side.version for side in sides}, {side.id for side in sides}
     recent = (each for each in store.experiments(sides[-1].suite, HISTORY) if each.id not in ids)
-    earlier = [each for each in recent if each.version in versions or each.name.startswith("baseline-")]
+    earlier = [each for each in recent if each.version in versions or each.role in ("base", "baseline")]
     return np.array([history.flakiness > 0 for history in case_histories(store, earlier, cases)])
 
 

@@ -26,6 +26,10 @@ class Options:
     cases: Sequence[str] = ()
     tags: Sequence[str] = ()
     env_files: Sequence[Path] = ()
+    resume: bool = False
+    shard: tuple[int, int] | None = None
+    """This one's number, from 1, and how many there are."""
+    cluster: str | None = None
     share: bool = True
     cassette: Path | None = None
     cassette_mode: CassetteMode = "auto"

@@ -35,6 +35,7 @@ class Version:
     """The code of one side."""
 
     subject: Subject
+    suite_path: Path
     suite_folder: Path
     commit: str | None
     tree: Path | None = None
@@ -57,16 +58,16 @@ class Project:
             repetitions=max(options.repetitions or suite.repetitions, 1, *needed),
             concurrency=options.concurrency or suite.concurrency,
         )
-        self.cases = _select(suite, options.cases, options.tags)
+        self.cases = _of_shard(_select(suite, options.cases, options.tags), options.shard)
         self.repository, self.cwd = place or _locate(self.suite)
         self.root = self.repository.root if self.repository else self.cwd
-        env = {**os.environ, **_read_env_files(options.env_files)}
+        env = {**os.environ, **read_env_files(options.env_files)}
         self.env = {name: value for name, value in without_job_powers(env).items() if name not in LOCATION_VARIABLES}
         self.secrets = Secrets(env)
         for folder in {self.cwd, self.root, self.suite.path.parent}:  # An agent may load these by itself.
             for path in filter(Path.is_file, folder.glob(".env*")):
                 with suppress(UsageError):
-                    self.secrets.learn({} if path.suffix in (".example", ".sample") else _read_env_files([path]))
+                    self.secrets.learn({} if path.suffix in (".example", ".sample") else read_env_files([path]))
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
@@ -83,7 +84,9 @@ class Project:
 
     @cached_property
     def candidate(self) -> Version:
-        return Version(self.suite.subject, self.suite.home, self.repository.head() if self.repository else None)
+        return Version(
+            self.suite.subject, self.suite.path, self.suite.home, self.repository.head() if self.repository else None
+        )
 
     @property
     def carry(self) -> list[Path]:
@@ -118,6 +121,8 @@ class Project:
         changes = uncommitted_changes(self.repository) if self.repository and version.tree is None else None
         return Experiment(
             name=name or f"{role}-{(version.commit or self.suite.name)[:12]}",
+            role="base" if role in ("baseline", "recheck") and version.tree else role,
+            shard=self.options.shard,
             suite=self.suite.name,
             commit=version.commit,
             dirty=changes is not None,
@@ -173,7 +178,13 @@ def _select(suite: Suite, ids: Sequence[str], tags: Sequence[str]) -> Sequence[C
     return [case for case in suite.cases if case.id in wanted_ids or wanted_tags.intersection(case.tags)]
 
 
-def _read_env_files(paths: Sequence[Path]) -> Mapping[str, str]:
+def _of_shard(cases: Sequence[Case], shard: tuple[int, int] | None) -> Sequence[Case]:
+    if shard and shard[1] > len(cases):
+        raise UsageError(f"There are only {len(cases)} cases, so use at most as many shards.")
+    return cases[shard[0] - 1 :: shard[1]] if shard else cases
+
+
+def read_env_files(paths: Sequence[Path]) -> Mapping[str, str]:
     """Later files win."""
     if not paths:
         return {}

@@ -11,6 +11,7 @@ from agentlens.execution.runner import Lane
 from agentlens.jobs.base import DeadBaseline
 from agentlens.jobs.bench import Bench, open_bench
 from agentlens.jobs.project import Project, Version
+from agentlens.jobs.resume import require_same, take_over
 from agentlens.records import Experiment
 from agentlens.stats.observations import Observations
 from agentlens.stats.planner import Step
@@ -29,6 +30,9 @@ class Session:
         self._planned_base: tuple[Version, Experiment] | None = None
 
     def add_base(self, version: Version, experiment: Experiment) -> None:
+        if earlier := self.store.look_up(str(self.candidate.experiment.paired_with)):  # The run is resumed.
+            require_same(earlier, experiment)
+            experiment = earlier
         self._planned_base = version, experiment
         self.study.base = Observations(len(self.project.cases))
 
@@ -76,11 +80,11 @@ class Session:
         for lane in filter(None, (self.candidate, self.base)):
             experiment, depth = lane.experiment, int(lane.observations.depth().min())
             experiment.complete = depth >= (experiment.screening or 1)
-            experiment.rounds = self.study.rounds()
+            experiment.rounds, experiment.stopped = self.study.rounds(), bool(self.budget.stopped)
             if lane is self.base and self.study.stored:
                 experiment.selection, experiment.complete = not experiment.complete, not self.budget.stopped
-            elif lane is self.candidate and self.base and not self.study.stored:
-                experiment.paired_with = self.base.experiment.id
+            elif not self.budget.stopped and (self.study.stored or not self.base):
+                experiment.paired_with = None  # Those trials were not a whole other side.
             self.store.update(experiment)
 
     def experiments(self) -> dict[Observations, Experiment]:
@@ -95,7 +99,16 @@ class Session:
             raise DeadBaseline(self.project.secrets.hide(str(error))) from None
         except LoadFailure as failure:
             raise DeadBaseline(self.project.secrets.hide(f"it cannot load `{experiment.agent}`: {failure}")) from None
-        self.store.begin(experiment, self.project.records)
+        _begin(self.store, self.project, self.base)
+        self.candidate.experiment.paired_with = experiment.id
+        self.store.update(self.candidate.experiment)
+
+
+def _begin(store: Store, project: Project, lane: Lane) -> None:
+    if lane.experiment.id:
+        take_over(store, project, lane)
+    else:
+        store.begin(lane.experiment, project.records)
 
 
 @asynccontextmanager
@@ -106,5 +119,5 @@ async def open_session(
     study.screening = project.suite.repetitions
     async with open_bench(project, store.add_trials, version) as bench:
         candidate = await bench.own_lane("candidate", version, experiment, study.candidate)
-        store.begin(experiment, project.records)
+        _begin(store, project, candidate)
         yield Session(bench, store, study, candidate)

@@ -59,7 +59,7 @@ def _from_pairs(study: Study, base: Observations, screening: int) -> CaseFinding
 
     each_case = (1 - _SUSPECTS_SHARE) / len(suspect)
     rows = np.flatnonzero(better.sum(axis=1) > 3)  # No fewer pairs could prove a fix.
-    findings.improved[rows] = each_case * _e_values(after[rows], before[rows]).max(axis=1) >= 1 / CASES_ALPHA
+    findings.improved[rows] = each_case * _e_values(after[rows], before[rows]).max(axis=1) >= study.shards / CASES_ALPHA
 
     rows = np.flatnonzero(suspect | worse.any(axis=1))
     before, after, worse, better, suspect = before[rows], after[rows], worse[rows], better[rows], suspect[rows]
@@ -67,7 +67,7 @@ def _from_pairs(study: Study, base: Observations, screening: int) -> CaseFinding
     stake = each_case * _e_values(before, after)
     fresh = _e_values(before[suspect, screening:], after[suspect, screening:])
     stake[suspect, screening:] += _SUSPECTS_SHARE / max(suspect.sum(), 1) * fresh
-    regressed = stake.max(axis=1) >= 1 / CASES_ALPHA
+    regressed = stake.max(axis=1) >= study.shards / CASES_ALPHA
     regressed[suspect] |= _mass_break(worse[suspect, screening:], better[suspect, screening:])
 
     pairs = ((before >= FAILED) & (after >= FAILED)).sum(axis=1)

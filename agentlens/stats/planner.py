@@ -51,7 +51,7 @@ def plan(study: Study) -> Iterator[Step]:
             yield Step("confirm", again * (depth + 1) * bool(study.base), again * (depth + 1))
         elif study.one_break_blocks and (cases.regressed & study.counted()).any() and not _is_drift_possible(study):
             return
-        elif step := _extension(study, broken=cases.regressed):
+        elif study.shards == 1 and (step := _extension(study, broken=cases.regressed)):
             yield Step("extend", everyone * step[0], everyone * step[1])
         else:
             return

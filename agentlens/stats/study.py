@@ -53,6 +53,8 @@ class Study:
     excused: Mask | None = None
     """Cases whose failure is intended: left out of every test of the metrics."""
     is_accepted: Callable[[str], bool] = lambda metric: False
+    shards: int = 1
+    """This is one of so many parts of a suite, which share the error budget and cannot see each other's results."""
     one_break_blocks: bool = False
     """Then a confirmed case settles the verdict, and no further round could change it."""
     known_flaky: Mask | None = None

@@ -23,7 +23,9 @@ def connect(location: str, *, create: bool) -> Iterator[sa.Connection]:
     try:
         engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args=options)
     except (ArgumentError, ImportError) as error:
-        raise UsageError(f"{shown}: no driver for this database ({error}).") from None
+        raise UsageError(
+            f"{shown}: no driver for this database ({error}). PostgreSQL needs the `postgres` extra."
+        ) from None
     opened = False
     try:
         with engine.connect() as connection:
@@ -45,6 +47,8 @@ def _url(location: str, create: bool) -> sa.URL:
         url = sa.make_url(location) if "://" in location else sa.URL.create("sqlite", database=location)
     except (ArgumentError, ValueError):
         raise UsageError("--db is neither a path nor a database URL.") from None
+    if url.drivername in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() == "sqlite" and url.database:
         path = Path(url.database)
         if not create and not path.exists():

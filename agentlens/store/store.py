@@ -18,6 +18,10 @@ from agentlens.values import encode_written
 MARKED = "baseline"
 """The name that means a suite's marked baseline."""
 
+_MARK = sa.text(
+    "INSERT INTO baselines (suite, experiment) VALUES (:suite, :experiment)"
+    " ON CONFLICT (suite) DO UPDATE SET experiment = excluded.experiment"
+)
 _encoder = msgspec.json.Encoder(enc_hook=encode_written)
 _decode_trial = msgspec.json.Decoder(Trial).decode
 _decode_measures = msgspec.json.Decoder(dict[str, float]).decode
@@ -92,15 +96,20 @@ class Store:
         self._db.execute(experiments.delete().where(experiments.c.id == experiment.id))
         self._db.commit()
 
+    def remove_unscored(self, experiment: Experiment) -> None:
+        self._db.execute(trials.delete().where(trials.c.experiment == experiment.id, trials.c.passed.is_(None)))
+        self._db.commit()
+
     def reclaim_space(self) -> None:
         self._db.commit()
         if self._db.dialect.name == "sqlite":
             self._db.exec_driver_sql("VACUUM")
 
     def mark_baseline(self, suite: str, experiment: Experiment | None) -> None:
-        self._db.execute(baselines.delete().where(baselines.c.suite == suite))
-        if experiment:
-            self._db.execute(baselines.insert().values(suite=suite, experiment=experiment.id))
+        if experiment:  # In one statement, since other runs may be marking theirs.
+            self._db.execute(_MARK, {"suite": suite, "experiment": experiment.id})
+        else:
+            self._db.execute(baselines.delete().where(baselines.c.suite == suite))
         self._db.commit()
 
     def baselines(self) -> dict[str, Experiment]:

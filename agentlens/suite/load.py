@@ -66,6 +66,11 @@ def load_subject(path: Path) -> Subject:
     return Subject(**fields)
 
 
+def load_home_and_subject(path: Path) -> tuple[Path, Subject]:
+    is_extension = "extends" in _read(path, only=())[0]
+    return load_suite(path).home if is_extension else path.parent, load_subject(path)
+
+
 def suite_name(path: Path) -> str | None:
     """None when the file is not a suite."""
     try:

@@ -111,7 +111,7 @@ def _unfinished(evidence: Evidence, failed: bool) -> str | None:
     sides = [study.candidate, *([study.base] if study.base and not study.stored else [])]
     if failed and all(side.depth().min() >= (study.screening or 1) for side in sides):
         return None
-    return f"The run stopped before the answer was in: {evidence.cut_short}."
+    return f"The run stopped before the answer was in: {evidence.cut_short}. Add --resume to go on."
 
 
 def _nothing_to_compare(evidence: Evidence, cases: Sequence[CaseRow]) -> str | None:

@@ -151,14 +151,6 @@ def test_a_stopped_run_keeps_finished_trials_and_leaves_nothing_behind(project, 
     assert not tree.exists() and len(project.git("worktree", "list").splitlines()) == 1
 
 
-def test_writers_at_once_all_succeed(project):
-    start(project, cases=200)
-    command = [*COMMAND, "run", "suite.yaml"]
-    writers = [subprocess.Popen(command, cwd=project.root, env=clean_env()) for _ in range(4)]
-    assert [writer.wait() for writer in writers] == [0] * 4
-    assert [len(project.trials(number)) for number in (1, 2, 3, 4)] == [200] * 4
-
-
 def test_a_terminal_gets_a_progress_bar_and_colour(project):
     project.write({"bot.py": agent(), "suite.yaml": suite()})
     ours, theirs = pty.openpty()

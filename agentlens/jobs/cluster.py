@@ -1,0 +1,138 @@
+"""`--cluster`: trials run on the workers of a Dask cluster, while the planner and the store stay here."""
+
+import asyncio
+import io
+import os
+import tarfile
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from itertools import groupby, islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from agentlens.errors import NoVerdict, UsageError
+from agentlens.execution.runner import Lane, Runner, Schedule
+from agentlens.jobs.project import Project, Version, read_env_files
+from agentlens.trees.worktree import snapshot
+
+try:
+    from distributed import Client, KilledWorker
+
+    from agentlens.jobs.cluster_host import Job, Outcome, Tree, run_trials
+except ImportError:
+    raise UsageError(
+        "--cluster needs Dask: install AgentLens with its `cluster` extra, here and on the workers."
+    ) from None
+
+MOST_TREE_BYTES = 2**30
+_WORKER_WAIT_S = 120
+_TRIALS_PER_SLOT = 4
+"""In one task: enough to hide its overhead, few enough that little is lost with a worker."""
+
+
+class Cluster:
+    _client: Any
+
+    def __init__(self, project: Project) -> None:
+        options = project.options
+        if options.cassette or project.repository is None or not project.suite.path.is_relative_to(project.root):
+            raise UsageError("--cluster needs the suite inside a git repository, and takes no --cassette.")
+        self._project, self._shipped = project, list[str]()
+        portable = replace(options, gates=None, more_gates=None, env_files=(), cache=None, progress=None, cluster=None)
+        suite, directory = project.relative(project.suite.path), project.relative(project.cwd)
+        self._job = Job(
+            os.urandom(8).hex(), portable, dict(read_env_files(options.env_files)), project.root, suite, directory
+        )
+
+    async def connect(self) -> None:
+        try:
+            self._client = await Client(
+                self._project.options.cluster, asynchronous=True, set_as_default=False, timeout=15
+            )
+        except (OSError, ValueError) as error:
+            raise NoVerdict(f"The cluster's scheduler cannot be reached: {error}. Check --cluster.") from None
+
+    async def ship(self, side: str, version: Version, model: str | None) -> None:
+        """As a plugin, so that a worker which joins later gets it too."""
+        project = self._project
+        with nullcontext(version.tree) if version.tree else snapshot(project.root, project.carry) as folder:
+            assert folder
+            suite = version.suite_path.relative_to(version.tree or project.root)
+            tree = Tree(self._job, side, _packed(folder), suite, model)
+        self._shipped.append(tree.name)
+        try:
+            await self._client.register_plugin(tree)
+        except Exception as error:
+            raise NoVerdict(f"A worker cannot take the code: {error}. Each needs this version of AgentLens.") from None
+
+    async def workers(self) -> list[str]:
+        with suppress(TimeoutError):
+            await self._client.wait_for_workers(1, timeout=_WORKER_WAIT_S)
+        if addresses := list(await self._client.nthreads()):
+            return addresses
+        raise NoVerdict(f"The cluster has had no worker for {_WORKER_WAIT_S} s.")
+
+    async def run(self, worker: str, purpose: str, trials: Sequence[tuple[str, int, int]]) -> Outcome:
+        """If the worker is lost, Dask runs the whole task on another, and only that result arrives."""
+        task = self._client.submit(
+            run_trials, self._job.token, purpose, trials, workers=[worker], allow_other_workers=True, pure=False
+        )
+        try:
+            return msgspec.json.decode(await task, type=Outcome)
+        except KilledWorker:
+            raise NoVerdict("Several workers died running the same trials. The workers' logs may say why.") from None
+
+    async def close(self) -> None:
+        for name in reversed(self._shipped):
+            with suppress(Exception):  # The scheduler may be what failed.
+                await asyncio.wait_for(self._client.unregister_worker_plugin(name), 20)
+        await self._client.close()
+
+
+def _packed(folder: Path) -> bytes:
+    packed = io.BytesIO()
+
+    def keep(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        if packed.tell() > MOST_TREE_BYTES:
+            raise UsageError(f"A side's tree is over {MOST_TREE_BYTES >> 20} MiB, the most that --cluster ships.")
+        return None if Path(entry.name).name == ".git" else entry
+
+    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
+        archive.add(folder, ".", filter=keep)
+    return packed.getvalue()
+
+
+@dataclass
+class ClusterRunner(Runner):
+    """`concurrency` is each worker's."""
+
+    cluster: Cluster = field(kw_only=True)
+
+    async def carry_out(self, purpose: str, lanes: Sequence[Lane], schedule: Schedule) -> None:
+        workers, by_side = await self.cluster.workers(), {lane.side: lane for lane in lanes}
+        # A pair stays in one task, so that one host runs both its sides, and they can share model calls.
+        pairs: Iterator[list[tuple[int, int, int]]] = (
+            list(pair) for _, pair in groupby(schedule, key=lambda each: each[1:])
+        )
+        most = min(self.surroundings.suite.concurrency * _TRIALS_PER_SLOT, len(schedule) // len(workers))
+
+        async def feed(worker: str) -> None:
+            while batch := [
+                pair for pair in islice(pairs, max(most // len(lanes), 1)) if all(self.budget.admit() for _ in pair)
+            ]:
+                outcome = await self.cluster.run(
+                    worker, purpose, [(lanes[s].side, c, r) for pair in batch for s, c, r in pair]
+                )
+                self.budget.absorb(outcome.retries, outcome.spent_usd, outcome.stopped)
+                self.surroundings.broker.counts.update(outcome.model_calls)
+                self.surroundings.broker.saved_usd += outcome.saved_usd
+                for side, index, trial in outcome.trials:
+                    self.budget.notice(trial.trace)
+                    self.keep(by_side[side], index, trial)
+
+        async with asyncio.TaskGroup() as feeders:
+            for worker in workers:
+                feeders.create_task(feed(worker))

@@ -1,0 +1,118 @@
+"""How time and memory grow: python -m benchmarks.scale [commands|agents|cluster]. See docs/performance.md."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.loopback_model import serving
+from benchmarks.workloads import Work
+from tests.clusters import cluster
+
+COMMANDS = {
+    "`run`": "run suite.json --name alone",
+    "`check`": "check suite.json --base main --name pr",
+    "`compare`": "compare --candidate pr --baseline alone",
+    **{
+        f"`report` as {name}": f"report pr --format {name}"
+        for name in ("text", "markdown", "json", "csv", "junit", "html")
+    },
+    "`show`": "show pr c1",
+    "`history`": "history suite.json",
+    "`rescore`": "rescore alone",
+    "`export --archive`": "export alone --archive alone.gz",
+    "`import archive`": "import archive alone.gz",
+}
+_SERVICE = """
+import json, os
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        text = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
+        self.send_response(200); self.end_headers(); self.wfile.write(text.upper().encode())
+ThreadingHTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
+_SCRIPT = """
+import json
+json.dump({row["id"]: row["input"].upper() for row in map(json.loads, open("cases.jsonl"))}, open("out.json", "w"))
+"""
+AGENTS = {
+    "Python": "bot:run",
+    "prompt": {"prompt": "prompt.md"},
+    "command": {"command": ["tr", "a-z", "A-Z"]},
+    "HTTP service": {"http": {"start": ["python", "service.py"]}},
+    "generated outputs": {"outputs": {"command": ["python", "script.py"], "path": "out.json"}},
+}
+
+
+def measure(arguments: str, folder: Path, env: Mapping[str, str] | None = None) -> tuple[float, float]:
+    """Seconds, and the most MiB that any one process held."""
+    started, command = time.perf_counter(), [sys.executable, "-m", "agentlens", *arguments.split()]
+    process = subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"`agentlens {arguments}` failed")
+    return time.perf_counter() - started, usage.ru_maxrss / 1024
+
+
+def projects(*works: Work) -> Iterator[Path]:
+    for work in works:
+        with TemporaryDirectory() as scratch:
+            work.write(Path(scratch), Path())
+            for command in (
+                "init -qb main",
+                "add -A",
+                "-c user.name=benchmark -c user.email=benchmark commit -qm base",
+            ):
+                subprocess.run(["git", *command.split()], cwd=scratch, check=True)
+            yield Path(scratch)
+
+
+def growth(heading: str, sizes: tuple[int, int], measured: list[dict[str, tuple[float, float]]]) -> None:
+    print(f"| {heading} | {sizes[0]:,} cases | {sizes[1]:,} cases | Ratio | Peak MiB |\n|---|--:|--:|--:|--:|")
+    for name, (small, _) in measured[0].items():
+        large, memory = measured[1][name]
+        print(f"| {name} | {small:.2f} s | {large:.2f} s | {large / small:.1f} | {memory:.0f} |")
+    print(flush=True)
+
+
+def commands() -> None:
+    sizes = (10_000, 100_000)
+    folders = projects(*(Work(size, "trivial") for size in sizes))
+    growth("Command", sizes, [{name: measure(each, folder) for name, each in COMMANDS.items()} for folder in folders])
+
+
+def agents() -> None:
+    def run(folder: Path, agent: object, env: Mapping[str, str]) -> tuple[float, float]:
+        suite = json.loads((folder / "suite.json").read_text()) | {"agent": agent, "model": "openai:gpt-4o-mini"}
+        for name, text in {"suite.json": json.dumps(suite), "service.py": _SERVICE, "script.py": _SCRIPT}.items():
+            (folder / name).write_text(text)
+        return measure("run suite.json --gates gates.yaml", folder, env)
+
+    sizes = (100, 1000)
+    with serving(0) as model:
+        folders = projects(*(Work(size, "trivial") for size in sizes))
+        growth(
+            "Agent", sizes, [{name: run(f, each, os.environ | model) for name, each in AGENTS.items()} for f in folders]
+        )
+
+
+def on_a_cluster() -> None:
+    for folder in projects(Work(1600, "sync")):
+        taken = []
+        for workers in (1, 4):
+            with cluster(workers, folder.parent) as (address, _):
+                taken.append(measure(f"run suite.json --gates gates.yaml --cluster {address}", folder)[0])
+        print(
+            f"1,600 waits of 100 ms: {taken[0]:.1f} s on 1 worker, {taken[1]:.1f} s on 4 ({taken[0] / taken[1]:.2f}×)."
+        )
+
+
+if __name__ == "__main__":
+    parts = {"commands": commands, "agents": agents, "cluster": on_a_cluster}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

@@ -1,0 +1,36 @@
+"""Shards and clusters reach the verdict that one machine would."""
+
+import os
+
+from clusters import cluster
+from repos import clean_env
+from shops import BREAK_C3, CHECK, GATES, agent, start, suite
+
+
+def test_shards_merge_into_one_verdict_and_a_missing_one_is_no_verdict(project):
+    start(project, cases=13)
+    gates = GATES + "pass_rate: {min: 0.9}\nremoved_cases: {max: 0}"
+    project.write({"bot.py": agent(BREAK_C3), "suite.yaml": suite(12), "gates.yaml": gates})
+    for number in (1, 2, 3):
+        assert project.agentlens(*CHECK, "--shard", f"{number}/3", "--db", f"../{number}.db").code == 0
+    merged = project.agentlens("merge", "../1.db", "../2.db", "../3.db", "--gates", "gates.yaml")
+    whole = project.agentlens(*CHECK)
+    assert (merged.code, merged.cases("regressed"), merged.report["gates"]) == (1, ["c3"], whole.report["gates"])
+    assert merged.named("metrics", "pass_rate") == whole.named("metrics", "pass_rate")
+    partial = project.agentlens("merge", "../1.db", "../3.db")
+    assert partial.code == 3 and "Shard 2 of 3" in partial.stderr
+
+
+def test_a_cluster_gives_the_same_verdict_with_a_worker_killed(project, tmp_path):
+    once = str(tmp_path / "killed")
+    kill = f"if text == 'c20' and not os.path.exists({once!r}): open({once!r}, 'w'); os.kill(os.getppid(), 9)"
+    top = "assert os.environ['FROM_FILE']"
+    code = agent(kill, "return {'output': text.upper(), 'tokens': os.getppid()}", top=top)
+    start(project, {"bot.py": code, "a.env": "FROM_FILE=1"}, cases=60)
+    project.replace("bot.py", "text.upper(),", "text.upper() * (text != 'c3'),")
+    with cluster(2, tmp_path, clean_env()) as (address, workers):
+        result = project.agentlens(*CHECK, "--cluster", address, "--env-file", "a.env")
+        assert sorted(worker.poll() or 0 for worker in workers) == [-9, 0], result.output
+    assert (result.code, result.cases("regressed"), result.report["trials"]) == (1, ["c3"], 128)
+    hosts = [{case: trial.trace.tokens for case, trial in project.trials(side).items()} for side in (1, 2)]
+    assert hosts[0] == hosts[1] and set(hosts[0].values()) <= {worker.pid for worker in workers} - {os.getpid()}

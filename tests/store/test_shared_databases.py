@@ -1,0 +1,56 @@
+"""Several writers at once, on SQLite and on a real PostgreSQL server."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from processes import wait_for
+from repos import COMMAND, clean_env
+from shops import BREAK_C3, agent, start
+
+from agentlens.store.store import open_store
+
+TOOLS = Path(__file__).parents[2] / ".tools/bin"
+
+
+@pytest.fixture
+def postgres():
+    programs = Path(shutil.which("initdb", path=TOOLS) or shutil.which("initdb") or "").resolve().parent
+    if not (programs / "initdb").exists():
+        pytest.skip("PostgreSQL is not installed; .ci/run installs it")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = str(probe.getsockname()[1])
+    # It refuses to run as root. In a user namespace, it is someone else and can still reach the same files.
+    user = ["unshare", "--user", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(
+            [*user, programs / "initdb", "-D", folder, "-U", "lens", "-A", "trust", "-E", "UTF8", "-N"], check=True
+        )
+        with subprocess.Popen(
+            [*user, programs / "postgres", "-D", folder, "-h", "127.0.0.1", "-p", port, "-k", ""]
+        ) as server:
+            try:
+                wait_for(
+                    lambda: subprocess.run([programs / "pg_isready", "-h", "127.0.0.1", "-p", port]).returncode == 0
+                )
+                yield f"postgresql://lens@127.0.0.1:{port}/postgres"
+            finally:
+                server.terminate()
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_eight_writers_meet_a_new_database_and_all_succeed(project, request, kind):
+    db = request.getfixturevalue(kind) if kind == "postgres" else str(project.root.parent / "shared.db")
+    start(project, {"bot.py": agent("print('\\0')")}, cases=200)
+    command = [*COMMAND, "run", "suite.yaml", "--set-baseline", "--db", db]
+    writers = [subprocess.Popen(command, cwd=project.root, env=clean_env()) for _ in range(8)]
+    assert [writer.wait() for writer in writers] == [0] * 8
+    with open_store(db) as store:
+        assert [len(list(store.trials(each))) for each in store.experiments()] == [200] * 8
+    project.write({"bot.py": agent(BREAK_C3)})
+    assert project.agentlens("check", "suite.yaml", "--baseline", "baseline", "--db", db).cases("regressed") == ["c3"]
+    assert project.agentlens("experiments", "prune", "--keep", "1", "--older-than", "0", "--db", db).code == 0
