@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-live lint lint-workflows
+.PHONY: docs demo test test-live lint lint-workflows
 
 demo: .venv/ready
 	$(BIN)/agentlens demo
@@ -12,6 +12,9 @@ test: .venv/ready
 # Against a real, small model, which it downloads.
 test-live: .venv/ready .live/ready
 	$(BIN)/pytest tests/live
+
+docs: .venv/ready
+	$(BIN)/python tests/docs/generated.py
 
 lint-workflows: .venv/ready .tools/ready
 	.tools/bin/actionlint -shellcheck .tools/bin/shellcheck

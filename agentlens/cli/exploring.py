@@ -27,7 +27,7 @@ _KINDS = ("reworded", "constrained", "multistep", "comparison", "hypothetical")
 @options.selecting
 @options.environment
 def explore(suite: Path, save: Path | None, base: str | None, seed: int, adversarial: bool, **given: Any) -> None:
-    """Search for failures that the suite misses, in 200 runs or --max-trials, and shrink them."""
+    """Find and shrink failures that the suite misses. It takes 200 runs, or --max-trials."""
     if find_spec("hypothesis") is None:
         raise UsageError("`explore` needs Hypothesis: install AgentLens with its `explore` extra.")
     from agentlens.cli.progress import progress
@@ -91,7 +91,7 @@ def _show(finding: "Finding") -> None:
 @options.selecting
 @click.option("--env-file", "env_files", type=options.FILE, multiple=True)
 def generate(suite: Path, out: Path, kinds: tuple[str, ...], models: tuple[str, ...], **given: Any) -> None:
-    """Have a model (--model, or the suite's judge) write variations of the cases, for you to review."""
+    """Have a model write variations of the cases. It is --model, or the suite's judge."""
     from agentlens.explore import generating, saving
     from agentlens.jobs.options import Options
 
@@ -112,7 +112,7 @@ def generate(suite: Path, out: Path, kinds: tuple[str, ...], models: tuple[str, 
 @options.selecting
 @options.environment
 def mutate(suite: Path, prompt: Path | None, **given: Any) -> None:
-    """Drop and negate each instruction of the prompt, and list those whose loss no case notices."""
+    """List the prompt's instructions whose loss no case notices."""
     from agentlens.explore import mutating
     from agentlens.verdict.phrasing import listed
 

@@ -141,6 +141,10 @@ def job_options(max_trials: int | None, max_cost: float | None, max_time: float 
     from agentlens.jobs.options import Options
     from agentlens.models.cache import Cache
 
+    if address := given.pop("cluster", None):
+        from agentlens.cluster.client import Cluster
+
+        given["remote"] = Cluster(address)
     models = given.pop("models", ())
     if len(models) > 1:
         raise UsageError("Give --model once here. `agentlens run` takes several, and ranks them.")

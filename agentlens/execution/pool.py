@@ -10,7 +10,7 @@ from typing import Any
 from agentlens.errors import NoVerdict
 from agentlens.execution.agents.base import LoadFailure, Surroundings
 from agentlens.execution.process import Reply, WorkerProcess
-from agentlens.models.gateway import Door
+from agentlens.models.door import Door
 from agentlens.models.ledger import Ledger
 from agentlens.records import Trace
 from agentlens.trees.side import Side

@@ -2,8 +2,6 @@
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import fields
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -18,9 +16,6 @@ from agentlens.jobs.surroundings import open_surroundings
 from agentlens.records import Experiment, Trial
 from agentlens.stats.observations import Observations
 
-if TYPE_CHECKING:
-    from agentlens.jobs.cluster import Cluster
-
 Commit = Callable[[Sequence[tuple[int, Trial]]], None]
 
 
@@ -30,23 +25,12 @@ class Bench:
     ) -> None:
         """The suite's own evaluators come from `version`."""
         self.project, self.surroundings, self._stack = project, surroundings, stack
-        self._cluster: Cluster | None = None
         self._built: set[object] = set()
         self.budget = Budget(project.options.limits)
         self._sides = {version.tree: stack.enter_context(project.open(version))}
         self.examiner = Examiner(self._sides[version.tree], project.cases, surroundings, project.options.cache)
         self._close_later(self.examiner)
         self.runner = Runner(project.cases, surroundings, self.examiner, self.budget, commit, project.options.progress)
-
-    async def join_cluster(self) -> None:
-        from agentlens.jobs.cluster import Cluster, ClusterRunner
-
-        self._cluster = cluster = Cluster(self.project)
-        await cluster.connect()
-        self._stack.push_async_callback(cluster.close)
-        self.runner = ClusterRunner(
-            **{each.name: getattr(self.runner, each.name) for each in fields(Runner)}, cluster=cluster
-        )
 
     async def lane(self, side: str, version: Version, experiment: Experiment, into: Observations | None = None) -> Lane:
         """Started, on the experiment's model. Raises LoadFailure."""
@@ -62,8 +46,8 @@ class Bench:
         )
         self._close_later(agent)
         experiment.environment |= await agent.start()
-        if self._cluster:
-            await self._cluster.ship(side, version, experiment.model)
+        if remote := self.project.options.remote:
+            await remote.ship(side, version, experiment.model)
         return Lane(side, agent, experiment, into or Observations(len(self.project.cases)))
 
     async def own_lane(
@@ -95,8 +79,9 @@ async def open_bench(project: Project, commit: Commit, version: Version | None =
                 await bench.examiner.start()
             except LoadFailure as failure:
                 raise bench.cannot_load("evaluators", failure) from None
-            if project.options.cluster:
-                await bench.join_cluster()
+            if remote := project.options.remote:
+                bench.runner = await remote.join(project, bench.runner)
+                stack.push_async_callback(remote.close)
             yield bench
         except AgentLensError as error:  # It may quote an installer's or the agent's output.
             error.args = (project.secrets.hide(str(error)),)

@@ -3,12 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Protocol
 
 from agentlens.execution.budget import Limits
-from agentlens.execution.runner import Progress
+from agentlens.execution.runner import Progress, Runner
 from agentlens.models.broker import CassetteMode
 from agentlens.models.cache import Cache
 from agentlens.suite.gates import Gates
+
+
+class Remote(Protocol):
+    """Other machines to run the trials on."""
+
+    async def join(self, project: Any, runner: Runner) -> Runner:
+        """A runner to use instead."""
+
+    async def ship(self, side: str, version: Any, model: str | None) -> None: ...
+
+    async def close(self) -> None: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +41,7 @@ class Options:
     resume: bool = False
     shard: tuple[int, int] | None = None
     """This one's number, from 1, and how many there are."""
-    cluster: str | None = None
+    remote: Remote | None = None
     share: bool = True
     cassette: Path | None = None
     cassette_mode: CassetteMode = "auto"

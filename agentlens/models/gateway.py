@@ -4,11 +4,10 @@ import asyncio
 import os
 import socket
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from agentlens.models.broker import Broker
-from agentlens.models.ledger import Ledger
+from agentlens.models.door import Door
 
 if TYPE_CHECKING:
     from agentlens.models.gateway_server import Server
@@ -32,30 +31,6 @@ ROUTES = (
     Route(("GROQ_BASE_URL",), ("GROQ_API_KEY",), "https://api.groq.com"),
 )
 NO_KEY = "replay"
-
-
-@dataclass(eq=False)
-class Door:
-    """The gateway as one process sees it."""
-
-    env: dict[str, str]
-    upstreams: dict[str, str]
-    close: Callable[[], object]
-    trials: dict[str, Ledger] = field(default_factory=dict)
-    """Those under way, by the id that their calls may carry."""
-
-    def enter(self, ledger: Ledger) -> str:
-        self.trials[trial := os.urandom(16).hex()] = ledger
-        return trial
-
-    def ledger_for(self, trial: str | None) -> Ledger | None:
-        if trial in self.trials:
-            return self.trials[trial]
-        if len(self.trials) == 1:
-            return next(iter(self.trials.values()))
-        for ledger in self.trials.values():
-            ledger.ambiguous = True
-        return None
 
 
 class Gateway:

@@ -3,17 +3,14 @@
 import socket
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from aiohttp import web
 
 from agentlens.models.broker import Broker
+from agentlens.models.door import Door
 from agentlens.models.faults import strikes, with_faulty_results
 from agentlens.models.http import Reply, Request
 from agentlens.models.upstream import lacks_usage, without_usage_event
-
-if TYPE_CHECKING:
-    from agentlens.models.gateway import Door
 
 TRIAL_HEADER, UPSTREAM_HEADER = "x-agentlens-trial", "x-agentlens-upstream"
 MOST_BYTES = 256 * 2**20
@@ -48,7 +45,7 @@ class _Relay:
 
 
 class Server:
-    def __init__(self, doors: Mapping[str, "Door"], broker: Broker) -> None:
+    def __init__(self, doors: Mapping[str, Door], broker: Broker) -> None:
         self._doors, self._broker = doors, broker
         self._runner = web.ServerRunner(web.Server(self._answer, access_log=None), shutdown_timeout=0.01)
 

@@ -44,9 +44,6 @@ class Repository:
         """None before the first commit."""
         return self._local("HEAD")
 
-    def is_dirty(self) -> bool:
-        return bool(self.git.output("status", "--porcelain", "--untracked-files=normal", "--no-renames"))
-
     def ignores(self, path: Path) -> bool:
         return self.git.attempt("check-ignore", "--quiet", "--", path) is not None
 

@@ -42,7 +42,3 @@ def test_importing_loads_no_heavy_library(module):
     code = f"import sys, {module}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "sqlalchemy", "yaml", "jinja2", "git", "rich", "asyncio", "msgspec"} & set(loaded)
-
-
-def test_the_published_report_schema_is_current(project):
-    assert project.agentlens("schema", "report").stdout == (ROOT / "docs/schemas/report.json").read_text()

@@ -4,6 +4,7 @@ import pytest
 from repos import Project
 
 from agentlens.errors import NoVerdict, UsageError
+from agentlens.trees.changes import uncommitted_changes
 from agentlens.trees.repository import Repository
 
 SUITE = "".join(f"- id: case {number}\n" for number in range(20))
@@ -12,9 +13,9 @@ SUITE = "".join(f"- id: case {number}\n" for number in range(20))
 def test_find(project, tmp_path):
     project.write({"apps/bot/agent.py": ""})
     repository = Repository.find(project.root / "apps/bot")
-    assert (repository.root, repository.head(), repository.is_dirty()) == (project.root, None, True)
+    assert (repository.root, repository.head(), uncommitted_changes(repository)) == (project.root, None, True)
     head = project.commit()
-    assert (repository.head(), repository.is_dirty()) == (head, False)
+    assert (repository.head(), uncommitted_changes(repository)) == (head, False)
     assert Repository.find(tmp_path) is None
 
 

@@ -11,7 +11,7 @@ import msgspec
 
 from agentlens.execution.agents.base import LoadFailure, Surroundings
 from agentlens.execution.child import Child
-from agentlens.models.gateway import Door
+from agentlens.models.door import Door
 from agentlens.records import Trace
 from agentlens.suite.model import Subject
 from agentlens.trees.git import Git

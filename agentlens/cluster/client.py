@@ -1,4 +1,4 @@
-"""`--cluster`: trials run on the workers of a Dask cluster, while the planner and the store stay here."""
+"""The home end: ships the trees, and hands out trials."""
 
 import asyncio
 import io
@@ -6,7 +6,7 @@ import os
 import tarfile
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from agentlens.trees.worktree import snapshot
 try:
     from distributed import Client, KilledWorker
 
-    from agentlens.jobs.cluster_host import Job, Outcome, Tree, run_trials
+    from agentlens.cluster.host import Job, Outcome, Tree, run_trials
 except ImportError:
     raise UsageError(
         "--cluster needs Dask: install AgentLens with its `cluster` extra, here and on the workers."
@@ -36,24 +36,22 @@ _TRIALS_PER_SLOT = 4
 class Cluster:
     _client: Any
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, address: str) -> None:
+        self._address, self._shipped = address, list[str]()
+
+    async def join(self, project: Project, runner: Runner) -> Runner:
         options = project.options
         if options.cassette or project.repository is None or not project.suite.path.is_relative_to(project.root):
             raise UsageError("--cluster needs the suite inside a git repository, and takes no --cassette.")
-        self._project, self._shipped = project, list[str]()
-        portable = replace(options, gates=None, more_gates=None, env_files=(), cache=None, progress=None, cluster=None)
+        portable = replace(options, gates=None, more_gates=None, env_files=(), cache=None, progress=None, remote=None)
         suite, directory = project.relative(project.suite.path), project.relative(project.cwd)
-        self._job = Job(
-            os.urandom(8).hex(), portable, dict(read_env_files(options.env_files)), project.root, suite, directory
-        )
-
-    async def connect(self) -> None:
+        env = dict(read_env_files(options.env_files))
+        self._project, self._job = project, Job(os.urandom(8).hex(), portable, env, project.root, suite, directory)
         try:
-            self._client = await Client(
-                self._project.options.cluster, asynchronous=True, set_as_default=False, timeout=15
-            )
+            self._client = await Client(self._address, asynchronous=True, set_as_default=False, timeout=15)
         except (OSError, ValueError) as error:
             raise NoVerdict(f"The cluster's scheduler cannot be reached: {error}. Check --cluster.") from None
+        return ClusterRunner(**{each.name: getattr(runner, each.name) for each in fields(Runner)}, cluster=self)
 
     async def ship(self, side: str, version: Version, model: str | None) -> None:
         """As a plugin, so that a worker which joins later gets it too."""
