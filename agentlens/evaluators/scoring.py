@@ -17,7 +17,9 @@ from agentlens.values import shorten
 ATTEMPTS = 2
 
 
-async def score_trial(checks: Sequence[Check], sample: Sample, case_id: str, repetition: int, min_score: float | None = None) -> Trial:
+async def score_trial(
+    checks: Sequence[Check], sample: Sample, case_id: str, repetition: int, min_score: float | None = None
+) -> Trial:
     trace = sample.trace
     # A fault comes first, because an agent whose provider is down usually raises as well.
     if trace.fault is not None:

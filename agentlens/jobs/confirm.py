@@ -16,7 +16,6 @@ from agentlens.jobs.session import Session, open_session
 from agentlens.records import Experiment
 from agentlens.stats.planner import plan
 from agentlens.store.store import Store
-from agentlens.trees.changes import uncommitted_changes
 from agentlens.trees.repository import Repository
 from agentlens.verdict.case_rows import DRIFTED, compared
 from agentlens.verdict.evidence import Evidence, ExamChanges, Policy, new_study
@@ -66,7 +65,7 @@ def _revive(project: Project, stored: Experiment, stack: ExitStack) -> tuple[Ver
     repository = project.repository
     assert repository
     version: Version | None
-    if (stored.commit, stored.changes) == (repository.head(), uncommitted_changes(repository)):
+    if (stored.commit, stored.changes) == (repository.head(), project.changes):
         version = project.candidate
     elif stored.dirty or not stored.commit:
         raise NoVerdict(f"{stored.name} ran code that was never committed, and is no longer checked out")

@@ -88,6 +88,14 @@ class Project:
             self.suite.subject, self.suite.path, self.suite.home, self.repository.head() if self.repository else None
         )
 
+    @cached_property
+    def changes(self) -> str | None:
+        """A fingerprint of the uncommitted code, without the files that a run itself writes."""
+        options = self.options
+        own = (options.db, options.cassette, options.cache and options.cache.folder)
+        besides = [self.relative(Path(path)) for path in own if path]
+        return uncommitted_changes(self.repository, besides) if self.repository else None
+
     @property
     def carry(self) -> list[Path]:
         """Each path is looked for from the working directory, the suite's folder and the top of the repository."""
@@ -118,7 +126,7 @@ class Project:
             )
 
     def experiment(self, version: Version, role: str, name: str | None = None) -> Experiment:
-        changes = uncommitted_changes(self.repository) if self.repository and version.tree is None else None
+        changes = self.changes if version.tree is None else None
         return Experiment(
             name=name or f"{role}-{(version.commit or self.suite.name)[:12]}",
             role="base" if role in ("baseline", "recheck") and version.tree else role,

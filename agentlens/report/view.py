@@ -28,6 +28,7 @@ def arrow(row: MetricRow) -> str:
 def metric_cells(row: MetricRow) -> tuple[str, ...]:
     metric = row.metric
     plain = ("within noise" if row.delta else "no change") if row.delta is not None else "no baseline"
+    plain = "not tested" if row.delta and row.ci_low is None else plain
     status = row.note or plain if row.status == "unchanged" else f"{row.status}, {row.note}".removesuffix(", ")
     return (
         amount(metric, row.baseline),

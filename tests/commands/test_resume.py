@@ -15,14 +15,15 @@ from benchmarks.faults import kill_at_random
 def test_resume_finishes_the_job_and_pays_for_nothing_twice(project, first):
     start(project)
     project.write({"bot.py": agent(BREAK_C3)})
-    assert project.agentlens(*CHECK, "--max-trials", first).cases("regressed") == []
-    resumed = project.agentlens(*CHECK, "--resume")
+    own_files = ("--db", "own.db", *(word for kind in ("csv", "html", "junit") for word in (f"--{kind}", f"r.{kind}")))
+    assert project.agentlens(*CHECK, *own_files, "--max-trials", first).cases("regressed") == []
+    resumed = project.agentlens(*CHECK, *own_files, "--resume")
     assert (resumed.cases("regressed"), resumed.report["trials"], resumed.report["candidate"]["id"]) == (
         ["c3"],
         32 - first,
         1,
     )
-    assert "nothing to resume" in project.agentlens(*CHECK, "--resume").stderr
+    assert "nothing to resume" in project.agentlens(*CHECK, *own_files, "--resume").stderr
 
 
 @pytest.mark.parametrize(
