@@ -59,6 +59,15 @@ def broken_cases(verdict: Verdict) -> list[CaseRow]:
     return sorted(broken, key=lambda case: (case.excused, _STATUS_ORDER.index(case.status)))
 
 
+def tone(verdict: Verdict) -> str:
+    """Broken cases that no gate looked at are no pass."""
+    if verdict.exit_code:
+        return "fail" if verdict.exit_code == 1 else "warn"
+    if verdict.skipped:
+        return "skip"
+    return "pass" if verdict.gates or all(case.excused for case in broken_cases(verdict)) else "warn"
+
+
 def other_changes(verdict: Verdict) -> list[CaseRow]:
     others = (case for case in verdict.cases if case.status not in BROKEN and (case.status != "unchanged" or case.note))
     return sorted(others, key=lambda case: _STATUS_ORDER.index(case.status)) if verdict.baseline else []
