@@ -30,6 +30,7 @@ class Result(NamedTuple):
     named: float
     """Blocked, with every broken case called `regressed`."""
     runs: float
+    cases_named: float = 0
 
 
 def measure(cell: Cell, count: int) -> Result:
@@ -45,8 +46,8 @@ def measure(cell: Cell, count: int) -> Result:
         dearer = 1.5 if cell.scenario == "cost +50%" else 1
         stored = 0 if cell.rule == OURS else 3
         verdict, runs_per_case = check(generator, before, after, stored, dearer, stale=cell.rule == STALE)
-        named = not verdict.passed and all(verdict.cases[index].status == "regressed" for index in broken)
-        outcomes.append((not verdict.passed, named, runs_per_case))
+        named = sum(verdict.cases[index].status == "regressed" for index in broken)
+        outcomes.append((not verdict.passed, not verdict.passed and named == len(broken), runs_per_case, named))
     return Result(*np.mean(outcomes, axis=0).tolist())
 
 
@@ -98,9 +99,11 @@ def main(count: int) -> int:
     table(("Rule", "Runs a case", *SCENARIOS), map(rule_row, (OURS, STORED, *RIVALS)))
     table(("Profile", "Runs a case", "Unchanged, blocked", "One break, named"), map(profile_row, REAL | OTHERS))
     rows = (
-        [c.rule, c.profile, c.scenario, f"{found[c].runs:.2f}", f"{found[c].named:.1%}"] for c in (*extras, mass_break)
+        [c.rule, c.profile, c.scenario, f"{found[c].runs:.2f}", f"{found[c].blocked:.1%}"]
+        for c in (*extras, mass_break)
     )
-    table(("Rule", "Profile", "Scenario", "Runs a case", "Blocked, all named"), rows)
+    table(("Rule", "Profile", "Scenario", "Runs a case", "Blocked"), rows)
+    print(f"Of those 300, {found[mass_break].cases_named:.1f} are named on average.\n")
     kinds = dict.fromkeys(population.kind for population in coverage.POPULATIONS)
     widths = [fmean(width for _, width in at("pass rate", size)) for size in SIZES]
     lowest = [[kind, *(f"{min(at(kind, size))[0]:.1%}" for size in SIZES)] for kind in kinds]

@@ -13,7 +13,6 @@ DRAWS = 4000
 SEED = 20270101
 Z95 = 1.959964
 _TAIL = 0.025
-_SKEW_ALLOWANCE = 2.0
 _LEAST_FREEDOM = 4
 _FEWEST_SKEWED = 3
 _MOST_DISTINCT_UNITS = 400
@@ -108,8 +107,9 @@ def skewed_interval(units: Units, comparisons: int = 1) -> Interval | None:
     for_level = ratio.correlation * for_ratio + math.sqrt(1 - ratio.correlation**2) * apart
     level = units.baseline.sum() / units.size.sum() * np.exp(np.minimum(ratio.level_error * for_level, 2))
     low, high = around(units.delta, level * np.expm1(np.minimum(ratio.log + ratio.error * for_ratio, 50)), comparisons)
-    # A skewed sample usually lacks the rare large values, and so understates a change: stretch away from zero.
-    stretch = _SKEW_ALLOWANCE * min(ratio.level_error, 0.4)
+    # A skewed sample usually lacks the rare large values, and so understates a change, the more so the smaller it
+    # is: stretch away from zero. The factor is fitted to benchmarks/coverage.py.
+    stretch = (2 + 12 / count) * min(ratio.level_error, 0.4)
     low += stretch * min(low - min(units.delta, 0), 0)
     high += stretch * max(high - max(units.delta, 0), 0)
     # One extreme case makes the logarithm's error so large that the far end would be absurd.

@@ -6,7 +6,8 @@ from agentlens.records import CaseRecord, Experiment, Score, Trace, Trial
 from agentlens.store.store import open_store
 
 
-@pytest.fixture(scope="package")
+# Playwright keeps an event loop running, which would break asyncio.run in later modules.
+@pytest.fixture(scope="module")
 def browser():
     playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
     chromium = shutil.which("chromium") or pytest.skip("there is no `chromium` on PATH")

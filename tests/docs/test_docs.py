@@ -40,7 +40,7 @@ def test_links_lead_somewhere(page):
 @each_page
 def test_commands_and_their_options_exist(page):
     for line in re.findall(
-        r"(?:^|[`$-] ?)agentlens ([a-z][^`\n|]*)", page.read_text().replace("\\\n", " "), re.MULTILINE
+        r"(?:^|[`$] ?|- )agentlens ([a-z][^`\n|]*)", page.read_text().replace("\\\n", " "), re.MULTILINE
     ):
         command, words = main, shlex.split(line.partition(")")[0].replace('"', ""))
         while isinstance(command, click.Group) and words:

@@ -48,7 +48,8 @@ def test_the_function_is_offered_json_data_with_every_key(score):
     score(function, "hi", services=services, tool_calls=(ToolCall("find"),))
     trace = services.arguments.pop("trace")
     assert trace["steps"] is None
-    assert trace["tool_calls"] == [{"name": "find", "arguments": None, "result": None, "error": None}]
+    call = {"name": "find", "arguments": None, "result": None, "error": None, "agent": None, "only_asked": False}
+    assert trace["tool_calls"] == [call]
     offered = {"input": "question", "output": "hi", "expected": None, "metadata": {"source": "tests"}, "limit": 1.5}
     assert (services.function, services.arguments) == ("checks:tone", offered)
 
