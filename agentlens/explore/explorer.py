@@ -153,7 +153,7 @@ class _Explorer:
     async def _run(self, probes: Sequence[Probe], lane: Lane | None = None) -> list[Trial | None]:
         """None for those that the budget did not reach."""
         suite, finished = self._project.suite, list[tuple[int, Trial]]()
-        place = Place.on_line(Reading(suite.path.parent), suite.path, 1)
+        place = Place.on_line(Reading(suite.path), suite.path, 1)
         entries = [({**self._entry(probe), "id": str(index)}, place) for index, probe in enumerate(probes)]
         cases = read_cases(entries, suite.properties)
         place.reading.problems.raise_if_any()

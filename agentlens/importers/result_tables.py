@@ -45,7 +45,7 @@ def outcome(passed: bool | None, score: float | None, pass_at: float) -> dict[st
 
 
 def read_rows(path: Path, pass_at: float) -> list[Result]:
-    reading, results = Reading(path.parent), list[Result]()
+    reading, results = Reading(path), list[Result]()
     first_lines: dict[tuple[str, ...], int] = {}
     for row, place in _rows(path, reading):
         try:

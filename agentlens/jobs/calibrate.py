@@ -74,7 +74,7 @@ def _judge_in(project: Project, name: str | None) -> Check:
 
 
 def _read_labels(path: Path) -> dict[int, Labelled]:
-    reading = Reading(path.parent)
+    reading = Reading(path)
     rows = {}
     for entry, place in _entries(path, reading):
         if isinstance(entry, Mapping):

@@ -11,7 +11,7 @@ from agentlens.suite.problems import Reading
 
 
 def read_env_file(path: Path) -> dict[str, str]:
-    problems = Reading(path.parent).problems
+    problems = Reading(path).problems
     text = read_text(path, problems) or ""
     for binding in parse_stream(io.StringIO(text)):
         source = binding.original.string

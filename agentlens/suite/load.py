@@ -41,7 +41,7 @@ def load_suite(path: Path) -> Suite:
         _report_what_needs_python(fields, cases, place)
     problems.raise_if_any()
     fields.setdefault("name", path.stem)
-    files = (place.file, *place.reading.files)
+    files = tuple(place.reading.files)
     if parent:
         return replace(parent, **fields, path=place.file, cases=cases, files=(*files, *parent.files))
     subject = Subject(**{key: fields.pop(key) for key in _SUBJECT_KEYS if key in fields})

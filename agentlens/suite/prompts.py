@@ -25,7 +25,7 @@ class Prompt:
 
 def load_prompt(path: Path) -> Prompt:
     """One that names no variable is a preamble, and each case's input follows it. Raises UsageError."""
-    reading = Reading(path.parent)
+    reading = Reading(path)
     sources = (
         _chat(path, reading)
         if path.suffix.lower() in _CHAT_SUFFIXES

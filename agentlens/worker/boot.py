@@ -1,5 +1,6 @@
 """Starts a worker. Run by path, because the agent's environment need not have AgentLens installed."""
 
+import gc
 import importlib.util
 import os
 import sys
@@ -14,11 +15,16 @@ def _adopt_package(folder: str) -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
     _adopt_package(os.path.dirname(here))
 
     from agentlens.worker.server import serve
+
+    # What is loaded so far lives to the end, so collecting it only slows the start and the exit.
+    gc.freeze()
+    gc.enable()
 
     # An agent that parses its command line at import must not see ours.
     channel, lifeline = map(int, sys.argv[1:])

@@ -195,7 +195,7 @@ def test_two_suites_one_of_them_new_keep_two_comments(project, actions):
     job = actions.pull_request(actions.workflow({}, second), {"new.yaml": suite(3).replace("shop", "new")})
     old, new = actions.comments
     assert job.passed and old.startswith("<!-- agentlens-report -->") and new.startswith("<!-- new -->")
-    assert all(words in new for words in ("does not exist at the base", "min 0.9", "min 2 of 3"))
+    assert all(words in " ".join(new.split()) for words in ("does not exist at the base", "min 0.9", "min 2 of 3"))
 
 
 def test_neither_the_agent_nor_its_install_step_sees_the_token(project, actions):

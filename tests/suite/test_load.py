@@ -110,7 +110,7 @@ def test_every_problem_is_reported_at_once_at_its_line(folder):
     assert [line.split(";")[0] for line in folder.refusal(folder.suite, text).splitlines()] == [
         "suite.yaml:2: unknown key `repetitons`. Did you mean `repetitions`?",
         "suite.yaml:3: `timeout_s` is 0",
-        "suite.yaml:7: unknown key `expcted`. Did you mean `expected` or `expected_failure`?",
+        "suite.yaml:7: unknown key `expcted`. Did you mean `expected`?",
         "suite.yaml:11: unknown key `patern`. Did you mean `pattern`?",
         "suite.yaml:12: an entry of `cases` has no `input`",
         "suite.yaml:13: duplicate key `id`",

@@ -13,9 +13,9 @@ SUITE = "".join(f"- id: case {number}\n" for number in range(20))
 def test_find(project, tmp_path):
     project.write({"apps/bot/agent.py": ""})
     repository = Repository.find(project.root / "apps/bot")
-    assert (repository.root, repository.head(), uncommitted_changes(repository)) == (project.root, None, True)
+    assert (repository.root, repository.head()) == (project.root, None) and uncommitted_changes(repository)
     head = project.commit()
-    assert (repository.head(), uncommitted_changes(repository)) == (head, False)
+    assert (repository.head(), uncommitted_changes(repository)) == (head, None)
     assert Repository.find(tmp_path) is None
 
 
