@@ -38,7 +38,7 @@ def run(suite: Path, options: Options, set_baseline: bool = False) -> Verdict:
         raise UsageError("A baseline needs the whole suite. Drop --set-baseline, or --case, --tag and --shard.")
     project = Project(suite, options)
     with open_store(options.db, create=True) as store:
-        return _Check(project, store, "baseline" if set_baseline else "run").conclude(set_baseline)
+        return _Check(project, store, "baseline" if set_baseline else "run").conclude()
 
 
 def check(
@@ -83,7 +83,7 @@ def _as_shard(verdict: Verdict, number: int, total: int) -> Verdict:
 
 class _Check:
     def __init__(self, project: Project, store: Store, role: str) -> None:
-        self.project, self.store = project, store
+        self.project, self.store, self.sets_baseline = project, store, role == "baseline"
         self.candidate = project.experiment(project.candidate, role, project.options.name)
         if project.options.resume:
             self.candidate = unfinished(store, project, self.candidate)
@@ -92,8 +92,8 @@ class _Check:
         self.notes: list[str] = []
         self.answered = False
 
-    def conclude(self, set_baseline: bool = False) -> Verdict:
-        project, store, self.sets_baseline = self.project, self.store, set_baseline
+    def conclude(self) -> Verdict:
+        project, store = self.project, self.store
         since = [self.commit] if self.commit else merged_commits(project.gates, project.repository, self.stored)
         self.policy, notes = policy_since(project.gates, project.options.gates, project.repository, since)
         self.policy = self.policy.with_more(project.options.more_gates)
@@ -103,7 +103,7 @@ class _Check:
         verdict = decide(evidence)
         if shard := project.options.shard:
             verdict = _as_shard(verdict, *shard)
-        if set_baseline:
+        if self.sets_baseline:
             verdict = self._mark(verdict)
         store.save_report(self.candidate, verdict)
         return verdict

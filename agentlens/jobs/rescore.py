@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -27,7 +28,7 @@ def rescore(reference: str, suite: Path | None, options: Options) -> Verdict:
     with open_store(options.db) as store:
         old = require_complete(store.find(reference))
         project = Project(suite or _suite_of(old), options)
-        usable = {case.id: case for case in project.cases if still_valid(store, old, case)}
+        usable = _usable(store, old, project.cases)
         if not usable:
             raise UsageError(f"Experiment {old.id} has no trial on an input of this suite. Use `agentlens run`.")
         new = replace(
@@ -52,6 +53,13 @@ def rescore(reference: str, suite: Path | None, options: Options) -> Verdict:
         return verdict
 
 
+def _usable(store: Store, old: Experiment, cases: Sequence[Case]) -> dict[str, Case]:
+    by_id = {case.id: case for case in cases}
+    stored = groupby(store.trials(old), lambda trial: trial.case)
+    valid = {name for name, trials in stored if name in by_id and still_valid(trials, by_id[name])}
+    return {name: case for name, case in by_id.items() if name in valid}
+
+
 def _suite_of(experiment: Experiment) -> Path:
     if experiment.suite_path is None:
         raise UsageError(f"Experiment {experiment.id} was imported, so name its suite with --suite.")
@@ -69,7 +77,8 @@ async def _score(
         async def work() -> None:
             scored: list[tuple[int, Trial]] = []
             for case in remaining:
-                scored += [(new.id, await bench.runner.rescore(case, trial)) for trial in still_valid(store, old, case)]
+                valid = still_valid(store.trials(old, case.id), case)
+                scored += [(new.id, await bench.runner.rescore(case, trial)) for trial in valid]
                 if len(scored) > 200:
                     store.add_trials(scored)
                     scored.clear()

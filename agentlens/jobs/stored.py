@@ -1,5 +1,6 @@
 """A stored experiment as the baseline of `check`."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec import json
@@ -63,13 +64,11 @@ def _real_base(repository: Repository, stored: Experiment, is_marked: bool) -> s
     return base if repository.merge_base(stored.commit, base) == stored.commit else None
 
 
-def still_valid(store: Store, experiment: Experiment, case: Case) -> list[Trial]:
-    """The stored trials that were given what the case gives today, and so can be scored again."""
+def still_valid(trials: Iterable[Trial], case: Case) -> list[Trial]:
+    """Those of the case's stored trials that were given what it gives today, and so can be scored again."""
     given = json.decode(json.encode(case.input, enc_hook=encode_written))
     situation = situation_fingerprint(case)
-    return [
-        trial for trial in store.trials(experiment, case.id) if (trial.input, trial.situation) == (given, situation)
-    ]
+    return [trial for trial in trials if (trial.input, trial.situation) == (given, situation)]
 
 
 async def observe_baseline(session: Session, stored: Experiment, notes: list[str]) -> None:
@@ -83,7 +82,7 @@ async def observe_baseline(session: Session, stored: Experiment, notes: list[str
     stale: list[str] = []
     for index in sorted(set(shared.values()) - set(same.values())):
         case = project.cases[index]
-        trials = still_valid(store, stored, case)
+        trials = still_valid(store.trials(stored, case.id), case)
         (rescored if trials else stale).append(case.id)
         for old in trials:
             trial = await session.runner.rescore(case, old)
