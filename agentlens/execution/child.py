@@ -1,96 +1,119 @@
 """A program that the runner starts: its output is bounded, and it never outlives the run."""
 
 import asyncio
+import json
 import os
 import signal
+import socket
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from functools import cache, partial
 from pathlib import Path
-from typing import IO, cast
 
 from agentlens.execution.process import MAX_PRINTED_BYTES, cause_of_death
 from agentlens.worker.server import MAX_TRACE_BYTES
 
-# Reads "+GROUP" and "-GROUP" lines. When the runner ends, even by kill -9, it kills the groups still listed.
-_REAPER = """
-import os, sys
-groups = set()
-for line in sys.stdin:
-    (groups.add if line[0] == "+" else groups.discard)(int(line[1:]))
-for group in groups:
-    try: os.killpg(group, 9)
-    except OSError: pass
-"""
+_SPAWNER = str(Path(__file__).with_name("spawner.py"))
 
 
 @cache
-def _reaper() -> subprocess.Popen[bytes]:
-    quiet = subprocess.DEVNULL
-    command = [sys.executable, "-ISc", _REAPER]
-    return subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, bufsize=0, start_new_session=True
-    )
+def _spawner() -> tuple[subprocess.Popen[bytes], socket.socket]:
+    ours, theirs = socket.socketpair()
+    command, quiet = [sys.executable, "-IS", _SPAWNER], subprocess.DEVNULL
+    with theirs:
+        return subprocess.Popen(
+            command, stdin=theirs.fileno(), stdout=quiet, stderr=quiet, start_new_session=True
+        ), ours
 
 
-def _tell_reaper(line: str) -> None:
-    with suppress(OSError):
-        cast(IO[bytes], _reaper().stdin).write(f"{line}\n".encode())
+def _hand_to_spawner(descriptors: Sequence[int]) -> None:
+    if _spawner()[0].poll() is not None:  # An agent may kill its parent.
+        _spawner.cache_clear()
+    socket.send_fds(_spawner()[1], [b"."], descriptors)
 
 
-class Child(asyncio.SubprocessProtocol):
-    _transport: asyncio.SubprocessTransport
+class _Output(asyncio.Protocol):
+    def __init__(self, keep: Callable[[bytes], None]) -> None:
+        self._keep, self.ended = keep, asyncio.Event()
+
+    def data_received(self, data: bytes) -> None:
+        self._keep(data)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.ended.set()
+
+
+class Child:
+    _pid: int
 
     def __init__(self, keeps_stdout: bool) -> None:
-        self._keeps_stdout = keeps_stdout
         self.stdout, self._printed = bytearray(), bytearray()
-        self.exited, self._drained = asyncio.Event(), asyncio.Event()
+        self._keeps_stdout, self._transports = keeps_stdout, ExitStack()
+        self.exited = asyncio.Event()
+        self._ends = [self.exited]
+        self.code: int | None = None
 
     @classmethod
     async def start(
         cls, argv: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: bytes = b"", keeps_stdout: bool = False
     ) -> "Child":
         """Raises OSError."""
-        loop = asyncio.get_running_loop()
-        _reaper()
-        transport, child = await loop.subprocess_exec(
-            lambda: cls(keeps_stdout),
-            *argv,
-            cwd=cwd,
-            env=env,
-            start_new_session=True,
-            preexec_fn=lambda: _tell_reaper(f"+{os.getpid()}"),  # Before it runs, so that no kill can come between.
-        )
-        child._transport = transport
-        feed = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
-        feed.write(stdin)
-        feed.close()
+        child = cls(keeps_stdout)
+        try:
+            await child._start(json.dumps([argv, str(cwd), dict(env)]).encode(), stdin)
+        except BaseException:
+            child._transports.close()
+            raise
         return child
 
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        if fd == 1 and self._keeps_stdout:
-            self.stdout += data
-            if len(self.stdout) > MAX_TRACE_BYTES:
-                self.kill()
-        else:
-            self._printed += data
-            del self._printed[:-MAX_PRINTED_BYTES]
+    async def _start(self, order: bytes, stdin: bytes) -> None:
+        loop, opened = asyncio.get_running_loop(), self._transports
+        control, their_control = socket.socketpair()
+        (their_in, feed), (out, their_out), (err, their_err) = os.pipe(), os.pipe(), os.pipe()
+        feed_file, output_files = os.fdopen(feed, "wb", 0), (os.fdopen(out, "rb", 0), os.fdopen(err, "rb", 0))
+        theirs = their_control.detach(), their_in, their_out, their_err
+        try:
+            _hand_to_spawner(theirs)
+        finally:
+            for descriptor in theirs:
+                os.close(descriptor)
+        news, orders = await asyncio.open_connection(sock=control)
+        opened.callback(orders.close)
+        feeding, _ = await loop.connect_write_pipe(asyncio.Protocol, feed_file)
+        feeding.write(stdin)
+        feeding.close()
+        for file, keep in zip(output_files, (self._keep_stdout, self._keep_printed), strict=True):
+            reading, output = await loop.connect_read_pipe(partial(_Output, keep), file)
+            opened.callback(reading.close)
+            self._ends.append(output.ended)
+        orders.write(order + b"\n")
+        started = json.loads(await news.readline() or '"its parent was killed"')
+        if isinstance(started, str):
+            raise OSError(0, started)
+        self._pid = started
+        opened.callback(asyncio.create_task(self._await_exit(news)).cancel)
 
-    def process_exited(self) -> None:
+    async def _await_exit(self, news: asyncio.StreamReader) -> None:
+        self.code = int(await news.readline() or -signal.SIGKILL)
         self.exited.set()
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._drained.set()
+    def _keep_stdout(self, data: bytes) -> None:
+        if not self._keeps_stdout:
+            self._keep_printed(data)
+            return
+        self.stdout += data
+        if len(self.stdout) > MAX_TRACE_BYTES:
+            self.kill()
+
+    def _keep_printed(self, data: bytes) -> None:
+        self._printed += data
+        del self._printed[:-MAX_PRINTED_BYTES]
 
     @property
     def printed(self) -> str:
         return self._printed.decode(errors="replace")
-
-    @property
-    def code(self) -> int | None:
-        return self._transport.get_returncode()
 
     @property
     def failure(self) -> str | None:
@@ -108,11 +131,11 @@ class Child(asyncio.SubprocessProtocol):
             return False
         finally:
             self.kill()
-            with suppress(TimeoutError):  # A process that left the group may hold the pipes open.
-                await asyncio.wait_for(self._drained.wait(), 1)
-            self._transport.close()
-            _tell_reaper(f"-{self._transport.get_pid()}")
+            with self._transports, suppress(TimeoutError):
+                async with asyncio.timeout(1):  # A process that left the group may hold the pipes open.
+                    for event in self._ends:
+                        await event.wait()
 
     def kill(self, number: int = signal.SIGKILL) -> None:
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._transport.get_pid(), number)
+            os.killpg(self._pid, number)

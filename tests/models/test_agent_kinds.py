@@ -74,6 +74,26 @@ def test_a_stuck_command_is_killed_with_its_children(project, killed):
     wait_for(lambda: not is_running(pid.read_text().strip()))
 
 
+def test_a_kill_amid_starting_commands_leaves_none_behind(project):
+    pids = project.root / "pids"
+    busy = suite(2000, "{command: [sh, bot.sh]}", "timeout_s: 0.05\nconcurrency: 32")
+    project.write({"bot.sh": f"echo $$ >> {pids}; exec sleep 600", "suite.yaml": busy})
+    running = subprocess.Popen([*COMMAND, *RUN], cwd=project.root, env=clean_env())
+    wait_for(lambda: pids.exists() and len(pids.read_text().split()) > 50)
+    running.kill()
+    assert running.wait() == -9
+    wait_for(lambda: not any(map(is_running, pids.read_text().split())))
+
+
+def test_a_command_that_ignores_its_input_or_kills_its_parent_costs_no_other_trial(project):
+    cases = [{"id": name, "input": name + "\n" * 500_000, "expected": name} for name in ("first", "kills", "last")]
+    script = 'read -r text; [ "$text" = kills ] && kill -9 $PPID && sleep 600; echo "$text"'
+    settings = {"agent": {"command": ["sh", "bot.sh"]}, "concurrency": 1, "cases": cases}
+    project.write({"bot.sh": script, "suite.json": json.dumps(settings)})
+    assert "Traceback" not in project.agentlens("run", "suite.json").output
+    assert [case for case, trial in project.trials().items() if not trial.passed] == ["kills"]
+
+
 SERVICE = """
 import json, os, time, urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
