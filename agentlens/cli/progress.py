@@ -25,8 +25,6 @@ class _Lines:
         self._purpose, self._done, self._total, self._spoke = "", 0, 0, time.monotonic()
 
     def begin(self, purpose: str, trials: int) -> None:
-        if not self._total:  # The report's libraries load while the agent is waited for, not after.
-            Thread(target=renderer, args=("text",)).start()
         self._total += trials
         if purpose != self._purpose:
             self._purpose = purpose
@@ -34,6 +32,10 @@ class _Lines:
 
     def advance(self) -> None:
         self._done += 1
+        if (
+            self._done == self._total // 2
+        ):  # The report's libraries load once workers have, while trials are waited for.
+            Thread(target=renderer, args=("text",)).start()
         if time.monotonic() - self._spoke > _QUIET_S:
             self._say(f"{self._done:,} of {self._total:,} runs done")
 

@@ -2,37 +2,58 @@
 
 import asyncio
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import count
 from typing import Any
 
 from agentlens.errors import NoVerdict
 from agentlens.execution.agents.base import LoadFailure, Surroundings
 from agentlens.execution.process import Reply, WorkerProcess
-from agentlens.models.door import Door
 from agentlens.models.ledger import Ledger
 from agentlens.records import Trace
 from agentlens.trees.side import Side
 
 MIN_LOAD_TIMEOUT_S = 120.0
+_CORES = os.cpu_count() or 1
+_HEAD_START_S = 0.5
+"""A load that takes longer may be waiting, not computing, and no longer holds up the next worker's."""
 
 
 class _Worker:
-    def __init__(self, side: Side, settings: Mapping[str, Any], surroundings: Surroundings, door: Door | None) -> None:
-        self.door, self.busy, self.retired = door, 0, False
+    def __init__(
+        self, side: Side, settings: Mapping[str, Any], surroundings: Surroundings, slots: int, seed: int
+    ) -> None:
+        gateway = surroundings.gateway
+        self.door = gateway.open_door() if gateway and "agent" in settings else None
+        self.busy, self.retired, self.seed, self.started_at = 0, False, seed, time.monotonic()
         self._secrets, self._timeout_s = surroundings.secrets, surroundings.suite.timeout_s
-        self.process = WorkerProcess(side, {**surroundings.env, **(door.env if door else {})})
-        self.loaded = asyncio.create_task(self._load(settings))
+        # The order of a set is fixed for a process's life, so with seeds of their own two equal sides could differ.
+        env = {"PYTHONHASHSEED": str(seed), **surroundings.env, **(self.door.env if self.door else {})}
+        self.process = WorkerProcess(side, env)
+        self.load_failure: Trace | None = None
+        self.loaded = asyncio.create_task(self._load({**settings, "slots": slots}))
 
     async def _load(self, settings: Mapping[str, Any]) -> Reply:
-        return self._received(await self.process.load(settings, max(self._timeout_s, MIN_LOAD_TIMEOUT_S)))
+        reply = await self.process.load(settings, max(self._timeout_s, MIN_LOAD_TIMEOUT_S))
+        if reply.trace.error or reply.trace.fault:
+            self.load_failure = reply.trace
+        return self._received(reply)
+
+    @property
+    def is_in_service(self) -> bool:
+        """One that failed to load stays until a trial has been told, or it would be replaced without end."""
+        return not self.retired and (self.process.alive or bool(self.load_failure) or not self.loaded.done())
 
     async def ask(self, request: Mapping[str, Any]) -> Reply:
-        loaded = self.loaded.result().trace
-        if problem := loaded.error or loaded.fault:
+        self.loaded.result()  # Raises if it loaded the wrong side's code.
+        if failure := self.load_failure:
             self.retired = True
-            return Reply(Trace(fault=f"a further worker failed to load: {problem}", printed=loaded.printed))
+            problem = failure.error or failure.fault
+            return Reply(Trace(fault=f"a further worker failed to load: {problem}", printed=failure.printed))
         reply = await self.process.ask(request, self._timeout_s)
         self.retired |= reply.lost
         return self._received(reply)
@@ -49,6 +70,60 @@ class _Worker:
         return reply
 
 
+class _Crew:
+    """Workers of `slots` places each. A trial takes the first place that is free, whichever worker's it is.
+
+    More start while trials wait, but only as many at a time as there are cores, so that the first are ready soon.
+    """
+
+    def __init__(self, slots: int, start_worker: Callable[[int, int], _Worker]) -> None:
+        self.workers: list[_Worker] = []
+        self._slots, self._start_worker = slots, start_worker
+        self._chances = asyncio.Semaphore(0)
+        """One for each free place, and some more: a trial that wakes and finds no place starts workers."""
+        self._waiting = 0
+
+    def add(self) -> _Worker:
+        seeds = {worker.seed for worker in self.workers if worker.is_in_service}
+        worker = self._start_worker(self._slots, next(seed for seed in count(1) if seed not in seeds))
+        self.workers.append(worker)
+        worker.loaded.add_done_callback(self._open_places)
+        asyncio.get_running_loop().call_later(_HEAD_START_S, self._chances.release)
+        return worker
+
+    async def take(self) -> _Worker:
+        while True:
+            self._waiting += 1
+            try:
+                if self._chances.locked():
+                    self._grow()
+                await self._chances.acquire()
+            finally:
+                self._waiting -= 1
+            for worker in self.workers:
+                if worker.busy < self._slots and worker.loaded.done() and worker.is_in_service:
+                    worker.busy += 1
+                    return worker
+
+    def give_back(self, worker: _Worker) -> None:
+        worker.busy -= 1
+        if worker.retired and not worker.busy:
+            worker.process.kill()
+            self.workers.remove(worker)
+        self._chances.release()
+
+    def _open_places(self, _: object) -> None:
+        for _ in range(self._slots + 1):
+            self._chances.release()
+
+    def _grow(self) -> None:
+        while self._waiting > sum(self._slots - worker.busy for worker in self.workers if worker.is_in_service):
+            since = time.monotonic() - _HEAD_START_S
+            if sum(worker.started_at > since and not worker.loaded.done() for worker in self.workers) >= _CORES:
+                return
+            self.add()
+
+
 @dataclass
 class Lease:
     """A place in one worker."""
@@ -56,13 +131,8 @@ class Lease:
     _worker: _Worker
     trial: str
     is_shared: bool
-    _ledger: Ledger | None
 
     async def ask(self, request: Mapping[str, Any]) -> Reply:
-        if not self._worker.loaded.done():
-            await asyncio.shield(self._worker.loaded)
-        if self._worker.door and self._ledger:  # Only now: a call made while loading is no trial's.
-            self._worker.door.trials[self.trial] = self._ledger
         return await self._worker.ask(request)
 
     @property
@@ -74,45 +144,31 @@ class Pool:
     """Each process runs up to `slots` requests at once."""
 
     def __init__(self, side: Side, settings: Mapping[str, Any], surroundings: Surroundings, slots: int = 1) -> None:
-        self._side, self._surroundings, self._slots = side, surroundings, slots
-        self._settings = {**settings, "imports": side.imports}
-        self._workers: dict[int, list[_Worker]] = {1: [], slots: []}
+        start_worker = partial(_Worker, side, {**settings, "imports": side.imports}, surroundings)
+        self._slots, self._crews = slots, {size: _Crew(size, start_worker) for size in (1, slots)}
 
     async def start(self) -> dict[str, str]:
         """Load the code once, so that a side that cannot work costs no trial of the other. Describes its runtime."""
-        loaded = (await self._free_worker(self._slots).loaded).trace
+        loaded = (await self._crews[self._slots].add().loaded).trace
         if loaded.error or loaded.fault:
             raise LoadFailure(f"{loaded.error or loaded.fault}\n{loaded.traceback or loaded.printed}".strip())
         return {"python": loaded.output["python"]}
 
-    @contextmanager
-    def lease(self, alone: bool = False, ledger: Ledger | None = None) -> Iterator[Lease]:
+    @asynccontextmanager
+    async def lease(self, alone: bool = False, ledger: Ledger | None = None) -> AsyncIterator[Lease]:
         slots = 1 if alone else self._slots
-        worker = self._free_worker(slots)
-        trial = os.urandom(16).hex()
-        worker.busy += 1
+        worker, trial = await self._crews[slots].take(), os.urandom(16).hex()
+        if worker.door and ledger:
+            worker.door.trials[trial] = ledger
         try:
-            yield Lease(worker, trial, slots > 1, ledger)
+            yield Lease(worker, trial, slots > 1)
         finally:
-            worker.busy -= 1
             if worker.door:
                 worker.door.trials.pop(trial, None)
-            if worker.retired and not worker.busy:
-                worker.process.kill()
-                self._workers[slots].remove(worker)
-
-    def _free_worker(self, slots: int) -> _Worker:
-        for worker in self._workers[slots]:
-            if worker.busy < slots and not worker.retired and worker.process.alive:
-                return worker
-        gateway = self._surroundings.gateway
-        door = gateway.open_door() if gateway and "agent" in self._settings else None
-        worker = _Worker(self._side, {**self._settings, "slots": slots}, self._surroundings, door)
-        self._workers[slots].append(worker)
-        return worker
+            self._crews[slots].give_back(worker)
 
     async def close(self, gracefully: bool) -> None:
-        workers = [worker for group in self._workers.values() for worker in group]
+        workers = [worker for crew in self._crews.values() for worker in crew.workers]
         try:
             if gracefully:
                 await asyncio.gather(*(worker.process.finish() for worker in workers))

@@ -57,7 +57,7 @@ class Examiner:
 
     async def call(self, function: str, arguments: Mapping[str, Any]) -> Any:
         assert self._pool
-        with self._pool.lease() as lease:
+        async with self._pool.lease() as lease:
             trace = (await lease.ask({"function": function, "arguments": arguments})).trace
         if problem := trace.error or trace.fault:
             raise CannotScore(f"{function}: {problem}")

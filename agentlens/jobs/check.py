@@ -1,9 +1,14 @@
 """`check` and `run`: the candidate against a base commit, against a stored baseline, or alone."""
 
+from __future__ import annotations
+
 import asyncio
 from contextlib import ExitStack
-from functools import partial
+from functools import cached_property, partial
+from importlib import import_module
 from pathlib import Path
+from threading import Thread
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -20,11 +25,13 @@ from agentlens.jobs.stored import commit_to_confirm_on, find_baseline, observe_b
 from agentlens.records import Experiment
 from agentlens.stats.planner import plan
 from agentlens.stats.study import Study
-from agentlens.store.store import Store, open_store
 from agentlens.verdict.decide import decide, fails_on_a_change
 from agentlens.verdict.evidence import Evidence, ExamChanges, new_study
 from agentlens.verdict.model import ModelCalls, Verdict
 from agentlens.verdict.phrasing import count, listed, name
+
+if TYPE_CHECKING:
+    from agentlens.store.store import Store
 
 _WAYS_OUT = (
     "If the base needs git-ignored files, list them under `carry:` in the suite; if it needs other dependencies, use "
@@ -37,8 +44,8 @@ def run(suite: Path, options: Options, set_baseline: bool = False) -> Verdict:
     if set_baseline and (options.cases or options.tags or options.shard):
         raise UsageError("A baseline needs the whole suite. Drop --set-baseline, or --case, --tag and --shard.")
     project = Project(suite, options)
-    with open_store(options.db, create=True) as store:
-        return _Check(project, store, "baseline" if set_baseline else "run").conclude()
+    with ExitStack() as stack:
+        return _Check(project, stack, "baseline" if set_baseline else "run").conclude()
 
 
 def check(
@@ -54,14 +61,14 @@ def check(
         raise UsageError("--shard needs a base commit, not a stored baseline. Drop --baseline.")
     project = Project(suite, options)
     repository = project.repository
-    with open_store(options.db, create=True) as store:
-        job = _Check(project, store, "candidate")
+    with ExitStack() as stack:
+        job = _Check(project, stack, "candidate")
         if baseline is not None and _compares_outputs(project):
             job.notes.append("A `pairwise` check needs both sides' outputs, so the base commit was run.")
         elif baseline is not None:
-            job.stored = find_baseline(store, project, baseline, baseline_may_be_missing, job.notes)
+            job.stored = find_baseline(job.store, project, baseline, baseline_may_be_missing, job.notes)
         if job.stored and not base:
-            is_marked = job.stored in store.baselines().values()
+            is_marked = job.stored in job.store.baselines().values()
             job.commit = commit_to_confirm_on(project, job.stored, is_marked, job.notes)
         elif repository is None:
             raise UsageError(f"{project.cwd} is not in a git repository, so there is no base. Use `agentlens run`.")
@@ -82,18 +89,26 @@ def _as_shard(verdict: Verdict, number: int, total: int) -> Verdict:
 
 
 class _Check:
-    def __init__(self, project: Project, store: Store, role: str) -> None:
-        self.project, self.store, self.sets_baseline = project, store, role == "baseline"
+    def __init__(self, project: Project, stack: ExitStack, role: str) -> None:
+        # Importing SQLAlchemy takes longer than starting a small agent, and neither needs to wait for the other.
+        Thread(target=import_module, args=("agentlens.store.store",)).start()
+        self.project, self._stack, self.sets_baseline = project, stack, role == "baseline"
         self.candidate = project.experiment(project.candidate, role, project.options.name)
         if project.options.resume:
-            self.candidate = unfinished(store, project, self.candidate)
+            self.candidate = unfinished(self.store, project, self.candidate)
         self.commit: str | None = None
         self.stored: Experiment | None = None
         self.notes: list[str] = []
         self.answered = False
 
+    @cached_property
+    def store(self) -> Store:
+        from agentlens.store.store import open_store
+
+        return self._stack.enter_context(open_store(self.project.options.db, create=True))
+
     def conclude(self) -> Verdict:
-        project, store = self.project, self.store
+        project = self.project
         since = [self.commit] if self.commit else merged_commits(project.gates, project.repository, self.stored)
         self.policy, notes = policy_since(project.gates, project.options.gates, project.repository, since)
         self.policy = self.policy.with_more(project.options.more_gates)
@@ -105,7 +120,7 @@ class _Check:
             verdict = _as_shard(verdict, *shard)
         if self.sets_baseline:
             verdict = self._mark(verdict)
-        store.save_report(self.candidate, verdict)
+        self.store.save_report(self.candidate, verdict)
         return verdict
 
     def _mark(self, verdict: Verdict) -> Verdict:
@@ -126,15 +141,15 @@ class _Check:
             return None
 
     async def _gather(self, base: Base | None) -> Evidence:
-        project, store, stored = self.project, self.store, self.stored
+        project, stored = self.project, self.stored
         changes = base.changes if base else ExamChanges()
         if base and (base.version or not stored):
             self.notes += base.notes
         elif stored:
-            changes = ExamChanges.between({c.id: c.fingerprint for c in store.cases(stored)}, project.fingerprints)
+            changes = ExamChanges.between({c.id: c.fingerprint for c in self.store.cases(stored)}, project.fingerprints)
         study = new_study(project.records, self.policy, changes)
         study.shards = project.options.shard[1] if project.options.shard else 1
-        async with open_session(project, store, study, project.candidate, self.candidate) as session:
+        async with open_session(project, lambda: self.store, study, project.candidate, self.candidate) as session:
             if (cache := project.options.cache) and not project.options.cassette:
                 reuse = session.surroundings.broker.reuse
                 reuse.stored_baseline = cache.of_baseline(stored) if stored else None

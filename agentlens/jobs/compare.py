@@ -7,7 +7,8 @@ from agentlens.jobs.evidence import evidence_of, require_complete
 from agentlens.jobs.options import Options
 from agentlens.jobs.policy import merged_commits, policy_since
 from agentlens.records import Experiment
-from agentlens.store.store import MARKED, open_store
+from agentlens.store import MARKED
+from agentlens.store.store import open_store
 from agentlens.suite.load_gates import load_gates
 from agentlens.trees.repository import Repository
 from agentlens.verdict.decide import decide

@@ -80,7 +80,7 @@ async def _run(
     store: Store, project: Project, base: tuple[Version, Experiment], candidate: tuple[Version, Experiment]
 ) -> Session:
     study = new_study(project.records, Policy(), ExamChanges())
-    async with open_session(project, store, study, *candidate) as session:
+    async with open_session(project, lambda: store, study, *candidate) as session:
         session.add_base(*base)
         await session.follow(takewhile(lambda step: step.purpose != "extend", plan(study)))
         session.finish()

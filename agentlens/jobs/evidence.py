@@ -1,16 +1,21 @@
 """Stored experiments as evidence."""
 
+from __future__ import annotations
+
 import os
 import shlex
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from agentlens.errors import NoVerdict
 from agentlens.jobs.history import known_flaky, trial_reader
 from agentlens.records import Experiment
 from agentlens.stats.observations import Observations
-from agentlens.store.store import Store
 from agentlens.verdict.evidence import Evidence, ExamChanges, Policy, new_study
 from agentlens.verdict.phrasing import count
+
+if TYPE_CHECKING:
+    from agentlens.store.store import Store
 
 
 def require_complete(experiment: Experiment) -> Experiment:

@@ -14,8 +14,9 @@ from agentlens.records import Experiment
 from agentlens.stats.arrays import Floats, Ints
 from agentlens.stats.observations import Observations
 from agentlens.stats.power import Forecast, Power, likely_rates
+from agentlens.store import MARKED
 from agentlens.store.database import exists
-from agentlens.store.store import MARKED, Store, open_store
+from agentlens.store.store import Store, open_store
 from agentlens.verdict.evidence import ExamChanges, Policy, new_study
 
 _MOST_CASES_TO_MULTIPLY = 1000

@@ -1,16 +1,20 @@
 """What the store adds to a verdict: the trials behind it, and earlier experiments."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from agentlens.records import CaseRecord, Experiment, Trial
 from agentlens.stats.arrays import Mask
 from agentlens.stats.observations import Observations
-from agentlens.store.store import Store
+
+if TYPE_CHECKING:
+    from agentlens.store.store import Store
 
 HISTORY = 20
 """How many of a suite's latest experiments say whether a case is flaky."""

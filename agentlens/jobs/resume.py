@@ -1,11 +1,17 @@
 """`--resume`: going on with a run that was stopped."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from agentlens.errors import UsageError
 from agentlens.execution.runner import Lane
 from agentlens.jobs.history import HISTORY
 from agentlens.jobs.project import Project
 from agentlens.records import Experiment
-from agentlens.store.store import Store
+
+if TYPE_CHECKING:
+    from agentlens.store.store import Store
 
 _MUST_MATCH = {
     "commit": "the commit",

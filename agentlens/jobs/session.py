@@ -1,8 +1,11 @@
 """Runs a study: starts each side when it is first needed, and follows the planner to the end."""
 
+from __future__ import annotations
+
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,9 +19,11 @@ from agentlens.records import Experiment
 from agentlens.stats.observations import Observations
 from agentlens.stats.planner import Step
 from agentlens.stats.study import Study
-from agentlens.store.store import Store
 from agentlens.trees.paths import counterpart
 from agentlens.trees.sides import BaseNotInstalled
+
+if TYPE_CHECKING:
+    from agentlens.store.store import Store
 
 
 class Session:
@@ -113,11 +118,12 @@ def _begin(store: Store, project: Project, lane: Lane) -> None:
 
 @asynccontextmanager
 async def open_session(
-    project: Project, store: Store, study: Study, version: Version, experiment: Experiment
+    project: Project, get_store: Callable[[], Store], study: Study, version: Version, experiment: Experiment
 ) -> AsyncIterator[Session]:
-    """With the candidate loaded."""
+    """With the candidate loaded. The store is asked for only then, so that its libraries can load meanwhile."""
     study.screening = project.suite.repetitions
-    async with open_bench(project, store.add_trials, version) as bench:
+    async with open_bench(project, lambda trials: get_store().add_trials(trials), version) as bench:
         candidate = await bench.own_lane("candidate", version, experiment, study.candidate)
+        store = get_store()
         _begin(store, project, candidate)
         yield Session(bench, store, study, candidate)

@@ -1,7 +1,10 @@
 """A stored experiment as the baseline of `check`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from msgspec import json
 
@@ -12,12 +15,15 @@ from agentlens.jobs.project import Project
 from agentlens.jobs.session import Session
 from agentlens.records import Experiment, Trial
 from agentlens.stats.observations import Observations
-from agentlens.store.store import MARKED, Store
+from agentlens.store import MARKED
 from agentlens.suite.fingerprint import situation_fingerprint
 from agentlens.suite.model import Case
 from agentlens.trees.repository import Repository
 from agentlens.values import encode_written
 from agentlens.verdict.phrasing import count, listed, name
+
+if TYPE_CHECKING:
+    from agentlens.store.store import Store
 
 
 def find_baseline(

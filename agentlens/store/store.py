@@ -11,12 +11,10 @@ import sqlalchemy as sa
 from agentlens.errors import UsageError, did_you_mean
 from agentlens.records import CaseRecord, Experiment, Trial
 from agentlens.stats.observations import Observations
+from agentlens.store import MARKED
 from agentlens.store.database import connect
 from agentlens.store.schema import baselines, experiments, reports, trials
 from agentlens.values import encode_written
-
-MARKED = "baseline"
-"""The name that means a suite's marked baseline."""
 
 _MARK = sa.text(
     "INSERT INTO baselines (suite, experiment) VALUES (:suite, :experiment)"

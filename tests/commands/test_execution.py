@@ -88,6 +88,29 @@ def test_trials_overlap_and_keep_their_own_tool_calls(project, concurrency):
         assert (trial.trace.tokens, trial.trace.cost_usd, trial.trace.steps) == (7, 0.25, 3)
 
 
+def test_no_trial_waits_for_a_worker_that_is_still_loading(project):
+    top = "if os.path.exists('loaded'): time.sleep(600)\nopen('loaded', 'w')"
+    start(project, {"bot.py": agent("time.sleep(0.05)", top=top)})
+    assert project.agentlens("run", "suite.yaml").named("metrics", "pass_rate")["candidate"] == 1
+
+
+def test_workers_that_cannot_load_again_do_not_hang_the_run(project):
+    top = "assert not os.path.exists('loaded'), 'the port is taken'\nopen('loaded', 'w')"
+    start(project, {"bot.py": agent("os._exit(1)", top=top)}, cases=3)
+    result = project.agentlens("run", "suite.yaml")
+    assert result.code == 3 and "the port is taken" in result.output
+
+
+@pytest.mark.parametrize("own_seed", [None, "77"])
+def test_the_order_of_a_set_does_not_tell_equal_sides_apart(project, own_seed):
+    start(project, {"bot.py": agent("return hash(text)")}, cases=1, extra="concurrency: 1")
+    env = {"PYTHONHASHSEED": own_seed} if own_seed else {}
+    project.agentlens(*CHECK, env=env)
+    (output,) = {project.trials(side)["c0"].trace.output for side in (1, 2)}
+    if own_seed:
+        assert output == int(subprocess.check_output([COMMAND[0], "-c", "print(hash('c0'))"], env=env))
+
+
 def test_results_of_any_shape_are_kept(project):
     code = agent(
         "if text == 'c0': return {'output': 'C0', 'usage': {'input_tokens': 3, 'output_tokens': 4}, 'cost_usd': 0.5}",

@@ -54,7 +54,7 @@ class PythonAgent:
         is_conversation, called = bool(case.turns or case.user), list[str]()
 
         # An agent may remember a conversation in its process, so all the turns go to one.
-        with self._pool.lease(alone=attempt.alone or is_conversation, ledger=ledger) as lease:
+        async with self._pool.lease(alone=attempt.alone or is_conversation, ledger=ledger) as lease:
 
             async def say(message: Any, history: History | None) -> Trace:
                 request = {**common, "input": message, "trial": lease.trial}
