@@ -1,0 +1,2 @@
+regressions: {max: 0}
+case_regressions: {max: 0}
