@@ -1,4 +1,4 @@
-"""How time and memory grow: python -m benchmarks.scale [commands|agents|cluster]. See docs/performance.md."""
+"""How time and memory grow: python -m benchmarks.scale [commands|others|agents|cluster]. See docs/performance.md."""
 
 import json
 import os
@@ -11,7 +11,6 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.loopback_model import serving
 from benchmarks.workloads import Work
-from tests.clusters import cluster
 
 COMMANDS = {
     "`run`": "run suite.json --name alone",
@@ -26,6 +25,32 @@ COMMANDS = {
     "`rescore`": "rescore alone",
     "`export --archive`": "export alone --archive alone.gz",
     "`import archive`": "import archive alone.gz",
+}
+_PROMPTED = "prompted.json --model openai:gpt-4o-mini"
+OTHERS = {
+    "`run --set-baseline`": "run suite.json --set-baseline --repetitions 3 --name marked",
+    "`check --baseline`": "check suite.json --baseline baseline",
+    "`check --dry-run`": "check suite.json --dry-run",
+    "`check --shard 1/2`": "check suite.json --base main --shard 1/2 --db one.db",
+    "`check --shard 2/2`": "check suite.json --base main --shard 2/2 --db two.db",
+    "`merge`": "merge one.db two.db",
+    "`run`, ranking two models": f"run {_PROMPTED} --model openai:gpt-4o",
+    "`power`": "power suite.json",
+    "`bisect`": "bisect bisected.json --case c1 --good HEAD~8",
+    "`explore`": "explore suite.json",
+    "`generate`": f"generate {_PROMPTED} --kind constrained --out more.yaml",
+    "`mutate`": f"mutate {_PROMPTED}",
+    "`judge calibrate`": "judge calibrate judged.json labels.csv",
+    "`import results`": "import results results.csv --name imported",
+    "`import promptfoo`": "import promptfoo promptfoo.json --out from-promptfoo/suite.yaml",
+    "`import evalgate`": "import evalgate evalgate.yml --out from-evalgate/suite.yaml",
+    "`experiments ls`": "experiments ls",
+    "`experiments show`": "experiments show marked",
+    "`baseline set`": "baseline set marked",
+    "`experiments prune`": "experiments prune --keep 0 --older-than 0",
+    "`cache stats`": "cache stats",
+    "`init`": "init",
+    "`demo`": "demo",
 }
 _SERVICE = """
 import json, os
@@ -59,16 +84,17 @@ def measure(arguments: str, folder: Path, env: Mapping[str, str] | None = None) 
     return time.perf_counter() - started, usage.ru_maxrss / 1024
 
 
+def commit(folder: Path) -> None:
+    for command in ("add -A", "-c user.name=benchmark -c user.email=benchmark commit -qm change"):
+        subprocess.run(["git", *command.split()], cwd=folder, check=True)
+
+
 def projects(*works: Work) -> Iterator[Path]:
     for work in works:
         with TemporaryDirectory() as scratch:
             work.write(Path(scratch), Path())
-            for command in (
-                "init -qb main",
-                "add -A",
-                "-c user.name=benchmark -c user.email=benchmark commit -qm base",
-            ):
-                subprocess.run(["git", *command.split()], cwd=scratch, check=True)
+            subprocess.run(["git", "init", "-qb", "main"], cwd=scratch, check=True)
+            commit(Path(scratch))
             yield Path(scratch)
 
 
@@ -84,6 +110,45 @@ def commands() -> None:
     sizes = (10_000, 100_000)
     folders = projects(*(Work(size, "trivial") for size in sizes))
     growth("Command", sizes, [{name: measure(each, folder) for name, each in COMMANDS.items()} for folder in folders])
+
+
+def _add_other_inputs(folder: Path) -> None:
+    suite = json.loads((folder / "suite.json").read_text())
+    rows = list(map(json.loads, (folder / "cases.jsonl").read_text().splitlines()))
+    judged = {"judge": "openai:gpt-4o-mini", "defaults": {"evaluators": [{"judge": "It is right."}]}}
+    evalgate = {
+        "fixtures": {"path": "fixtures/*.json"},
+        "outputs": {"path": "out/*.json"},
+        "evaluators": [{"name": "filled", "type": "required_fields"}],
+    }
+    files = {
+        "bisected.json": json.dumps(suite | {"agent": "declining:run"}),
+        "prompted.json": json.dumps(
+            suite | {"agent": {"prompt": "rules.md"}, "defaults": {"evaluators": ["contains"]}}
+        ),
+        "rules.md": "Always answer in capitals.\n\n{{ input }}",
+        "judged.json": json.dumps(suite | judged),
+        "labels.csv": "output,passed\n" + "".join(f"{row['expected']},true\n" for row in rows),
+        "results.csv": "case,passed\n" + "".join(f"{row['id']},true\n" for row in rows),
+        "evalgate.yml": json.dumps(evalgate),
+        **{f"fixtures/{row['id']}.json": json.dumps({"input": row["input"], "expected": row}) for row in rows},
+        **{f"out/{row['id']}.json": json.dumps(row) for row in rows},
+    }
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+    for number in range(9):
+        (folder / "declining.py").write_text(f"def run(text): return text.upper() * ({number} < 5)")
+        commit(folder)
+
+
+def others() -> None:
+    sizes, measured = (100, 1000), []
+    with serving(0) as model:
+        for folder in projects(*(Work(size, "trivial") for size in sizes)):
+            _add_other_inputs(folder)
+            measured.append({name: measure(each, folder, os.environ | model) for name, each in OTHERS.items()})
+    growth("Command", sizes, measured)
 
 
 def agents() -> None:
@@ -102,6 +167,8 @@ def agents() -> None:
 
 
 def on_a_cluster() -> None:
+    from tests.clusters import cluster  # Only here: a command's peak memory is never below that of its parent.
+
     for folder in projects(Work(1600, "sync")):
         taken = []
         for workers in (1, 4):
@@ -113,6 +180,6 @@ def on_a_cluster() -> None:
 
 
 if __name__ == "__main__":
-    parts = {"commands": commands, "agents": agents, "cluster": on_a_cluster}
+    parts = {"commands": commands, "others": others, "agents": agents, "cluster": on_a_cluster}
     for part in sys.argv[1:] or parts:
         parts[part]()
