@@ -12,12 +12,12 @@ from urllib.request import urlopen
 import jsonschema
 import pytest
 import yaml
-from ci import test_action
-from ci.test_comments import GitLab
+from actions import Actions, needs_act
 from clusters import cluster
 from docs.examples import BLOCKS, LINES_NOT_RUN, NOT_RUN, ROOT, RUN_ELSEWHERE, RUN_HERE, commands, runs
 from docs.reader import AGENT, Shop
 from github import PERSONAL, GitHub
+from gitlab import GitLab
 
 ECHO = "support.stand_ins:echo"
 BROKE = "2 cases broke (`refund`, `refund-old-order`)"
@@ -146,7 +146,7 @@ def test_a_conversation(shop, model, suite):
 # docs/ci.md
 
 
-@test_action.pytestmark
+@needs_act
 @runs(workflow="ci#github-actions")
 def test_the_github_workflow(shop, workflow):
     shop.require_install()
@@ -154,7 +154,7 @@ def test_the_github_workflow(shop, workflow):
     workflow = re.sub(r"( +)install: ", r"\1python-version: '{}.{}'\n\g<0>".format(*sys.version_info), workflow)
     shop.break_refunds()
     with GitHub(shop.root) as hub:
-        assert not test_action.Actions(shop, hub).pull_request(workflow, {}).passed
+        assert not Actions(shop, hub).pull_request(workflow, {}).passed
     assert BROKE in hub.comments[0]["body"]
 
 

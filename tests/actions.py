@@ -1,0 +1,138 @@
+"""Runs workflows under act, against a loopback GitHub that also serves the private repository.
+
+act cannot download other actions here, so checkout and the cache are stood in for by the few commands that they run.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import yaml
+from github import APP
+from repos import clean_env
+from uv import find_uv_bin
+
+ROOT = Path(__file__).parents[1]
+ACT = shutil.which("act", path=f"{ROOT}/.tools/bin") or shutil.which("act")
+needs_act = pytest.mark.skipif(not ACT, reason="act is not installed; .ci/run installs it")
+
+CHECKOUT = "actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1"
+STAND_INS = {
+    "checkout": """
+        find . -mindepth 1 -delete && git init -q && git remote add origin "$GITHUB_SERVER_URL/acme/shop"
+        auth="Authorization: Basic $(printf x-access-token:%s "$TOKEN" | base64 -w0)"
+        git -c http.extraheader="$auth" fetch -q --depth=1 origin "$CHECKED_OUT" && git checkout -q FETCH_HEAD
+    """,
+    "cache/restore": 'if [ -d "$SCRATCH/cache" ]; then cp -r "$SCRATCH/cache" .agentlens; fi',
+    "cache/save": 'cp -r .agentlens "$SCRATCH/cache"',
+}
+
+
+@dataclass
+class Job:
+    passed: bool
+    log: str
+    outputs: dict
+
+
+class Actions:
+    def __init__(self, project, hub):
+        self.project, self.hub, self.scratch, self.runs = project, hub, project.root.parent, 0
+        project.git("config", "uploadpack.allowAnySHA1InWant", "true")
+        for name, script in STAND_INS.items():
+            step = {"shell": "bash", "run": script, "env": {"TOKEN": "${{ github.token }}"}}
+            self._write(f"stand-ins/{name}/action.yml", {"name": name, "runs": {"using": "composite", "steps": [step]}})
+        wanted = ("agentlens", "suites", "action.yml", "gates.yaml", "pyproject.toml", "README.md")
+
+        def ignore(folder, names):
+            return [name for name in names if name == "__pycache__" or (folder == str(ROOT) and name not in wanted)]
+
+        shutil.copytree(ROOT, self.scratch / "action", ignore=ignore)
+
+    def _write(self, name, data):
+        path = self.scratch / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(data if isinstance(data, str) else yaml.safe_dump(data))
+        return path
+
+    def workflow(self, *uses, env=None):
+        steps = [{"uses": "actions/checkout@v7"}]
+        for index, inputs in enumerate(uses):
+            inputs = {"suite": "suite.yaml", "gates": "gates.yaml", **inputs}
+            steps.append({"id": f"lens{index}", "uses": "OWNER/agentlens@REF", "with": inputs})
+        record = 'echo "$OUTPUTS" > "$SCRATCH/outputs.json"'
+        steps.append({"if": "always()", "run": record, "env": {"OUTPUTS": "${{ toJSON(steps.lens0.outputs) }}"}})
+        job = {"runs-on": "ubuntu-latest", "env": env or {}, "steps": steps}
+        return yaml.safe_dump({"on": ["pull_request", "push", "workflow_dispatch"], "jobs": {"job": job}})
+
+    def pull_request(self, workflow, files, token=APP):
+        """Commits to the branch, and runs on its merge with main."""
+        project = self.project
+        project.git("checkout", "-q", *(["work"] if project.git("branch", "--list", "work") else ["-b", "work"]))
+        self.hub.head = project.commit(files)
+        stale_base = {"ref": "main", "sha": project.git("merge-base", "main", "work")}
+        project.git("checkout", "-q", "--detach", "main")
+        project.git("merge", "-q", "--no-ff", "--no-edit", "work")
+        head = {"sha": self.hub.head, "ref": "work"}
+        job = self.run(
+            workflow, "pull_request", {"pull_request": {"number": 7, "head": head, "base": stale_base}}, token
+        )
+        project.git("checkout", "-q", "main")
+        return job
+
+    def run(self, workflow, event, payload, token=APP):
+        self.runs += 1
+        payload = {
+            "repository": {"full_name": "acme/shop", "default_branch": "main"},
+            "ref": "refs/heads/main",
+            **payload,
+        }
+        variables = {
+            "GITHUB_API_URL": self.hub.api,
+            "GITHUB_GRAPHQL_URL": f"{self.hub.url}/api/graphql",
+            "GITHUB_SERVER_URL": self.hub.url,
+            "GITHUB_REPOSITORY": "acme/shop",
+            "GITHUB_RUN_ID": self.runs,
+            "CHECKED_OUT": self.project.git("rev-parse", "HEAD"),
+            "SCRATCH": self.scratch,
+        }
+        actions = {"OWNER/agentlens@REF": "action", "actions/cache@v6": "stand-ins/cache"}
+        actions |= dict.fromkeys((CHECKOUT, "actions/checkout@v7"), "stand-ins/checkout")
+        command = [
+            ACT,
+            event,
+            "-W",
+            self._write("workflow.yml", workflow),
+            "-e",
+            self._write("event.json", json.dumps(payload)),
+        ]
+        command += ["-P", "ubuntu-latest=-self-hosted", "-s", f"GITHUB_TOKEN={token}", "--no-skip-checkout"]
+        command += ["--no-cache-server", "--artifact-server-addr=127.0.0.1", "--cache-server-addr=127.0.0.1"]
+        command += [f"--action-cache-path={self.scratch}/act", *(f"--env={name}={v}" for name, v in variables.items())]
+        command += [f"--local-repository={name}={self.scratch / folder}" for name, folder in actions.items()]
+        env = clean_env(ACT_DISABLE_VERSION_CHECK="1")
+        env["PATH"] = f"{self._runner_tools()}:{env['PATH']}"
+        outputs = self._write("outputs.json", "{}")
+        done = subprocess.run(command, cwd=self.project.root, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        print(done.stdout.decode())
+        return Job(done.returncode == 0, done.stdout.decode(), json.loads(outputs.read_text()))
+
+    def _runner_tools(self):
+        tools = self.scratch / "tools"
+        if not tools.exists():
+            tools.mkdir()
+            for name, target in (
+                ("uv", find_uv_bin()),
+                ("python3", sys._base_executable),
+                ("python", sys._base_executable),
+            ):
+                (tools / name).symlink_to(target)
+        return tools
+
+    @property
+    def comments(self):
+        return [comment["body"] for comment in self.hub.comments]
