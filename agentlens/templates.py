@@ -1,13 +1,15 @@
 """Templates that a suite's author wrote. Case data only ever fills them in, and is never read as one."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from jinja2 import FileSystemLoader, StrictUndefined, Template, Undefined, meta
+from jinja2 import FunctionLoader, StrictUndefined, Template, Undefined, meta
+from jinja2.loaders import split_template_path
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from agentlens.text_files import read_text
 from agentlens.values import as_text
 
 _ENVIRONMENT = ImmutableSandboxedEnvironment(
@@ -18,14 +20,19 @@ _ENVIRONMENT = ImmutableSandboxedEnvironment(
 @lru_cache(maxsize=256)
 def compile_template(source: str, folder: Path | None = None) -> Template:
     """It may include the files in and below `folder`."""
-    environment = _ENVIRONMENT.overlay(loader=FileSystemLoader(folder, "utf-8-sig")) if folder else _ENVIRONMENT
+    environment = _ENVIRONMENT.overlay(loader=FunctionLoader(partial(_included, folder))) if folder else _ENVIRONMENT
     return environment.from_string(source)
+
+
+def _included(folder: Path, name: str) -> str | None:
+    path = folder.joinpath(*split_template_path(name))
+    return read_text(path) if path.is_file() else None
 
 
 def uses_variables(source: str, folder: Path, depth: int = 10) -> bool:
     parsed = _ENVIRONMENT.parse(source)
     included = (folder / name for name in meta.find_referenced_templates(parsed) if name and depth)
-    texts = (path.read_text(encoding="utf-8-sig", errors="replace") for path in included if path.is_file())
+    texts = (read_text(path) for path in included if path.is_file())
     return bool(meta.find_undeclared_variables(parsed)) or any(
         uses_variables(text, folder, depth - 1) for text in texts
     )

@@ -50,14 +50,15 @@ def evalgate(path: Path, out: Path) -> None:
 @click.option("--suite", default="imported", show_default=True, metavar="NAME", help="The suite that it belongs to.")
 @click.option("--system", help="Which to take, if the file has several systems, providers or prompts.")
 @click.option("--pass-at", type=click.FloatRange(0, 1), default=0.5, show_default=True, help="The least passing score.")
+@click.option("--encoding", default="utf-8", show_default=True, help="Of a file without a byte-order mark.")
 @options.database
-def results(file: Path, name: str, suite: str, system: str | None, pass_at: float, db: str) -> None:
+def results(file: Path, name: str, suite: str, system: str | None, pass_at: float, encoding: str, db: str) -> None:
     """Store results: CSV or JSONL, promptfoo's result JSON, or an Inspect log."""
     from agentlens.importers.results import read_results
     from agentlens.records import CaseRecord, Experiment
     from agentlens.store.store import open_store
 
-    trials = read_results(file, system, pass_at)
+    trials = read_results(file, system, pass_at, encoding)
     cases = [CaseRecord(case) for case in dict.fromkeys(trial.case for trial in trials)]
     experiment = Experiment(name=name, suite=suite, complete=True, environment={"imported_from": file.name})
     with open_store(db, create=True) as store:

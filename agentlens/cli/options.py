@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from agentlens.errors import AgentLensError, UsageError
+from agentlens.suite.limits import MOST_REPETITIONS
 
 if TYPE_CHECKING:
     from agentlens.jobs.options import Options
@@ -18,7 +19,6 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 FILE = click.Path(path_type=Path, dir_okay=False)
 DEFAULT_DB = ".agentlens/agentlens.db"
 MOST_CONCURRENCY = 1024
-MOST_REPETITIONS = 1000
 _POSITIVE = click.FloatRange(0, min_open=True)
 
 

@@ -37,9 +37,10 @@ def _token(*names: str) -> str:
 def _post(thread: Callable[[], "Thread"], file: Path, marker: str, job: "Job") -> None:
     from agentlens.ci.comment import publish_comment
     from agentlens.ci.rest import ApiError
+    from agentlens.text_files import read_text
 
     try:
-        say(_SAID[publish_comment(thread(), file.read_text(encoding="utf-8-sig", errors="replace"), marker, job)])
+        say(_SAID[publish_comment(thread(), read_text(file), marker, job)])
     except ApiError as error:
         if error.status != 403 or not error.is_refusal:
             raise

@@ -34,13 +34,13 @@ def not_json(output: Any) -> str:
 
 def differences(actual: Any, expected: Any, *, extra_keys: bool = False, path: tuple[Step, ...] = ()) -> Iterator[str]:
     """A phrase for each place where the two differ as JSON, in which 1 is 1.0 but not true."""
-    parts: list[tuple[Step, Any, Any]]
+    parts: Iterator[tuple[Step, Any, Any]]
     if isinstance(actual, Mapping) and isinstance(expected, Mapping):
         keys = expected if extra_keys else {**expected, **actual}
-        parts = [(key, actual.get(key, UNSET), expected.get(key, UNSET)) for key in keys]
+        parts = ((key, actual.get(key, UNSET), expected.get(key, UNSET)) for key in keys)
     elif isinstance(actual, list | tuple) and isinstance(expected, list | tuple):
         indexes = range(max(len(actual), len(expected)))
-        parts = [(index, _item(actual, index), _item(expected, index)) for index in indexes]
+        parts = ((index, _item(actual, index), _item(expected, index)) for index in indexes)
     else:
         if actual != expected or isinstance(actual, bool) != isinstance(expected, bool):
             yield _describe(format_path(path), actual, expected)

@@ -12,6 +12,7 @@ from msgspec import UNSET, Meta, Struct
 from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Question, Sample
 from agentlens.evaluators.reasons import show
 from agentlens.records import Trace
+from agentlens.text_files import NotText, read_text
 from agentlens.values import as_text
 
 Verdict = TypeVar("Verdict", bound=Struct)
@@ -114,6 +115,11 @@ class Judge(_Judge, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if (self.criteria is None) == (self.prompt is None):
             raise ValueError("give either `criteria` or a `prompt` file")
+        if self.prompt is not None:
+            try:
+                read_text(self.prompt)
+            except NotText as error:
+                raise ValueError(error) from None
 
     async def evaluate(self, sample: Sample) -> Outcome:
         verdict = await self._ask(
@@ -132,7 +138,7 @@ class Judge(_Judge, frozen=True, kw_only=True):
         from agentlens.templates import compile_template
 
         known = {name: "" if value is UNSET else value for name, value in parts.items()}
-        return "", compile_template(self.prompt.read_text(encoding="utf-8-sig")).render(known, metadata=sample.metadata)
+        return "", compile_template(read_text(self.prompt)).render(known, metadata=sample.metadata)
 
 
 class Rubric(Judge, frozen=True, kw_only=True):

@@ -1,5 +1,6 @@
 """Regular expressions, with a time limit, because an agent's output can make one backtrack for hours."""
 
+import re
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     import regex
 
 TIMEOUT_S = 1.0
+MAX_REPEATS = 200_000
+_TOKEN = re.compile(r"\\.|\[(?:\\.|[^\]\\])*+\]|\{(\d+)(?:,\d*)?\}|.", re.DOTALL)
 
 
 def _show_pattern(pattern: str) -> str:
@@ -23,10 +26,28 @@ def _show_pattern(pattern: str) -> str:
 def _compile(pattern: str, ignore_case: bool) -> "regex.Pattern[str]":
     import regex
 
+    if _unrolled_length(pattern) > len(pattern) + MAX_REPEATS:
+        raise ValueError(f"{_show_pattern(pattern)} asks for more than {MAX_REPEATS:,} repeats; lower its counts")
     try:
         return regex.compile(pattern, regex.IGNORECASE if ignore_case else 0)
     except regex.error as error:
         raise ValueError(f"{_show_pattern(pattern)} is not a regular expression: {error}") from None
+    except RecursionError:
+        raise ValueError(f"{_show_pattern(pattern)} is nested too deeply; use fewer brackets") from None
+
+
+def _unrolled_length(pattern: str) -> int:
+    """Compiling writes out the least count of each `{n,m}`, and has no time limit."""
+    groups, last = [0], 0
+    for token in _TOKEN.finditer(pattern):
+        if token[0] == "(":
+            groups.append(0)
+        elif token[1]:
+            groups[-1] += last * max(int(token[1]) - 1, 0)
+        else:
+            last = groups.pop() if token[0] == ")" and len(groups) > 1 else 1
+            groups[-1] += last
+    return sum(groups)
 
 
 def search(

@@ -3,7 +3,8 @@
 A reason states what was found, never what should have been, so that it stays true under negation.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from json.encoder import encode_basestring
 from typing import Any
 
@@ -11,6 +12,7 @@ from agentlens.values import as_text, shorten
 
 REASON_LIMIT = 600
 VALUE_LIMIT = 100
+_MOST_COUNTED = 1000
 CONTEXT = 30
 """Characters shown before the place that an excerpt points at."""
 
@@ -45,6 +47,12 @@ def _first_difference(one: str, other: str) -> int:
 def listing(parts: Sequence[str], limit: int = 3, separator: str = ", ") -> str:
     more = f"{separator}and {len(parts) - limit} more" if len(parts) > limit else ""
     return separator.join(parts[:limit]) + more
+
+
+def findings(found: Iterable[str]) -> str:
+    """Stops looking early, since a large output can be wrong in millions of places."""
+    first = list(islice(found, _MOST_COUNTED + 1))
+    return listing(first, separator="; ") if len(first) <= _MOST_COUNTED else "; ".join([*first[:3], "and many more"])
 
 
 def counted(number: int, noun: str) -> str:

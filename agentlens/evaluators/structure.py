@@ -13,8 +13,12 @@ from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample
 from agentlens.evaluators.json_data import not_json, output_data
 from agentlens.evaluators.paths import format_path, parse_path, pick
 from agentlens.evaluators.patterns import search
-from agentlens.evaluators.reasons import listing, show
+from agentlens.evaluators.reasons import findings, listing, show
+from agentlens.evaluators.time_limit import time_limit
+from agentlens.text_files import NotText, read_text
 from agentlens.values import shorten
+
+SCHEMA_TIMEOUT_S = 10.0
 
 
 class JsonSchema(Evaluator, frozen=True, kw_only=True):
@@ -40,23 +44,25 @@ class JsonSchema(Evaluator, frozen=True, kw_only=True):
         data = output_data(sample)
         if data is UNSET:
             return Outcome(0.0, False, not_json(sample.output))
+        too_slow = f"the schema ran for more than {SCHEMA_TIMEOUT_S:g} s; remove nested repetition from its patterns"
         try:
-            violations = [_describe(error) for error in _validator(json.dumps(self.schema)).iter_errors(data)]
+            with time_limit(SCHEMA_TIMEOUT_S, too_slow):
+                violations = findings(map(_describe, _validator(json.dumps(self.schema)).iter_errors(data)))
         except Unresolvable as error:
             raise CannotScore(
                 f"the schema refers to `{error.ref}`, which is not in it; nothing is fetched, so put it under `$defs`"
             ) from None
         if violations:
-            return Outcome(0.0, False, f"does not fit the schema: {listing(violations, separator='; ')}")
+            return Outcome(0.0, False, f"does not fit the schema: {violations}")
         return Outcome(1.0, True, f"{show(data)} fits the schema")
 
 
 def _read_schema(file: Path) -> dict[str, Any]:
     try:
-        schema = json.loads(file.read_bytes())
-    except OSError as error:
-        raise ValueError(f"cannot read {file}: {error.strerror}") from None
-    except ValueError as error:
+        schema = json.loads(read_text(file))
+    except NotText as error:
+        raise ValueError(error) from None
+    except (ValueError, RecursionError) as error:
         raise ValueError(f"{file} is not JSON: {error}") from None
     if not isinstance(schema, dict):
         raise ValueError(f"{file} must hold a JSON object")
@@ -78,6 +84,8 @@ def _validator(schema_json: str) -> Any:
         draft.check_schema(schema)
     except SchemaError as error:
         raise ValueError(f"not a valid JSON Schema: {_describe(error)}") from None
+    except RecursionError:
+        raise ValueError("the schema is nested too deeply; move its parts under `$defs`") from None
     # Without a registry of its own, jsonschema downloads remote references.
     return validators.extend(draft, {"pattern": timed_pattern})(schema, registry=Registry())  # type: ignore[no-untyped-call]
 

@@ -8,7 +8,7 @@ from msgspec import UNSET
 
 from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample
 from agentlens.evaluators.json_data import as_data, differences, not_json
-from agentlens.evaluators.reasons import contrast, counted, excerpt, listing, show
+from agentlens.evaluators.reasons import contrast, counted, excerpt, findings, listing, show
 from agentlens.values import as_text, shorten
 
 LABEL_LIMIT = 80
@@ -68,8 +68,8 @@ class ExactMatch(ValueEvaluator, frozen=True, kw_only=True):
                 output, wanted = output.strip(), wanted.strip()
             if self.fold(output) != self.fold(wanted):
                 return Outcome(0.0, False, f"got {contrast(output, wanted)}")
-        elif found := list(differences(output, wanted)):
-            return Outcome(0.0, False, listing(found, separator="; "))
+        elif found := findings(differences(output, wanted)):
+            return Outcome(0.0, False, found)
         return Outcome(1.0, True, f"got {show(output)}")
 
 

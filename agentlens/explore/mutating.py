@@ -20,6 +20,7 @@ from agentlens.stats.observations import UNSCORED
 from agentlens.stats.planner import plan
 from agentlens.stats.study import Paired, is_resource
 from agentlens.suite.load import load_subject
+from agentlens.text_files import read_text
 from agentlens.trees.paths import counterpart
 from agentlens.trees.worktree import snapshot
 from agentlens.verdict.decide import MOST_UNSCORED
@@ -40,10 +41,10 @@ def mutate(suite: Path, prompt: Path | None, options: Options, tell: Callable[[M
     path = prompt or getattr(project.suite.subject.agent, "prompt", None)
     if path is None or not path.resolve().is_relative_to(project.root):
         raise UsageError("Name the project's file that holds the prompt, with --prompt.")
+    source = read_text(path)
     try:
-        source = path.read_text(encoding="utf-8-sig")
         instructions = instructions_in(path, source)
-    except (OSError, ValueError, SyntaxError, yaml.YAMLError) as error:
+    except (ValueError, SyntaxError, yaml.YAMLError) as error:
         raise UsageError(f"{path} cannot be read: {error}") from None
     if not instructions:
         raise UsageError(f"{path} holds no instruction to drop. Name the prompt's own file with --prompt.")

@@ -2,6 +2,7 @@
 
 import gzip
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -11,6 +12,7 @@ from sqlalchemy.exc import IntegrityError
 from agentlens.errors import UsageError
 from agentlens.records import CaseRecord, Experiment, Trial
 from agentlens.store.store import Store
+from agentlens.text_files import MAX_LOG_BYTES
 from agentlens.verdict.model import Verdict
 
 VERSION = 1
@@ -40,17 +42,25 @@ def write_archive(store: Store, experiment: Experiment, path: Path) -> None:
         raise UsageError(f"{path}: cannot be written ({error.strerror}).") from None
 
 
+def _lines(file: gzip.GzipFile, path: Path) -> Iterator[bytes]:
+    while line := file.readline(MAX_LOG_BYTES + 1):
+        if len(line) > MAX_LOG_BYTES:
+            raise UsageError(f"{path}: a record unpacks to more than {MAX_LOG_BYTES >> 20} MiB. Nothing was stored.")
+        yield line
+
+
 def import_archive(store: Store, path: Path, name: str | None) -> Experiment:
     try:
         with gzip.open(path) as file:
-            first = file.readline()
+            lines = _lines(file, path)
+            first = next(lines, b"")
             if msgspec.json.decode(first, type=_Version).agentlens_archive > VERSION:
                 raise UsageError(f"{path} was written by a newer AgentLens. Upgrade to import it.")
             header = msgspec.json.decode(first, type=_Header)
             # Ids mean something only in the database that gave them.
             experiment = replace(header.experiment, name=name or header.experiment.name, paired_with=None)
-            store.add_whole(experiment, header.cases, (msgspec.json.decode(line, type=Trial) for line in file))
-    except (OSError, EOFError, zlib.error, msgspec.DecodeError, IntegrityError) as error:
+            store.add_whole(experiment, header.cases, (msgspec.json.decode(line, type=Trial) for line in lines))
+    except (OSError, EOFError, zlib.error, msgspec.DecodeError, RecursionError, IntegrityError) as error:
         raise UsageError(
             f"{path} is not a whole archive from `agentlens export` ({error}). Nothing was stored."
         ) from None

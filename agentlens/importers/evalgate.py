@@ -12,6 +12,9 @@ import yaml
 
 from agentlens.errors import UsageError
 from agentlens.importers.conversion import Conversion
+from agentlens.suite.parse_yaml import parse_yaml
+from agentlens.suite.problems import Unreadable
+from agentlens.text_files import read_text
 
 ADAPTER = "evalgate_adapter"
 _KEYS = {"budgets", "fixtures", "outputs", "evaluators", "gate", "baseline", "report", "telemetry"}
@@ -56,7 +59,9 @@ class _Evaluator(msgspec.Struct, forbid_unknown_fields=True):
 class _Project:
     def __init__(self, config: Mapping[str, Any], out: Path) -> None:
         self.config, self.out = config, out
-        self.files: dict[Path, str] = {out.with_name(f"{ADAPTER}.py"): _read(Path(__file__).with_name(f"{ADAPTER}.py"))}
+        self.files: dict[Path, str] = {
+            out.with_name(f"{ADAPTER}.py"): read_text(Path(__file__).with_name(f"{ADAPTER}.py"))
+        }
         self.notes: list[str] = []
 
     def builder(self, each: _Evaluator) -> Callable[[str, Mapping[str, Any]], Check]:
@@ -95,7 +100,7 @@ class _Project:
             judge = self._judge(each)
             return lambda *_: {"rubric": judge}
         if kind == "workflow":
-            edges = yaml.safe_load(_read(Path(each.workflow_path or "")))["edges"]
+            edges = _yaml(Path(each.workflow_path or ""))["edges"]
             return lambda *_: own("workflow", edges=edges)
         builders: dict[str, Callable[[str, Mapping[str, Any]], Check]] = {
             "category": on_field("exact_match"),
@@ -123,7 +128,7 @@ class _Project:
         if each.base_url and not is_compatible:
             self.notes.append(f"`{each.name}`: set the provider's address, {each.base_url}, as docs/models.md says.")
         transcript = f"output[{json.dumps(each.transcript_field)}]" if each.transcript_field else "transcript"
-        template = "{% raw %}" + _read(Path(each.prompt_path or ""))
+        template = "{% raw %}" + read_text(Path(each.prompt_path or ""))
         for name, expression in {
             "input": "input.input",
             "output": "output",
@@ -141,7 +146,7 @@ class _Project:
 def convert(path: Path, out: Path) -> Conversion:
     path = path / ".github/evalgate.yml" if path.is_dir() else path
     try:
-        return _convert(path, yaml.safe_load(_read(path)), out)
+        return _convert(path, _yaml(path), out)
     except (yaml.YAMLError, KeyError, TypeError, AttributeError) as error:
         raise UsageError(f"{path} is not a whole EvalGate configuration ({type(error).__name__}: {error}).") from None
 
@@ -209,15 +214,17 @@ def _gates(gate: Mapping[str, Any], evaluators: Mapping[str, _Evaluator]) -> dic
     return gates
 
 
-def _read(path: Path) -> str:
+def _yaml(path: Path) -> Any:
+    text = read_text(path)
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise UsageError(f"{path} cannot be read: {error}") from None
+        parse_yaml(text, 0)  # For its limits. The values must be PyYAML's, as EvalGate's are.
+    except Unreadable as error:
+        raise UsageError(f"{path}:{error.line}: {error}") from None
+    return yaml.safe_load(text)
 
 
 def _json(path: str) -> Any:
     try:
-        return json.loads(_read(Path(path)))
-    except ValueError as error:
+        return json.loads(read_text(Path(path)))
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not JSON: {error}") from None

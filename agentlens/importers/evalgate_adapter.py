@@ -11,7 +11,7 @@ from typing import Any
 
 
 def _load(path: str) -> Any:
-    with open(path, encoding="utf-8-sig") as file:
+    with open(path, "rb") as file:  # Given bytes, json reads UTF-16 and byte-order marks too.
         return json.load(file)
 
 

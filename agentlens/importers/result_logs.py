@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,36 +13,62 @@ import msgspec
 from agentlens.errors import UsageError
 from agentlens.importers.result_tables import Result, outcome
 from agentlens.records import Score, ToolCall, Trace, Trial
+from agentlens.text_files import MAX_LOG_BYTES, Encoding, read_text
 from agentlens.values import as_text, shorten
 
 if sys.version_info >= (3, 14):
     import zipfile
+
+    from compression.zstd import ZstdError
 else:  # Inspect compresses with Zstandard.
-    from backports.zstd import zipfile
+    from backports.zstd import ZstdError, zipfile
 
 _INSPECT_GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _PROMPTFOO_ERROR = 2
+_NOT_UNPACKED = (OSError, EOFError, zipfile.BadZipFile, zlib.error, ZstdError)
+_NOT_A_LOG = (*_NOT_UNPACKED, ValueError, LookupError, TypeError, AttributeError, RuntimeError)
 
 
-def read_log(path: Path, pass_at: float) -> list[Result]:
+def read_log(path: Path, pass_at: float, encoding: Encoding) -> list[Result]:
+    text = None if path.suffix.lower() == ".eval" else read_text(path, encoding, MAX_LOG_BYTES)
     try:
-        if path.suffix.lower() == ".eval":
+        if text is None:
             with zipfile.ZipFile(path) as log:
                 names = dict.fromkeys(log.namelist())
-                header = msgspec.json.decode(log.read("header.json")) if "header.json" in names else {}
-                samples = (msgspec.json.decode(log.read(name)) for name in names if name.startswith("samples/"))
-                return list(_inspect(header, samples, pass_at))
-        data = msgspec.json.decode(path.read_text(encoding="utf-8-sig"))
+                header = _member(log, "header.json") if "header.json" in names else {}
+                samples = (_member(log, name) for name in names if name.startswith("samples/"))
+                return list(_within_limit(_inspect(header, samples, pass_at)))
+        data = msgspec.json.decode(text)
         return list(
             _inspect(data, data["samples"], pass_at) if "eval" in data else _promptfoo(data["results"]["results"])
         )
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
-    except (OSError, zipfile.BadZipFile, ValueError, LookupError, TypeError, AttributeError) as error:
+    except _NOT_A_LOG as error:
         raise UsageError(
             f"{path} is neither promptfoo's `-o results.json` nor an Inspect log ({type(error).__name__}: {error}). "
             "Write rows of your own as CSV or JSONL."
         ) from None
+
+
+def _member(log: zipfile.ZipFile, name: str) -> Any:
+    with log.open(name) as file:
+        data = file.read(MAX_LOG_BYTES + 1)
+    if len(data) > MAX_LOG_BYTES:
+        raise UsageError(f"`{name}` unpacks to more than {MAX_LOG_BYTES >> 20} MiB; write the scores as CSV instead.")
+    return msgspec.json.decode(data)
+
+
+def _within_limit(results: Iterable[Result]) -> Iterator[Result]:
+    """Only what is kept counts, and most of a log is events."""
+    size = 0
+    for result in results:
+        size += len(msgspec.json.encode(result.trial))
+        if size > MAX_LOG_BYTES:
+            raise UsageError(
+                f"the trials unpack to more than {MAX_LOG_BYTES >> 20} MiB; write the scores as CSV instead."
+            )
+        yield result
 
 
 def _share(value: Any, what: str) -> float:

@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 
 from agentlens.records import Trace, Trial
 from agentlens.suite.documents import read_json_lines
+from agentlens.suite.limits import MOST_REPETITIONS
 from agentlens.suite.problems import Place, Reading, quoted
 from agentlens.suite.tables import read_table
+from agentlens.text_files import Encoding
 from agentlens.values import as_text
 
 _OUTCOMES = ("passed", "score", "passes")
@@ -24,12 +26,16 @@ _TRUTHS = {
 _UNKNOWN = ("", "null", "none", "nan", "n/a", "na", "-")
 # 1,234 is one number in London and another in Paris.
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2},\d{3}")
+_POINTED = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+_DECIMAL_COMMA = re.compile(r",(?!\d{3}\b)\d|^0,")
+_SUMMARIES = ("total", "totals", "grand total", "average", "overall")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 
 
 class Result(NamedTuple):
     system: str
     trial: Trial
+    times: int = 1
 
 
 class _BadCell(ValueError):
@@ -44,10 +50,10 @@ def outcome(passed: bool | None, score: float | None, pass_at: float) -> dict[st
     return {"passed": passed, "score": float(passed) if score is None else score}
 
 
-def read_rows(path: Path, pass_at: float) -> list[Result]:
+def read_rows(path: Path, pass_at: float, encoding: Encoding) -> list[Result]:
     reading, results = Reading(path), list[Result]()
     first_lines: dict[tuple[str, ...], int] = {}
-    for row, place in _rows(path, reading):
+    for row, place in _rows(path, reading, encoding):
         try:
             results += _results(row, pass_at)
         except _BadCell as error:
@@ -60,16 +66,40 @@ def read_rows(path: Path, pass_at: float) -> list[Result]:
     return results
 
 
-def _rows(path: Path, reading: Reading) -> Iterator[tuple[Mapping[str, Any], Place]]:
+def _rows(path: Path, reading: Reading, encoding: Encoding) -> Iterator[tuple[Mapping[str, Any], Place]]:
     if path.suffix.lower() in (".jsonl", ".ndjson"):
-        for row, place in read_json_lines(path, reading):
+        for row, place in read_json_lines(path, reading, encoding):
             fields = {key.strip().lower(): value for key, value in row.items()} if isinstance(row, dict) else {}
             if _has_usable_names(fields, place):
                 yield fields, place
-    elif (table := read_table(path, ["case"], reading.problems)) and _has_usable_names(
+    elif (table := read_table(path, ["case"], reading.problems, encoding)) and _has_usable_names(
         table.columns, Place.on_line(reading, path, table.header_line)
     ):
-        yield from ((row.cells, Place.on_line(reading, path, row.line)) for row in table.rows)
+        yield from _unambiguous((row.cells, Place.on_line(reading, path, row.line)) for row in table.rows)
+
+
+def _unambiguous(rows: Iterable[tuple[Mapping[str, str], Place]]) -> Iterator[tuple[Mapping[str, str], Place]]:
+    """Reports what a spreadsheet adds that would read as a result: a last row of totals, and points for thousands."""
+    has_decimal_comma, pointed, last = False, None, None
+    for last in rows:
+        row, place = last
+        for name in ("score", *_MEASURES):
+            cell = row.get(name, "").strip()
+            has_decimal_comma = has_decimal_comma or bool(_DECIMAL_COMMA.search(cell))
+            if name != "score" and _POINTED.fullmatch(cell):
+                problem = (
+                    f"`{name}` is {quoted(cell)}, which could be thousands or a decimal; write it without a point."
+                )
+                if name in ("steps", "tokens"):
+                    place.report(problem)
+                pointed = pointed or (place, problem)
+        yield last
+    if pointed and has_decimal_comma:
+        pointed[0].report(pointed[1])
+    if last and (case := _text(last[0], "case")).casefold().rstrip(":") in _SUMMARIES:
+        last[1].report(
+            f"{quoted(case)} looks like a summary of the rows above; remove it, or move it up if it is a case."
+        )
 
 
 def _has_usable_names(names: Iterable[str], place: Place) -> bool:
@@ -127,11 +157,12 @@ def _results(row: Mapping[str, Any], pass_at: float) -> list[Result]:
         cost_usd=_number(row, "cost_usd"),
         latency_ms=_number(row, "latency_ms") if seconds is None else 1000 * seconds,
     )
-    outcomes = [outcome(_TRUTHS.get(word), _number(row, "score", most=1), pass_at)]
+    outcomes = [(outcome(_TRUTHS.get(word), _number(row, "score", most=1), pass_at), 1)]
     if "passes" in row:
-        trials = _number(row, "trials", most=1000, whole=True)
+        trials = _number(row, "trials", most=MOST_REPETITIONS, whole=True)
         passes = _number(row, "passes", most=trials or 0, whole=True)
         if not trials or passes is None:
             raise _BadCell("a row with `passes` needs that number, and its `trials`.")
-        outcomes = [outcome(number < passes, None, pass_at) for number in range(trials)]
-    return [Result(_text(row, "system"), Trial(case, 0, row.get("input"), trace, **each)) for each in outcomes]
+        outcomes = [(outcome(True, None, pass_at), passes), (outcome(False, None, pass_at), trials - passes)]
+    system = _text(row, "system")
+    return [Result(system, Trial(case, 0, row.get("input"), trace, **each), times) for each, times in outcomes if times]

@@ -2,21 +2,18 @@
 
 from pathlib import Path
 
-from agentlens.errors import UsageError
 from agentlens.jobs.evidence import evidence_of
 from agentlens.records import Experiment
 from agentlens.report import json_file
 from agentlens.store.store import Store
+from agentlens.text_files import MAX_LOG_BYTES, read_text
 from agentlens.verdict.decide import decide
 from agentlens.verdict.evidence import Policy
 from agentlens.verdict.model import Verdict
 
 
 def report_from_file(path: Path) -> Verdict:
-    try:
-        return json_file.parse(path.read_text(encoding="utf-8-sig", errors="replace"), str(path))
-    except OSError as error:
-        raise UsageError(f"{path}: cannot be read ({error.strerror}).") from None
+    return json_file.parse(read_text(path, most_bytes=MAX_LOG_BYTES), str(path))
 
 
 def report_of(store: Store, experiment: Experiment) -> Verdict:

@@ -5,23 +5,31 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from agentlens.suite.convert import resolve_file
+from agentlens.suite.convert import read_struct, resolve_file
 from agentlens.suite.documents import Entry, entries, read_document, read_json_lines
-from agentlens.suite.formats import without_free_keys
+from agentlens.suite.formats import CaseFile, without_free_keys
 from agentlens.suite.problems import Place, Reading, quoted
+from agentlens.text_files import Encoding
 
 
 def find_cases(value: Any, place: Place) -> Iterator[Entry]:
     # A glob may match the suite itself, or a file that was already listed.
     seen = {place.file}
     for entry, entry_place in entries(value, place):
-        if not isinstance(entry, str):
+        if not _names_files(entry):
             yield entry, entry_place
-            continue
-        for path in _matching_files(entry, entry_place):
-            if path not in seen:
-                seen.add(path)
-                yield from _cases_in(path, entry_place)
+        elif named := CaseFile(file=entry) if isinstance(entry, str) else read_struct(CaseFile, entry, entry_place):
+            encoding = Encoding(named.encoding, f"{{file: {named.file}, encoding: ENCODING}}")
+            for path in _matching_files(named.file, entry_place):
+                if path not in seen:
+                    seen.add(path)
+                    yield from _cases_in(path, encoding, entry_place)
+
+
+def _names_files(entry: Any) -> bool:
+    if isinstance(entry, dict):
+        return "id" not in entry and "input" not in entry and ("file" in entry or "encoding" in entry)
+    return isinstance(entry, str)
 
 
 def _matching_files(pattern: str, place: Place) -> list[Path]:
@@ -36,17 +44,17 @@ def _matching_files(pattern: str, place: Place) -> list[Path]:
     return [path for name in names if (path := resolve_file(name, place))]
 
 
-def _cases_in(path: Path, named_at: Place) -> Iterator[Entry]:
+def _cases_in(path: Path, encoding: Encoding, named_at: Place) -> Iterator[Entry]:
     reading = named_at.reading
     match path.suffix.lower():
         case ".yaml" | ".yml" | ".json":
-            cases = _document_cases(path, reading)
+            cases = _document_cases(path, reading, encoding)
         case ".jsonl" | ".ndjson":
-            cases = read_json_lines(path, reading)
-        case ".csv" | ".tsv":
+            cases = read_json_lines(path, reading, encoding)
+        case ".csv" | ".tsv" | ".txt":
             from agentlens.suite.case_tables import read_case_table
 
-            cases = read_case_table(path, reading)
+            cases = read_case_table(path, reading, encoding)
         case _:
             named_at.report(f"{quoted(path.name)} is not a case file; save it as .yaml, .json, .jsonl, .csv or .tsv.")
             return
@@ -59,9 +67,9 @@ def _cases_in(path: Path, named_at: Place) -> Iterator[Entry]:
         reading.problems.add(path, 1, "the file has no cases; add one, or take the file out of the suite.")
 
 
-def _document_cases(path: Path, reading: Reading) -> Iterator[Entry]:
+def _document_cases(path: Path, reading: Reading, encoding: Encoding) -> Iterator[Entry]:
     """A list of cases, `cases:` with such a list, or a single case."""
-    if document := read_document(path, reading):
+    if document := read_document(path, reading, encoding=encoding):
         value, place = without_free_keys(document[0]), document[1]
         if isinstance(value, dict) and "cases" in value:
             for key in value.keys() - {"cases"}:

@@ -9,8 +9,10 @@ from typing import Any
 from agentlens.suite.documents import Entry, parse_fragment
 from agentlens.suite.formats import CaseEntry
 from agentlens.suite.parse_yaml import parse_yaml
+from agentlens.suite.parsed import Tally
 from agentlens.suite.problems import Place, Reading, quoted
 from agentlens.suite.tables import read_table
+from agentlens.text_files import Encoding
 
 _CASE_KEYS = CaseEntry.__struct_fields__
 _KEYS_WITH_PARTS = ("input", "expected", "metadata")
@@ -21,13 +23,14 @@ _Target = tuple[str, str]
 """A case's key, and the name within it, if any."""
 
 
-def read_case_table(path: Path, reading: Reading) -> Iterator[Entry]:
-    table = read_table(path, ("id", "input"), reading.problems)
+def read_case_table(path: Path, reading: Reading, encoding: Encoding) -> Iterator[Entry]:
+    table = read_table(path, ("id", "input"), reading.problems, encoding)
     if table is None:
         return
     targets = _targets(table.columns, Place.on_line(reading, path, table.header_line))
     if targets is None:
         return
+    tally = Tally()
     for row in table.rows:
         place = Place.on_line(reading, path, row.line)
         # An empty input is worth testing, but an id alone is a footer or an unfinished row.
@@ -40,7 +43,7 @@ def read_case_table(path: Path, reading: Reading) -> Iterator[Entry]:
             if part:
                 case.setdefault(key, {})[part] = cell
             else:
-                case[key] = _cell_value(key, cell, place)
+                case[key] = _cell_value(key, cell, place, tally)
         yield case, place
 
 
@@ -66,7 +69,7 @@ def _targets(columns: tuple[str, ...], header: Place) -> dict[str, _Target] | No
     return targets if header.reading.problems.count == before else None
 
 
-def _cell_value(key: str, cell: str, place: Place) -> Any:
+def _cell_value(key: str, cell: str, place: Place, tally: Tally) -> Any:
     if key in ("input", "expected"):
         return cell
     cell = cell.strip()
@@ -74,5 +77,10 @@ def _cell_value(key: str, cell: str, place: Place) -> Any:
         return [tag.strip() for tag in re.split(r"[,;|\n]", cell) if tag.strip()]
     if key in ("tags", "evaluators", "metadata"):
         parsed = parse_fragment(cell, parse_yaml, place)
-        return parsed.value if parsed else None
+        if parsed is None:
+            return None
+        tally.add(place, parsed.values, parsed.aliased_bytes)
+        return parsed.value
+    if key == "min_score":  # At most 1, so a comma cannot mark thousands.
+        return cell.replace(",", ".")
     return cell

@@ -9,9 +9,11 @@ from agentlens.evaluators.base import Check
 from agentlens.suite.checks import CheckReader
 from agentlens.suite.convert import read_fields, sentence
 from agentlens.suite.documents import Entry
+from agentlens.suite.fingerprint import encode_as_written
 from agentlens.suite.formats import CaseEntry, Defaults
+from agentlens.suite.limits import MAX_CASES, MAX_INHERITED_BYTES
 from agentlens.suite.model import Case
-from agentlens.suite.problems import Place, location, quoted, suggestion
+from agentlens.suite.problems import MAX_SHOWN_ALIKE, Place, location, quoted, suggestion
 
 _CASE_KEYS = frozenset(CaseEntry.__struct_fields__)
 _INHERITED = _CASE_KEYS - {"id", "input", "evaluators", "like", "description"}
@@ -31,19 +33,28 @@ def read_cases(entries: Iterable[Entry], defaults: tuple[Check, ...] | None) -> 
     first_places: dict[str, Place] = {}
     cases: list[Case] = []
     by_id: dict[str, Case] = {}
+    inherited_bytes = 0
     for entry, place in entries:
+        if len(first_places) >= MAX_CASES:
+            place.stop(f"the suite has more than {MAX_CASES:,} cases; split it into several suites.")
         fields = read_fields(CaseEntry, entry, place)
         if "id" in fields and (first := first_places.setdefault(fields["id"], place)) is not place:
             first_use = location(first.file, first.line)
             place.report(f"duplicate id {quoted(fields['id'])}, first used at {first_use}; give each case its own.")
         like, own = fields.pop("like", None), fields.pop("evaluators", None)
         if like is not None and like not in by_id:
-            place.report(f"`like` names no earlier case{suggestion(like, list(by_id), 'put this one after it')}")
+            # Each hint searches every id.
+            known = by_id if place.reading.problems.count < MAX_SHOWN_ALIKE else ()
+            place.report(f"`like` names no earlier case{suggestion(like, known, 'put this one after it')}")
             continue
         if like is not None:
-            fields = {
-                key: getattr(by_id[like], key) for key in _INHERITED if getattr(by_id[like], key) is not UNSET
-            } | fields
+            inherited = {
+                key: it for key in _INHERITED - fields.keys() if (it := getattr(by_id[like], key)) is not UNSET
+            }
+            inherited_bytes += len(encode_as_written(inherited))
+            if inherited_bytes > MAX_INHERITED_BYTES:
+                place.stop(f"`like` repeats more than {MAX_INHERITED_BYTES >> 30} GiB; split the suite.")
+            fields |= inherited
         checks = (
             by_id[like].checks
             if like is not None and own is None

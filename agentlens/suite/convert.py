@@ -15,10 +15,9 @@ from msgspec import Struct
 from msgspec import inspect as types
 
 from agentlens.errors import did_you_mean
-from agentlens.suite.documents import missing_file_hint
 from agentlens.suite.problems import Place, quoted, suggestion
 from agentlens.suite.shapes import COLLECTIONS, UNFIT, describe_type, describe_value, fit, unwrap
-from agentlens.values import as_text
+from agentlens.values import as_text, shorten
 
 S = TypeVar("S", bound=Struct)
 
@@ -144,7 +143,7 @@ def _broken_constraint(value: Any, wanted: types.Type) -> str | None:
     if isinstance(wanted, types.IntType | types.FloatType):
         for name, holds, words in _BOUNDS:
             if (bound := getattr(wanted, name)) is not None and not holds(value, bound):
-                return f"is {value:g}; it must be {words} {bound:g}"
+                return f"is {shorten(str(value).removesuffix('.0'), 40)}; it must be {words} {bound:g}"
         return None
     if (least := getattr(wanted, "min_length", None)) and len(value) < least:
         return "is empty; fill it in" if not value else f"is too short; its length must be at least {least}"
@@ -168,7 +167,8 @@ def resolve_file(name: str, place: Place) -> Path | None:
             path = path.resolve()
             place.reading.files[path] = None
             return path
-        hint = missing_file_hint(path, "paths are relative to the suite's folder")
+        siblings = [sibling.name for sibling in path.parent.glob("*")]
+        hint = suggestion(path.name, siblings, "paths are relative to the suite's folder")
     except (OSError, ValueError):
         hint = "; give the path of a readable file."
     place.report(f"there is no file {quoted(name)}{hint}")

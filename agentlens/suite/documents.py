@@ -8,15 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from agentlens.suite.formats import without_free_keys
+from agentlens.suite.limits import MAX_NESTING
 from agentlens.suite.parse_json import parse_json
 from agentlens.suite.parse_yaml import parse_yaml
-from agentlens.suite.parsed import MAX_FILE_BYTES, MAX_NESTING, Parsed
-from agentlens.suite.problems import Keys, Place, Problems, Reading, Unreadable, suggestion
+from agentlens.suite.parsed import Parsed, Tally
+from agentlens.suite.problems import Keys, Place, Problems, Reading, Unreadable
+from agentlens.text_files import MAX_FILE_BYTES, UTF8, Encoding, NotText, read_text
 
 Entry = tuple[Any, Place]
 
 # Deep enough for the line of each case. Deeper lines are only needed for errors, which parse the file again.
 _EAGER_DEPTH = 2
+_LINE = re.compile(r"[^\n]*+\n|[^\n]+")
 
 
 def entries(value: Any, place: Place) -> Iterator[Entry]:
@@ -28,31 +31,25 @@ def entries(value: Any, place: Place) -> Iterator[Entry]:
         yield value, place
 
 
-def read_text(path: Path, problems: Problems) -> str | None:
+def read_source(
+    path: Path, problems: Problems, encoding: Encoding = UTF8, most_bytes: int = MAX_FILE_BYTES
+) -> str | None:
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            problems.add(path, 0, f"the file is larger than {MAX_FILE_BYTES >> 20} MB; split it.")
-        elif (text := path.read_text(encoding="utf-8-sig")).startswith("```"):
-            problems.add(path, 1, "the content is inside a Markdown code fence; remove the lines with ```.")
-        else:
-            return text
-    except FileNotFoundError:
-        problems.add(path, 0, f"no such file{missing_file_hint(path)}")
-    except OSError as error:
-        problems.add(path, 0, f"cannot be read ({error.strerror}); give the path of a readable file.")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        problems.add(path, line, 'the file is not UTF-8; save it as UTF-8 ("CSV UTF-8" in a spreadsheet).')
-    return None
+        text = read_text(path, encoding, most_bytes)
+    except NotText as error:
+        problems.add(path, error.line, error.problem)
+        return None
+    if text.startswith("```"):
+        problems.add(path, 1, "the content is inside a Markdown code fence; remove the lines with ```.")
+        return None
+    return text
 
 
-def missing_file_hint(path: Path, remedy: str = "check the path") -> str:
-    return suggestion(path.name, [sibling.name for sibling in path.parent.glob("*")], remedy)
-
-
-def read_document(path: Path, reading: Reading, only: Collection[str] | None = None) -> Entry | None:
+def read_document(
+    path: Path, reading: Reading, only: Collection[str] | None = None, encoding: Encoding = UTF8
+) -> Entry | None:
     """A YAML or JSON file. With `only`, flaws under other top-level keys are let through."""
-    text = read_text(path, reading.problems)
+    text = read_source(path, reading.problems, encoding)
     if text is None:
         return None
     parse = parse_json if path.suffix.lower() == ".json" else parse_yaml
@@ -89,17 +86,24 @@ def read_top_mapping(path: Path, remedy: str, only: Collection[str] | None = Non
     raise reading.problems.as_error()
 
 
-def read_json_lines(path: Path, reading: Reading) -> Iterator[Entry]:
-    text = read_text(path, reading.problems) or ""
+def read_json_lines(path: Path, reading: Reading, encoding: Encoding = UTF8) -> Iterator[Entry]:
+    text = read_source(path, reading.problems, encoding) or ""
     if re.match(r"\s*(\[|\{ *\n)", text):
         reading.problems.add(path, 1, "the file does not hold one JSON object per line; rename it to .json.")
         return
-    # Not splitlines(), which also breaks at separators that JSON allows inside strings.
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
-            place = Place.on_line(reading, path, number)
-            if parsed := parse_fragment(line, parse_json, place):
-                yield parsed.value, place
+    tally = Tally()
+    for number, line in enumerate(lines_of(text), 1):
+        place = Place.on_line(reading, path, number)
+        # Files that were joined repeat their byte-order mark.
+        line = line.removeprefix("\ufeff").removesuffix("\n")
+        if line.strip() and (parsed := parse_fragment(line, parse_json, place)):
+            tally.add(place, parsed.values)
+            yield parsed.value, place
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """Not splitlines(), which copies the whole text, and also breaks at separators that a value may hold."""
+    return (match[0] for match in _LINE.finditer(text))
 
 
 def parse_fragment(text: str, parse: Callable[[str, int], Parsed], place: Place) -> Parsed | None:

@@ -6,13 +6,15 @@ from typing import Annotated, Any, Literal
 
 from msgspec import NODEFAULT, UNSET, Meta, Struct, defstruct, structs
 
+from agentlens.suite.limits import MAX_COUNT
 from agentlens.suite.model import Fault, Mock, Settings, SimulatedUser, Subject
+from agentlens.text_files import problem_with_encoding
 
 Name = Annotated[str, Meta(min_length=1)]
 WorkspacePath = Annotated[
     str, Meta(pattern=r"^(?![/~])(?!(.*/)?\.\.(/|$)).*[^/]$", description="Name a file inside the workspace.")
 ]
-Count = Annotated[int, Meta(ge=1)]
+Count = Annotated[int, Meta(ge=1, le=MAX_COUNT)]
 
 FREE_KEYS = re.compile(r"^(x-|\$schema$)")
 """Top-level keys that are not read: a home for YAML anchors, and the editor's pointer to the schema."""
@@ -58,6 +60,17 @@ class CaseEntry(Struct, frozen=True, kw_only=True):
     turns: Annotated[tuple[Any, ...], Meta(description="The user's further messages.")] = ()
     user: SimulatedUser | None = None
     description: str = ""
+
+
+class CaseFile(Struct, frozen=True, kw_only=True):
+    """Cases in a file that is not UTF-8."""
+
+    file: Annotated[Name, Meta(description="A path or glob.")]
+    encoding: Annotated[Name, Meta(description="Such as windows-1252. A byte-order mark overrides it.")] = "utf-8"
+
+    def __post_init__(self) -> None:
+        if problem := problem_with_encoding(self.encoding):
+            raise ValueError(problem)
 
 
 class Defaults(Struct, frozen=True, kw_only=True):

@@ -11,9 +11,10 @@ from typing import Any
 import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
+from agentlens.suite.limits import MAX_ALIASED_BYTES, MAX_NESTING, MAX_VALUES
 from agentlens.suite.parsed import (
-    MAX_FILE_BYTES,
-    MAX_NESTING,
+    TOO_MANY_VALUES,
+    TOO_MUCH_ALIASED,
     Flaw,
     Parsed,
     duplicate_key,
@@ -31,6 +32,7 @@ _STANDARD = "tag:yaml.org,2002:"
 _LITERAL_TAGS = {_STANDARD + name for name in ("int", "float", "bool", "null")}
 _KNOWN_TAGS = _LITERAL_TAGS | {_STANDARD + name for name in ("str", "map", "seq")}
 _BYTES_PER_VALUE = 16
+_PASTED_SPACE = re.compile(r"^[ -]*(?:\w+:)?\xa0", re.MULTILINE)
 _QUOTE_IT = "put the text in quotes"
 
 
@@ -53,8 +55,12 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> Unreadable:
     if error.context and error.context_mark and error.context_mark.line + 1 != line:
         cause = f"{cause} ({error.context} from line {error.context_mark.line + 1})"
     remedy = "check the indentation, and quote text that contains `: ` or starts with a symbol"
-    if re.match(r" *\t", "".join(text.split("\n", line)[line - 1 : line])):
+    near = text.split("\n", line)[max(line - 2, 0) : line]
+    if re.match(r" *\t", "".join(near[-1:])):
         remedy = "indent with spaces, not tabs"
+    elif pasted := _PASTED_SPACE.search("\n".join(near)):
+        line -= "\n".join(near).count("\n", pasted.end())
+        remedy = "replace the no-break space (U+00A0) in this line with a plain one"
     return Unreadable(line, f"invalid YAML: {cause}; {remedy}.")
 
 
@@ -77,7 +83,7 @@ class _Builder:
         self._anchors: dict[str, Any] = {}
         # Holds each value too, so that its id is not reused.
         self._extents: dict[int, tuple[int, int, Any]] = {}
-        self._expanded_bytes = 0
+        self._values = self._aliased_bytes = 0
 
     def document(self) -> Parsed:
         value = None
@@ -91,9 +97,12 @@ class _Builder:
                     remedy = "remove the `---`, or indent it if it belongs to a text"
                     raise Unreadable(_line(event), f"a second YAML document starts here; {remedy}.")
                 value, self._lines[()] = content, _line(first)
-        return Parsed(value, self._lines, self._flaws)
+        return Parsed(value, self._lines, self._flaws, self._values, self._aliased_bytes)
 
     def _value(self, event: Any, keys: Keys) -> Any:
+        self._values += 1
+        if self._values > MAX_VALUES:
+            raise Unreadable(_line(event), TOO_MANY_VALUES)
         kind = type(event)
         if kind is AliasEvent:
             return self._alias(event, keys)
@@ -125,7 +134,7 @@ class _Builder:
 
     def _mapping(self, keys: Keys) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
-        inherited: dict[str, Any] = {}
+        sources: list[dict[str, Any]] = []
         keep_lines = len(keys) < self._depth
         while type(event := self._next()) is not MappingEndEvent:
             if type(event) is not ScalarEvent:
@@ -137,23 +146,24 @@ class _Builder:
             inner = (*keys, key)
             value = self._value(self._next(), inner)
             if key == "<<" and not event.style:
-                inherited = self._merged(value, keys, event) | inherited
+                sources += self._sources(value, keys, event)
             elif key in mapping:
                 self._flaws.append(duplicate_key(inner, _line(event)))
             else:
                 mapping[key] = value
                 if keep_lines:
                     self._lines[inner] = _line(event)
-        return inherited | mapping if inherited else mapping
+        if not sources:
+            return mapping
+        # The first source wins over later ones, and the mapping's own keys over all.
+        return {key: item for source in (*reversed(sources), mapping) for key, item in source.items()}
 
-    def _merged(self, sources: Any, keys: Keys, event: Any) -> dict[str, Any]:
-        merged: dict[str, Any] = {}
-        for source in sources if isinstance(sources, list) else [sources]:
-            if isinstance(source, dict):
-                merged = source | merged
-            else:
-                self._flag(keys, event, "`<<` merges mappings only; give it the alias of a mapping.")
-        return merged
+    def _sources(self, value: Any, keys: Keys, event: Any) -> list[dict[str, Any]]:
+        sources = value if isinstance(value, list) else [value]
+        if all(isinstance(source, dict) for source in sources):
+            return sources
+        self._flag(keys, event, "`<<` merges mappings only; give it the alias of a mapping.")
+        return []
 
     def _alias(self, event: Any, keys: Keys) -> Any:
         if event.anchor not in self._anchors:
@@ -161,12 +171,11 @@ class _Builder:
             return f"*{event.anchor}"
         value = self._anchors[event.anchor]
         size, nesting = self._extent(value)
-        self._expanded_bytes += size
+        self._aliased_bytes += size
         if len(keys) + nesting > MAX_NESTING:
             raise nested_too_deeply(_line(event))
-        if self._expanded_bytes > MAX_FILE_BYTES:
-            message = f"aliases expand to more than {MAX_FILE_BYTES >> 20} MB; use fewer, or split the file."
-            raise Unreadable(_line(event), message)
+        if self._aliased_bytes > MAX_ALIASED_BYTES:
+            raise Unreadable(_line(event), TOO_MUCH_ALIASED)
         return value
 
     def _extent(self, value: Any) -> tuple[int, int]:

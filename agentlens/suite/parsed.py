@@ -1,16 +1,16 @@
-"""What the YAML and the JSON parser have in common: their result, their limits and their numbers."""
+"""What the YAML and the JSON parser have in common: their result, their refusals and their numbers."""
 
 from math import isfinite
 from typing import Any
 
 from msgspec import Struct
 
-from agentlens.suite.problems import Keys, Unreadable, quoted
+from agentlens.suite.limits import MAX_ALIASED_BYTES, MAX_NESTING, MAX_VALUES
+from agentlens.suite.problems import Keys, Place, Unreadable, quoted
 from agentlens.values import WrittenFloat
 
-MAX_FILE_BYTES = 256 * 2**20
-# Everything that later walks case data recurses, and Python's stack ends at about 1,000 frames.
-MAX_NESTING = 100
+TOO_MANY_VALUES = f"the file holds more than {MAX_VALUES:,} values; split it."
+TOO_MUCH_ALIASED = f"aliases expand to more than {MAX_ALIASED_BYTES >> 20} MiB; use fewer, or split the file."
 
 
 class Flaw(Struct, frozen=True):
@@ -26,6 +26,22 @@ class Parsed(Struct, frozen=True):
     lines: dict[Keys, int]
     """The line of each key and list entry, down to the depth that was asked for."""
     flaws: list[Flaw]
+    values: int
+    aliased_bytes: int = 0
+
+
+class Tally:
+    """What the lines or cells of one file hold, which are parsed one by one but share the file's limits."""
+
+    values = aliased_bytes = 0
+
+    def add(self, place: Place, values: int, aliased_bytes: int = 0) -> None:
+        self.values += values
+        self.aliased_bytes += aliased_bytes
+        if self.values > MAX_VALUES:
+            place.stop(TOO_MANY_VALUES)
+        if self.aliased_bytes > MAX_ALIASED_BYTES:
+            place.stop(TOO_MUCH_ALIASED)
 
 
 def duplicate_key(keys: Keys, line: int) -> Flaw:

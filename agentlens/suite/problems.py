@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection
 from pathlib import Path
+from typing import NoReturn
 
 from msgspec import Struct
 
@@ -88,6 +89,11 @@ class Place(Struct, frozen=True, gc=False):
     def report(self, message: str) -> None:
         self.reading.problems.add(self.file, self.line, message)
 
+    def stop(self, message: str) -> NoReturn:
+        """For a limit, past which reading on would cost what the limit is there to save."""
+        self.report(message)
+        raise self.reading.problems.as_error()
+
 
 class Unreadable(Exception):
     """A problem after which the rest of a file means nothing."""
@@ -104,7 +110,8 @@ def location(file: Path, line: int = 0) -> str:
 
 
 def quoted(text: str) -> str:
-    return "`" + shorten(text, 80).replace("\n", "\\n") + "`"
+    """What cannot be seen is escaped, since a pasted no-break space may be the very problem."""
+    return "`" + "".join(char if char.isprintable() else ascii(char)[1:-1] for char in shorten(text, 80)) + "`"
 
 
 def suggestion(word: str, known: Collection[str], remedy: str = "") -> str:

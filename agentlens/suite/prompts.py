@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Template, TemplateSyntaxError
+from jinja2 import Template, TemplateError, TemplateSyntaxError
 
-from agentlens.suite.documents import read_document, read_text
+from agentlens.suite.documents import read_document
 from agentlens.suite.problems import Reading
 from agentlens.templates import compile_template, uses_variables, variables_of
+from agentlens.text_files import NotText, read_text
 from agentlens.values import as_text
 
 _CHAT_SUFFIXES = (".yaml", ".yml", ".json")
@@ -19,18 +20,19 @@ class Prompt:
 
     def render(self, given: Any) -> list[dict[str, str]]:
         variables = variables_of(given)
-        messages = [{"role": role, "content": template.render(variables)} for role, template in self._messages]
+        try:
+            messages = [{"role": role, "content": template.render(variables)} for role, template in self._messages]
+        except NotText as error:
+            raise TemplateError(str(error)) from None
+        except RecursionError:
+            raise TemplateError("the template includes or calls itself without end") from None
         return messages + [{"role": "user", "content": as_text(given)}] * self._adds_input
 
 
 def load_prompt(path: Path) -> Prompt:
     """One that names no variable is a preamble, and each case's input follows it. Raises UsageError."""
     reading = Reading(path)
-    sources = (
-        _chat(path, reading)
-        if path.suffix.lower() in _CHAT_SUFFIXES
-        else [("", read_text(path, reading.problems) or "", 1)]
-    )
+    sources = _chat(path, reading) if path.suffix.lower() in _CHAT_SUFFIXES else [("", read_text(path), 1)]
     templates, is_filled_in = [], False
     for role, source, line in sources:
         try:
@@ -39,6 +41,10 @@ def load_prompt(path: Path) -> Prompt:
         except TemplateSyntaxError as error:
             remedy = "put literal braces between {% raw %} and {% endraw %}"
             reading.problems.add(path, line + error.lineno - 1, f"{error.message}; {remedy}.")
+        except NotText as error:
+            reading.problems.add(error.path, error.line, error.problem)
+        except RecursionError:
+            reading.problems.add(path, line, "the template is nested too deeply; flatten it.")
     reading.problems.raise_if_any()
     return Prompt(templates, adds_input=not is_filled_in)
 

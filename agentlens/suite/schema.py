@@ -12,7 +12,7 @@ from agentlens.evaluators.base import Evaluator
 from agentlens.suite import gate_formats
 from agentlens.suite.checks import NEGATION, shorthand_key, shorthand_takes_mapping
 from agentlens.suite.convert import fields_of
-from agentlens.suite.formats import FREE_KEYS, CaseEntry, CheckOptions, Defaults, ExtendingFile, SuiteFile
+from agentlens.suite.formats import FREE_KEYS, CaseEntry, CaseFile, CheckOptions, Defaults, ExtendingFile, SuiteFile
 from agentlens.suite.gates import COUNTERS
 from agentlens.suite.model import FUNCTION_PATTERN
 from agentlens.suite.shapes import COLLECTIONS, unwrap
@@ -35,12 +35,12 @@ _CONSTRAINTS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt"
 def suite_schema() -> Schema:
     classes = {kind: cls for kind in registry.kinds() if (cls := registry.find(kind))}
     evaluators = _one_or_list(_reference("evaluator"), nullable=True)
-    case_file = {"type": "string", "description": "A path or glob of YAML, JSON, JSONL, CSV or TSV files."}
+    case_file = {"type": "string", "description": "A path or glob of YAML, JSON, JSONL, CSV, TSV or TXT files."}
     suite = _struct(
         SuiteFile,
         properties=evaluators,
         defaults=_struct(Defaults, evaluators=evaluators),
-        cases=_one_or_list({"anyOf": [_reference("case"), case_file]}),
+        cases=_one_or_list({"anyOf": [_reference("case"), case_file, _struct(CaseFile)]}),
     )
     definitions = {
         "case": _struct(CaseEntry, evaluators=evaluators),

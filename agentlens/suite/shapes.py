@@ -39,7 +39,7 @@ _NAMES: dict[type, str] = {
     **dict.fromkeys(COLLECTIONS, "a list in brackets"),
 }
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_DECIMAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)")
+_DECIMAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
 
 def unwrap(wanted: types.Type) -> tuple[types.Type, str]:

@@ -2,19 +2,21 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
 
-from agentlens.suite.documents import read_text
-from agentlens.suite.parsed import MAX_FILE_BYTES
+from agentlens.suite.documents import lines_of, read_source
+from agentlens.suite.limits import MAX_VALUES
+from agentlens.suite.parsed import TOO_MANY_VALUES
 from agentlens.suite.problems import Problems, quoted, suggestion
+from agentlens.text_files import MAX_FILE_BYTES, UTF8, Encoding
 
 _DELIMITERS = ",;\t|"
 _MAX_LINES_ABOVE_HEADER = 50
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
 class Row(Struct, frozen=True):
@@ -38,16 +40,15 @@ class _Header(Struct, frozen=True):
     missing: list[str]
 
 
-def read_table(path: Path, required: Sequence[str], problems: Problems) -> Table | None:
+def read_table(path: Path, required: Sequence[str], problems: Problems, encoding: Encoding = UTF8) -> Table | None:
     """The header is the first row that has the `required` columns; `input.x` counts as `input`."""
-    text = read_text(path, problems)
+    text = read_source(path, problems, encoding)
     if text is None:
         return None
     if not text.strip():
         problems.add(path, 1, f"the file is empty; start it with the header `{','.join(required)}`.")
         return None
-    # The default limit of 128 kB is less than a long prompt.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
+    allow_long_cells()
     header = _find_header(text, required)
     line = header.lines_above + 1
     columns = [_column_name(cell) for cell in header.cells]
@@ -56,9 +57,14 @@ def read_table(path: Path, required: Sequence[str], problems: Problems) -> Table
     for name in header.missing:
         remedy = f"the header must name {', '.join(map(quoted, required))}, and has {quoted(', '.join(named))}"
         problems.add(path, line, f"no column {quoted(name)}{_misspelt(name, named, remedy)}")
-    for name in dict.fromkeys(name for name in named if named.count(name) > 1):
+    for name in (name for name, times in Counter(named).items() if times > 1):
         problems.add(path, line, f"two columns are named {quoted(name)}; rename or remove one.")
     return Table(line, named, _rows(text, header, path, problems)) if problems.count == before else None
+
+
+def allow_long_cells() -> None:
+    """The default limit of 128 kB is less than a long prompt."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
 
 
 def _misspelt(wanted: str, present: Sequence[str], remedy: str) -> str:
@@ -73,13 +79,9 @@ def _column_name(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", name.casefold()) + dot + rest
 
 
-def _lines(text: str) -> Iterator[str]:
-    return (match[0] for match in _LINE.finditer(text))
-
-
 def _find_header(text: str, required: Sequence[str]) -> _Header:
     """Trying each delimiter on the known names is certain where sniffing the data would guess."""
-    top = list(islice(_lines(text), _MAX_LINES_ABOVE_HEADER + 1))
+    top = list(islice(lines_of(text), _MAX_LINES_ABOVE_HEADER + 1))
     declared = re.fullmatch(r'"?sep=(.)"?\s*', top[0], re.IGNORECASE)
     candidates = []
     for index in range(len(top)):
@@ -96,12 +98,12 @@ def _find_header(text: str, required: Sequence[str]) -> _Header:
 def _rows(text: str, header: _Header, path: Path, problems: Problems) -> Iterator[Row]:
     columns = [_column_name(cell) for cell in header.cells]
     width = len(columns)
-    header_text = next(islice(_lines(text), header.lines_above, None))
+    header_text = next(islice(lines_of(text), header.lines_above, None))
     # Spaces belong to the cell, unless the header shows that the writer puts one after every delimiter.
     spaced = header_text.count(header.delimiter + " ") >= max(width - 1, 1)
-    lines = islice(_lines(text), header.lines_above, None)
+    lines = islice(lines_of(text), header.lines_above, None)
     reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=spaced, strict=True)
-    header_cells = None
+    header_cells, values = None, 0
     while True:
         line = header.lines_above + reader.line_num + 1
         try:
@@ -112,9 +114,16 @@ def _rows(text: str, header: _Header, path: Path, problems: Problems) -> Iterato
             remedy = 'put the whole cell in quotes, and double each quote inside it ("")'
             problems.add(path, line, f"a quoted cell does not end where its quote closes; {remedy}.")
             continue
-        header_cells = header_cells or cells
-        # Files that were joined repeat their header.
-        if cells == header_cells or not "".join(cells).strip():
+        values += len(cells)
+        if values > MAX_VALUES:
+            problems.add(path, line, TOO_MANY_VALUES)
+            raise problems.as_error()
+        if not "".join(cells).strip():
+            continue
+        # Files that were joined repeat their header, and their byte-order mark.
+        as_header = [cells[0].strip('\ufeff"'), *cells[1:]]
+        header_cells = header_cells or as_header
+        if as_header == header_cells:
             continue
         named = dict(zip(columns, cells, strict=False))
         if len(cells) > width or "" in named:

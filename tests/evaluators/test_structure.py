@@ -40,7 +40,7 @@ def test_a_schema_file_is_folded_into_the_options(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [(None, "cannot read"), ("{", "not JSON"), ('{"type": "text"}', "not a valid JSON Schema")]
+    ("content", "message"), [(None, "no such file"), ("{", "not JSON"), ('{"type": "text"}', "not a valid JSON Schema")]
 )
 def test_a_bad_schema_file_is_refused(tmp_path, content, message):
     if content:

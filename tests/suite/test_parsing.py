@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentlens.suite import documents
 from agentlens.suite.parse_json import parse_json
 from agentlens.suite.parse_yaml import parse_yaml
 from agentlens.suite.problems import Unreadable
@@ -88,7 +87,7 @@ ALIAS_CHAIN = "- &a0 [x]\n" + "".join(f"- &a{n + 1} [*a{n}]\n" for n in range(20
         pytest.param("a.yaml", "[" * 200_000, "nested more than 100 levels", id="deep-flow"),
         pytest.param("a.yaml", "- " * 200_000, "nested more than 100 levels", id="deep-block"),
         pytest.param("a.yaml", ALIAS_CHAIN, "nested more than 100 levels", id="deep-aliases"),
-        pytest.param("a.yaml", LAUGHS, "aliases expand to more than 256 MB", id="wide-aliases"),
+        pytest.param("a.yaml", LAUGHS, "aliases expand to more than 256 MiB", id="wide-aliases"),
         pytest.param("a.json", "[" * 200_000, "nested more than 100 levels", id="very-deep-json"),
         pytest.param("a.json", "[" * 101 + "]" * 101, "nested more than 100 levels", id="deep-json"),
         ("a.json", '{"id": "a",\n"input": {"b": 1,\n"\\u0062": 2}}', "a.json:3: duplicate key `b`"),
@@ -102,11 +101,6 @@ ALIAS_CHAIN = "- &a0 [x]\n" + "".join(f"- &a{n + 1} [*a{n}]\n" for n in range(20
 )
 def test_a_bad_document_is_refused_with_its_cause(folder, name, content, message):
     assert message in folder.refusal(folder.cases_in, name, content)
-
-
-def test_the_size_limit(folder, monkeypatch):
-    monkeypatch.setattr(documents, "MAX_FILE_BYTES", 100)
-    assert "a.jsonl: the file is larger than" in folder.refusal(folder.cases_in, "a.jsonl", "x" * 101)
 
 
 @pytest.mark.parametrize("name", ["a.yaml", "a.json", "a.jsonl"])

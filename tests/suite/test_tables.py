@@ -78,7 +78,7 @@ def test_a_cell_may_be_long(folder):
         ("id,input,expected_failure\na,b,maybe", "a.csv:2: `expected_failure` is `maybe`; write true or false"),
         ("id,input\n", "a.csv:1: the file has no cases"),
         (CLEAN.encode("cp1252"), "a.csv:4: the file is not UTF-8"),
-        (CLEAN.encode("utf-16"), "a.csv:1: the file is not UTF-8"),
+        (CLEAN.encode("utf-16-le"), "UTF-16 without a byte-order mark"),
     ],
 )
 def test_a_doubtful_table_gets_one_message(folder, content, message):

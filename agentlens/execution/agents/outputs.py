@@ -13,7 +13,10 @@ from agentlens.execution.agents.programs import Launcher, output_in, trace_of
 from agentlens.execution.child import Child
 from agentlens.records import Trace
 from agentlens.suite.model import Outputs
+from agentlens.suite.problems import location
+from agentlens.text_files import NotText, read_text
 from agentlens.values import as_text
+from agentlens.worker.server import MAX_TRACE_BYTES
 
 
 class OutputsAgent:
@@ -61,7 +64,9 @@ class OutputsAgent:
         path = paths[self._ids[0]]
         try:
             return _all(path) if path.is_file() else {}
-        except (msgspec.DecodeError, KeyError) as error:
+        except NotText as error:
+            raise LoadFailure(f"{location(Path(pattern), error.line)}: {error.problem}") from None
+        except (msgspec.DecodeError, KeyError, RecursionError) as error:
             wanted = "JSONL lines with `id` and `output`, or one JSON mapping of ids to outputs"
             raise LoadFailure(f"{pattern} must hold {wanted} ({error})") from None
 
@@ -70,16 +75,18 @@ class OutputsAgent:
 
 
 def _one(path: Path) -> Trace:
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
     try:
-        return trace_of(msgspec.json.decode(text) if path.suffix == ".json" else output_in(text))
-    except msgspec.DecodeError as error:
+        text = read_text(path, most_bytes=MAX_TRACE_BYTES)
+        return trace_of(msgspec.json.decode(text) if path.suffix.lower() == ".json" else output_in(text))
+    except NotText as error:
+        return Trace(error=f"{location(Path(path.name), error.line)}: {error.problem}")
+    except (msgspec.DecodeError, RecursionError) as error:
         return Trace(error=f"{path.name} is not JSON: {error}")
 
 
 def _all(path: Path) -> dict[str, Trace]:
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    if path.suffix == ".json":
+    text = read_text(path)
+    if path.suffix.lower() == ".json":
         return {case: trace_of(value) for case, value in msgspec.json.decode(text, type=dict[str, Any]).items()}
     rows = msgspec.json.Decoder(dict[str, Any]).decode_lines(text)
     return {as_text(row["id"]): trace_of({"steps": None, **row, "output": row["output"]}) for row in rows}

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,14 @@ import msgspec
 from agentlens.importers.promptfoo.adapter.expressions import TemplateError
 from agentlens.importers.promptfoo.adapter.scripts import NoNode, ScriptError, call_file, script_in
 from agentlens.suite.documents import Entry, read_document
-from agentlens.suite.problems import Place, Reading, quoted
+from agentlens.suite.problems import Place, Reading, location, quoted
+from agentlens.text_files import NotText, read_text
 from agentlens.values import encode_written
 
 FILE = "file://"
 ADAPTER = "promptfoo_adapter"
 DATA_SUFFIXES = (".yaml", ".yml", ".json")
+_MOST_REFERRED = 1_000_000
 
 
 class Refused(Exception):
@@ -88,9 +91,9 @@ class Project:
 
     def text(self, path: Path) -> str:
         try:
-            return path.read_text(encoding="utf-8-sig")
-        except (OSError, UnicodeDecodeError):
-            raise Refused(f"{quoted(path.name)} cannot be read as UTF-8 text") from None
+            return read_text(path)
+        except NotText as error:
+            raise Refused(f"{location(path, error.line)}: {error.problem}") from None
 
     def document(self, path: Path) -> Entry:
         document = read_document(path, self.reading)
@@ -128,8 +131,11 @@ class Project:
 
 def _dereferenced(document: Any) -> Any:
     """Follows a configuration's `$ref`s to its own parts. Any other stays, since it may belong to a JSON Schema."""
+    followed = count()
 
     def follow(value: Any, seen: tuple[str, ...]) -> Any:
+        if seen and next(followed) > _MOST_REFERRED:
+            raise Refused(f"`$ref`s expand to more than {_MOST_REFERRED:,} values; use fewer")
         if isinstance(value, list):
             return [follow(item, seen) for item in value]
         if not isinstance(value, dict):
@@ -145,4 +151,7 @@ def _dereferenced(document: Any) -> Any:
                 return target | rest if isinstance(target, dict) else target
         return {key: follow(item, seen) for key, item in value.items()}
 
-    return follow(document, ()) if isinstance(document, dict) and "prompts" in document else document
+    try:
+        return follow(document, ()) if isinstance(document, dict) and "prompts" in document else document
+    except RecursionError:
+        raise Refused("`$ref`s are nested too deeply; flatten them") from None

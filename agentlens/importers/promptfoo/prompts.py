@@ -1,6 +1,7 @@
 """A configuration's prompts."""
 
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -96,5 +97,7 @@ def _prompts_for(written: str, place: Place, project: Project) -> Iterator[Promp
         else:
             raise Refused(f"prompts in {quoted(path.name)} cannot be carried over; save them as .txt or .json")
         labels = (reference.removeprefix(FILE), path.name)
+        # The adapter reads only UTF-8, so it gets a copy.
+        kept = None if path.read_bytes().startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else path
         for number, source in enumerate(sources, 1):
-            yield Prompt(path.stem, place, source, path, part=number if sources[1:] else None, labels=labels)
+            yield Prompt(path.stem, place, source, kept, part=number if sources[1:] else None, labels=labels)

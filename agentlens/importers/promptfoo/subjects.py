@@ -75,6 +75,10 @@ def write_subject(pair: Pair, tests: Sequence[Test], files: dict[Path, str], pro
         if is_native:
             subject = {"agent": {"prompt": place}, "model": provider.model, "params": dict(provider.config)}
         else:
-            params = {"prompt": prompt.script or FILE + place, "part": prompt.part, "provider": provider.for_adapter()}
+            params = {
+                "prompt": prompt.script or FILE + place,
+                "part": prompt.part if prompt.path else None,
+                "provider": provider.for_adapter(),
+            }
             subject = {"agent": f"{ADAPTER}:run", "params": {key: value for key, value in params.items() if value}}
     return subject

@@ -1,7 +1,6 @@
 """Tests in a CSV file."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,8 +8,9 @@ from typing import Any
 
 from agentlens.importers.promptfoo.assertions import KNOWN_TYPES, split_list
 from agentlens.importers.promptfoo.project import Project, Refused, is_file, reporting
-from agentlens.suite.documents import Entry
+from agentlens.suite.documents import Entry, lines_of
 from agentlens.suite.problems import Place, quoted
+from agentlens.suite.tables import allow_long_cells
 
 _ASSERTION = re.compile(r"(?P<type>[a-z][a-z0-9-]*)(?:\((?P<threshold>[\d.]+)\))?(?::(?P<value>.*))?", re.DOTALL)
 _ALIASES = {"fn": "javascript", "eval": "javascript", "grade": "llm-rubric"}
@@ -24,7 +24,11 @@ _OTHER_TYPES = re.compile(
 
 
 def read_table(path: Path, project: Project) -> Iterator[Entry]:
-    rows = csv.DictReader(io.StringIO(project.text(path), newline=""))
+    allow_long_cells()
+    text = project.text(path)
+    # A variable's name holds none of these, so the header shows which one the spreadsheet wrote.
+    delimiter = next((each for each in ",;\t" if each in next(lines_of(text), "")), ",")
+    rows = csv.DictReader(lines_of(text), delimiter=delimiter)
     try:
         for row in rows:
             place = Place.on_line(project.reading, path, rows.line_num)
