@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import UNSET
 
+from agentlens.evaluators import structure
 from agentlens.evaluators.base import Check
 from agentlens.evaluators.paths import format_path, parse_path
 from agentlens.evaluators.structure import JsonSchema, RequiredFields
@@ -87,3 +88,15 @@ def test_a_written_path_reads_back(steps):
 def test_malformed_paths_are_refused(path):
     with pytest.raises(ValueError, match="not a field path"):
         parse_path(path)
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"patternProperties": {"^(a|aa)+$": {}}},
+        {"propertyNames": {"$schema": "http://json-schema.org/draft-07/schema#", "pattern": "^(a|aa)+$"}},
+    ],
+)
+def test_patterns_that_jsonschema_runs_itself_are_stopped_too(trial, monkeypatch, schema):
+    monkeypatch.setattr(structure, "SCHEMA_TIMEOUT_S", 0.1)
+    assert "the schema ran for more than 0.1 s" in trial([JsonSchema(schema=schema)], {"a" * 40 + "!": 1}).unscored

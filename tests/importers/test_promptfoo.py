@@ -155,3 +155,18 @@ def test_everything_that_cannot_be_carried_over_is_listed_at_once(project):
 def test_a_faulty_configuration_is_explained(tmp_path, config, message):
     with pytest.raises(UsageError, match=message):
         converted(tmp_path, **config)
+
+
+def test_files_that_windows_saved(project):
+    config = "prompts: [file://prompts.txt]\nproviders: [echo]\ntests: file://tests.csv"
+    files = {
+        "promptfooconfig.yaml": config,
+        "prompts.txt": "Not {{word}}\n---\nSay {{word}}",
+        "tests.csv": "word;__expected\ncafé;Say café\n",
+    }
+    for name, text in files.items():
+        (project.root / name).write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
+    conversion = convert(project.root, project.root / "suite.yaml")
+    conversion.write()
+    project.agentlens("run", conversion.suites[1])
+    assert [(trial.trace.output, trial.passed) for trial in project.trials().values()] == [("Say café", True)]

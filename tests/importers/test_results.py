@@ -86,3 +86,30 @@ def test_inspect_logs(tmp_path):
     assert read(tmp_path, "log.json", {"eval": {}, "status": "success", "samples": samples}) == trials
     with pytest.raises(UsageError, match="did not finish"):
         read(tmp_path, "log.json", {"eval": {}, "status": "cancelled", "samples": samples})
+
+
+def test_a_code_page_is_stated(project):
+    (project.root / "a.csv").write_bytes("case;passed\r\ncafé;1\r\n".encode("cp1252"))
+    refused = project.agentlens("import", "results", "a.csv", "--name", "a")
+    assert refused.code == 2 and "a.csv:2: the file is not UTF-8" in refused.stderr
+    assert "--encoding windows-1252" in refused.stderr
+    project.agentlens("import", "results", "a.csv", "--name", "a", "--encoding", "windows-1252")
+    assert list(project.trials()) == ["café"]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("case;passed;tokens\na;1;15.000", "a.csv:2: `tokens` is `15.000`, which could be thousands"),
+        ("case;score;latency_ms\na;1;1.250\nb;0,5;90", "a.csv:2: `latency_ms` is `1.250`, which could be thousands"),
+        ("case,trials,passes\na,4,1\nb,4,2\nTotal,8,3", "a.csv:4: `Total` looks like a summary"),
+    ],
+)
+def test_what_a_spreadsheet_adds_is_not_taken_for_a_result(tmp_path, table, message):
+    with pytest.raises(UsageError, match=message):
+        read(tmp_path, "a.csv", table)
+
+
+def test_a_point_is_a_decimal_point_where_no_comma_is(tmp_path):
+    trials = read(tmp_path, "a.csv", 'case,score,latency_s,tokens\ntotal,1,1.250,"1,200"\nb,0.5,2,3')
+    assert [trial.trace.latency_ms for trial in trials] == [1250, 2000]

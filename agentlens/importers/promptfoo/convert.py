@@ -38,7 +38,9 @@ def convert(path: Path, out: Path) -> Conversion:
     problems = project.reading.problems
     try:
         document, place = project.document(path)
-    except Refused:
+    except Refused as error:
+        if not problems.count:
+            problems.add(path, 0, f"{error}.")
         raise problems.as_error() from None
     config = read_keys(document, _KEYS, place)
     config.setdefault("providers", config.get("targets"))
