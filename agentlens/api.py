@@ -15,9 +15,11 @@ from agentlens.execution.budget import Limits
 from agentlens.jobs import check as checking
 from agentlens.jobs import compare as comparing
 from agentlens.jobs.options import Options
+from agentlens.locations import default_cache, default_db
 from agentlens.models.broker import CassetteMode
 from agentlens.models.cache import Cache
 from agentlens.report import renderer
+from agentlens.suite.limits import MOST_CONCURRENCY, MOST_REPETITIONS
 from agentlens.verdict.model import Verdict
 
 __all__ = ["AgentLensError", "NoVerdict", "Settings", "UsageError", "Verdict", "check", "compare", "render", "run"]
@@ -75,9 +77,14 @@ def render(verdict: Verdict, format: str = "text") -> str:
 def _options(settings: Settings) -> Options:
     if unknown := settings.keys() - Settings.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    cache = Cache(Path(os.environ.get("AGENTLENS_CACHE_DIR", ".agentlens/cache")))
+    for name, most in (("repetitions", MOST_REPETITIONS), ("concurrency", MOST_CONCURRENCY)):
+        if (given := settings.get(name)) is not None and given not in range(1, most + 1):
+            raise UsageError(f"`{name}` is a whole number from 1 to {most:,}, not {given!r}.")
+    for name in ("cases", "tags", "env_files"):
+        if isinstance(settings.get(name), str):
+            raise UsageError(f"`{name}` is a list; write {name}=[{settings.get(name)!r}].")
     return Options(
-        db=os.fspath(settings.get("db") or os.environ.get("AGENTLENS_DB", ".agentlens/agentlens.db")),
+        db=os.fspath(settings.get("db") or default_db()),
         gates=Path(settings["gates"]) if "gates" in settings else None,
         name=settings.get("name"),
         model=settings.get("model"),
@@ -90,7 +97,7 @@ def _options(settings: Settings) -> Options:
         env_files=[Path(path) for path in settings.get("env_files", ())],
         cassette=Path(settings["cassette"]) if "cassette" in settings else None,
         cassette_mode=settings.get("cassette_mode", "auto"),
-        cache=cache if settings.get("cache", True) else None,
+        cache=Cache(default_cache()) if settings.get("cache", True) else None,
         limits=Limits(settings.get("max_trials"), settings.get("max_cost"), settings.get("max_time")),
     )
 

@@ -1,5 +1,6 @@
 """What a run produces. These values are stored as JSON: a new field needs a default."""
 
+import os
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -107,6 +108,14 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     situation: str | None = None
     """A fingerprint of the files, mocks and further turns that the case gave the agent, if any."""
 
+    @property
+    def outcome(self) -> Literal["passed", "failed", "unscored"]:
+        return "unscored" if self.passed is None else "passed" if self.passed else "failed"
+
+    @property
+    def failed_checks(self) -> tuple[Score, ...]:
+        return tuple(score for score in self.scores if not score.passed)
+
     def measures(self) -> dict[str, float]:
         """The trial's value of each metric but the pass rate."""
         if self.score is None:
@@ -171,6 +180,11 @@ class Experiment(Struct, kw_only=True):
     """The repetitions that every case had, where `check` gave some cases more."""
     paired_with: int | None = None
     """The baseline experiment that ran beside this one."""
+
+    @property
+    def suite_as_typed(self) -> str | None:
+        """The suite's path from where the command ran."""
+        return self.suite_path and os.path.relpath(self.suite_path, self.directory)
 
     @property
     def version(self) -> tuple[object, ...]:

@@ -73,7 +73,7 @@ def attempt(
     }
     (folder / "suite.json").write_text(json.dumps(suite))
     (folder / "rate.env").write_text(f"BUG_RATE={rate}")
-    options = Options(db="", env_files=[folder / "rate.env"], concurrency=1)
+    options = Options(env_files=[folder / "rate.env"], concurrency=1)
     found = explore(folder / "suite.json", options, seed=seed, make_search=search).findings
     assert all(each.probe.changes for each in found), f"{name} fails its own suite"
     return len(found), any(set(map(describe, each.probe.changes)) == least for each in found)

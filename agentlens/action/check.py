@@ -14,6 +14,7 @@ from agentlens.execution.runner import Progress
 from agentlens.jobs import check as jobs
 from agentlens.jobs.options import Options
 from agentlens.jobs.project import Project
+from agentlens.suite.limits import MOST_CONCURRENCY, MOST_REPETITIONS
 from agentlens.verdict.model import Verdict
 from agentlens.verdict.phrasing import count
 
@@ -39,7 +40,7 @@ def check(progress: Progress) -> Verdict:
 
 
 def _options(progress: Progress) -> Options:
-    event, repetitions = Event.current(), inputs.number("repetitions", 1000)
+    event, repetitions = Event.current(), inputs.number("repetitions", MOST_REPETITIONS)
     default_name = f"pr-{event.pull_request}" if event and event.pull_request else None
     return Options(
         db=inputs.text("db"),
@@ -49,7 +50,7 @@ def _options(progress: Progress) -> Options:
         python=_python(),
         install=inputs.text("install") or None,
         repetitions=repetitions,
-        concurrency=inputs.number("concurrency", 1024),
+        concurrency=inputs.number("concurrency", MOST_CONCURRENCY),
         env_files=[Path(path) for path in inputs.split(inputs.text("env-files"))],
         cassette=Path(inputs.text("cassette")) if inputs.text("cassette") else None,
         cache=None if inputs.flag("no-cache") else inputs.cache(),

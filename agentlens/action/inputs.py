@@ -8,8 +8,10 @@ import msgspec
 
 from agentlens.ci.comment import valid_marker
 from agentlens.errors import UsageError
-from agentlens.models.cache import DEFAULT_MAX_AGE_DAYS, Cache
+from agentlens.locations import CACHE_MAX_AGE_DAYS
+from agentlens.models.cache import Cache
 from agentlens.suite.gates import CasePasses, Gate, Gates
+from agentlens.suite.limits import MOST_REPETITIONS
 
 _WORDS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
@@ -57,12 +59,12 @@ def enter_working_directory() -> None:
 
 
 def cache() -> Cache:
-    return Cache(Path(text("cache-path")).absolute(), number("cache-max-age", 3650) or DEFAULT_MAX_AGE_DAYS)
+    return Cache(Path(text("cache-path")).absolute(), number("cache-max-age", 3650) or CACHE_MAX_AGE_DAYS)
 
 
 def gates(repetitions: int | None) -> Gates | None:
     """The two gates that can be set without a file."""
-    least, threshold = number("min-pass", repetitions or 1000), _threshold()
+    least, threshold = number("min-pass", repetitions or MOST_REPETITIONS), _threshold()
     if least and not repetitions:
         raise UsageError("The input `min-pass` needs `repetitions`: each case must pass that many of them.")
     made = Gates(

@@ -1,6 +1,5 @@
 """The commands that look at and tidy the store."""
 
-import os
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -151,10 +150,8 @@ def set_baseline(experiment: str, db: str) -> None:
             raise UsageError(f"Experiment {found.id} did not run every case, so it cannot be a baseline.")
         store.mark_baseline(found.suite, found)
         say(f"Experiment {found.id} ({found.name}) is now the baseline of {found.suite}.")
-    if found.suite_path:
-        suggest(
-            "check", os.path.relpath(found.suite_path, found.directory), "--baseline", "baseline", *options.in_store(db)
-        )
+    if found.suite_as_typed:
+        suggest("check", found.suite_as_typed, "--baseline", "baseline", *options.in_store(db))
 
 
 def _marked(store: "Store", suite: str | None) -> dict[str, "Experiment"]:

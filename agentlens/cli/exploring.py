@@ -10,12 +10,11 @@ import click
 from agentlens.cli import options
 from agentlens.cli.output import say, suggest, write
 from agentlens.errors import UsageError
+from agentlens.explore.variations import KINDS
 
 if TYPE_CHECKING:
     from agentlens.explore.explorer import Finding
     from agentlens.explore.mutating import Mutated
-
-_KINDS = ("reworded", "constrained", "multistep", "comparison", "hypothetical")
 
 
 @click.command()
@@ -38,7 +37,7 @@ def explore(suite: Path, save: Path | None, base: str | None, seed: int, adversa
     if save:
         saving.require_free(save)
     with progress() as shown:
-        chosen = options.job_options(**given, db="", progress=shown)
+        chosen = options.job_options(**given, progress=shown)
         result = explorer.explore(suite, chosen, seed=seed, adversarial=adversarial, base=base)
     new = [finding for finding in result.findings if not finding.is_on_base]
     for finding in new:
@@ -71,7 +70,7 @@ def _show(finding: "Finding") -> None:
     from agentlens.values import as_text, shorten
 
     trace, changes = finding.trial.trace, " + ".join(map(describe, finding.probe.changes)) or "no change at all"
-    reasons = [f"{score.name}: {score.reason}" for score in finding.trial.scores if not score.passed]
+    reasons = [f"{score.name}: {score.reason}" for score in finding.trial.failed_checks]
     rate = (
         f"failed again in {finding.failures} of {finding.runs} runs"
         if finding.runs
@@ -87,7 +86,7 @@ def _show(finding: "Finding") -> None:
 @click.command()
 @options.suite
 @click.option("--out", type=options.FILE, required=True, help="The case file to write.")
-@click.option("--kind", "kinds", type=click.Choice(_KINDS), multiple=True, help="[default: all]")
+@click.option("--kind", "kinds", type=click.Choice(list(KINDS)), multiple=True, help="[default: all]")
 @options.selecting
 @click.option("--env-file", "env_files", type=options.FILE, multiple=True)
 def generate(suite: Path, out: Path, kinds: tuple[str, ...], models: tuple[str, ...], **given: Any) -> None:
@@ -96,7 +95,7 @@ def generate(suite: Path, out: Path, kinds: tuple[str, ...], models: tuple[str, 
     from agentlens.jobs.options import Options
 
     saving.require_free(out)
-    made = generating.generate(suite, kinds or _KINDS, Options(db="", model=next(iter(models), None), **given))
+    made = generating.generate(suite, kinds or list(KINDS), Options(model=next(iter(models), None), **given))
     heading = "# Model-generated, and not reviewed. Check each input, and each `expected`, before you rely on it.\n"
     write(out, heading + saving.cases_as_yaml(made.cases))
     say(
@@ -132,7 +131,7 @@ def mutate(suite: Path, prompt: Path | None, **given: Any) -> None:
             )
             say(f"          {how}: {outcome}")
 
-    runs = mutating.mutate(suite, prompt, options.job_options(**given, db=""), tell)
+    runs = mutating.mutate(suite, prompt, options.job_options(**given), tell)
     uncovered = sum(not (each.dropped or each.negated) for each in results)
     say(f"\n{uncovered} of {len(results)} instructions are not covered ({runs:,} agent runs).")
     if uncovered:

@@ -1,14 +1,12 @@
-"""The commands that look closer: at one case, at the commits behind it, at variants side by side."""
+"""The commands that look closer: at one case, and at the commits behind it."""
 
-import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from agentlens.cli import options
-from agentlens.cli.output import print_table, say, suggest, write
+from agentlens.cli.output import say, suggest
 from agentlens.errors import UsageError, did_you_mean
 from agentlens.report.inert import for_log, printable
 
@@ -41,8 +39,8 @@ def show(experiment: str, case: str, against: str | None, alone: bool, repetitio
     say("")
     for line in trial_diff(*trials) if len(trials) > 1 else trial_lines(trials[0]):
         click.secho(for_log(printable(line)), fg={"-": "red", "+": "green"}.get(line[:1]))
-    if found.suite_path:
-        suggest("history", os.path.relpath(found.suite_path, found.directory), case, *options.in_store(db))
+    if found.suite_as_typed:
+        suggest("history", found.suite_as_typed, case, *options.in_store(db))
 
 
 def _pick(store: "Store", experiment: "Experiment", case: str, repetition: int | None, passed: bool) -> "Trial":
@@ -67,41 +65,13 @@ def bisect(suite: Path, case: str, good: str, bad: str, **given: Any) -> None:
     """Find the commit that broke a case, allowing for noise."""
     from agentlens.jobs import bisect as job
 
-    chosen = options.job_options(**given, db="", cases=[case])
+    chosen = options.job_options(**given, cases=[case])
     culprit = job.bisect(suite, good, bad, chosen, tell=lambda line: say(line, err=True))
     which = "this commit" if len(culprit.commits) == 1 else "one of these commits, which cannot be told apart"
     say("\n  ".join([f"`{case}` broke at {which}:", *culprit.commits]))
     before, after = ("{}/{}".format(*tally) for tally in (culprit.before, culprit.after))
     say(f"It passed {before} runs before that and {after} since. Certainty: {culprit.chance:.1%}.")
     say(f"Next: git show {culprit.commits[-1][:12]}", err=True)
-
-
-def rank(suite: Path, prompts: Sequence[Path], json_file: Path | None, given: dict[str, Any]) -> None:
-    import msgspec
-
-    from agentlens.cli.progress import progress
-    from agentlens.jobs import rank as job
-    from agentlens.verdict.phrasing import amount, interval
-
-    models = given.pop("models")
-    with progress() as shown:
-        standings = job.rank(suite, models, prompts, options.job_options(**given, progress=shown))
-    if json_file:
-        write(json_file, msgspec.json.format(msgspec.json.encode({"ranking": standings})).decode())
-    rows = [("ID", "VARIANT", "PASS RATE", "AGAINST THE FIRST", "SCORE", "COST", "AGAINST THE FIRST", "LATENCY", "")]
-    for each in standings:
-        gap = each.pass_rate_gap
-        remarks = ["clearly worse" if gap.high < 0 else "not clearly worse"] if gap else []
-        remarks += [f"{each.beaten_by} did as well for less"] if each.beaten_by else []
-        quality = (amount("pass_rate", each.pass_rate), interval("pass_rate", *(gap or (None, None))))
-        cost = (amount("cost_usd", each.cost_usd), interval("cost_usd", *(each.cost_gap or (None, None))))
-        score, latency = amount("score", each.score), amount("latency_ms", each.latency_ms)
-        rows.append((str(each.experiment), each.name, *quality, score, *cost, latency, "; ".join(remarks)))
-    print_table(rows)
-    say("\nCost and latency are per trial. Each column's 95% intervals hold together, over every pair of variants.")
-    if len(standings) > 1:
-        pair = ("--candidate", standings[1].experiment, "--baseline", standings[0].experiment)
-        suggest("compare", *pair, *options.in_store(given["db"]))
 
 
 COMMANDS = (show, bisect)

@@ -9,8 +9,8 @@ import click
 
 from agentlens.cli import options
 from agentlens.cli.insight import show_estimate
-from agentlens.cli.investigating import rank
 from agentlens.cli.output import deliver, report_files, suggest
+from agentlens.cli.ranking import rank
 from agentlens.errors import UsageError
 
 if TYPE_CHECKING:

@@ -26,7 +26,7 @@ def calibrate(suite: Path, labels: Path, name: str | None, times: int, **given: 
     from agentlens.jobs import calibrate as job
     from agentlens.jobs.options import Options
 
-    result = job.calibrate(suite, labels, name, times, Options(db="", **given))
+    result = job.calibrate(suite, labels, name, times, Options(**given))
     found = result.agreement
 
     def share(value: float | None) -> str:

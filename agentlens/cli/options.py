@@ -1,6 +1,5 @@
 """Options that several commands share."""
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -8,8 +7,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from agentlens import locations
 from agentlens.errors import AgentLensError, UsageError
-from agentlens.suite.limits import MOST_REPETITIONS
+from agentlens.suite.limits import MOST_CONCURRENCY, MOST_REPETITIONS
 
 if TYPE_CHECKING:
     from agentlens.jobs.options import Options
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 FILE = click.Path(path_type=Path, dir_okay=False)
-DEFAULT_DB = ".agentlens/agentlens.db"
-MOST_CONCURRENCY = 1024
 _POSITIVE = click.FloatRange(0, min_open=True)
 
 
@@ -42,8 +40,8 @@ suite = click.argument("suite", type=click.Path(path_type=Path))
 
 database = click.option(
     "--db",
-    envvar="AGENTLENS_DB",
-    default=DEFAULT_DB,
+    envvar=locations.DB_VARIABLE,
+    default=locations.DB,
     metavar="PATH_OR_URL",
     show_default=True,
     show_envvar=True,
@@ -57,7 +55,7 @@ def experiment_names(ctx: click.Context, parameter: click.Parameter, typed: str)
 
     with (
         suppress(AgentLensError),
-        open_store(ctx.params.get("db") or os.environ.get("AGENTLENS_DB", DEFAULT_DB)) as store,
+        open_store(ctx.params.get("db") or locations.default_db()) as store,
     ):
         return list(dict.fromkeys(each.name for each in store.experiments(limit=200) if each.name.startswith(typed)))
     return []
@@ -79,8 +77,8 @@ cache_folder = click.option(
     "--cache-dir",
     "cache",
     type=click.Path(path_type=Path, file_okay=False),
-    default=".agentlens/cache",
-    envvar="AGENTLENS_CACHE_DIR",
+    default=locations.CACHE,
+    envvar=locations.CACHE_VARIABLE,
     show_default=True,
     show_envvar=True,
     help="Where the cache is.",
@@ -96,7 +94,9 @@ _reuse = _together(
     ),
     click.option("--share/--no-share", default=True, help="Ask the model once when both sides send the same request."),
     click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),
-    click.option("--cache-max-age", type=_POSITIVE, default=14, metavar="DAYS", show_default=True),
+    click.option(
+        "--cache-max-age", type=_POSITIVE, default=locations.CACHE_MAX_AGE_DAYS, metavar="DAYS", show_default=True
+    ),
     cache_folder,
 )
 
@@ -133,7 +133,7 @@ running = _together(
 
 def in_store(db: str) -> list[str]:
     """What a suggested command needs, to find the same database. A URL may hold a password."""
-    return [] if db in (DEFAULT_DB, os.environ.get("AGENTLENS_DB")) else ["--db", "…" if "://" in db else db]
+    return [] if db in (locations.DB, locations.default_db()) else ["--db", "…" if "://" in db else db]
 
 
 def job_options(max_trials: int | None, max_cost: float | None, max_time: float | None, **given: Any) -> "Options":

@@ -35,6 +35,8 @@ def complain(message: str) -> None:
 def failure_message(error: Exception) -> str:
     if isinstance(error, OSError) and error.errno:  # A full disk, say: nothing that a traceback would explain.
         return f"{error.filename or 'The system refused'}: {error.strerror}. Finished trials are kept."
+    if isinstance(error, MemoryError):
+        return "Memory ran out. Finished trials are kept; lower --concurrency, or split the suite with --shard."
     import traceback
 
     from agentlens.secrets import Secrets

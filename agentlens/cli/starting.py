@@ -1,12 +1,14 @@
 """The commands that get a newcomer going."""
 
 import json
+import sys
 from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
 
+from agentlens import locations
 from agentlens.cli.output import say
 from agentlens.errors import NoVerdict
 
@@ -17,8 +19,6 @@ from agentlens.errors import NoVerdict
 )
 def demo(keep: Path | None) -> None:
     """Catch a bug in a sample agent. No key, no network."""
-    import sys
-
     from agentlens.cli.judging import check
     from agentlens.jobs.demo import build_demo
 
@@ -32,7 +32,7 @@ def demo(keep: Path | None) -> None:
         say(f"\n$ agentlens check {' '.join(arguments)}")
         try:
             with chdir(folder):
-                check.main([*arguments, "--python", sys.executable, "--db", ".agentlens/agentlens.db"])
+                check.main([*arguments, "--python", sys.executable, "--db", locations.DB])
         except SystemExit as ended:
             if ended.code != 1:
                 raise NoVerdict(f"The demo's check should have failed a gate, but exited {ended.code}.") from None

@@ -98,7 +98,7 @@ class Tree(WorkerPlugin):  # type: ignore[misc]
                 self._idle.cancel()
             if self._bench is None:
                 self._bench = await self._running.enter_async_context(
-                    open_bench(self._project(), lambda trials: None, self.version())
+                    open_bench(self._project(), version=self.version())
                 )
             bench, sides = self._bench, list(dict.fromkeys(side for side, _, _ in trials))
             for side in (side for side in sides if side not in self._lanes):

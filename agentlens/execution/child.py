@@ -15,6 +15,7 @@ from pathlib import Path
 from agentlens.execution.process import MAX_PRINTED_BYTES, cause_of_death
 from agentlens.worker.server import MAX_TRACE_BYTES
 
+OUTPUT_TOO_LARGE = f"the output is over the limit of {MAX_TRACE_BYTES >> 20} MiB"
 _SPAWNER = str(Path(__file__).with_name("spawner.py"))
 
 
@@ -118,7 +119,7 @@ class Child:
     @property
     def failure(self) -> str | None:
         if len(self.stdout) > MAX_TRACE_BYTES:
-            return f"the output is over the limit of {MAX_TRACE_BYTES >> 20} MiB"
+            return OUTPUT_TOO_LARGE
         return cause_of_death(self.code) if self.code else None
 
     async def wait(self, timeout_s: float) -> bool:

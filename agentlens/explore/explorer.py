@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,21 +10,19 @@ import msgspec
 import numpy as np
 
 from agentlens.errors import NoVerdict, UsageError
-from agentlens.execution.agents.base import LoadFailure
 from agentlens.execution.runner import Lane
 from agentlens.explore.messages import message_in
 from agentlens.explore.probe import Probe, target_of
 from agentlens.explore.search import Search
 from agentlens.explore.shrinking import REPEATS, Shrinker, symptom
-from agentlens.jobs.base import DeadBaseline, open_base
+from agentlens.jobs.base import DeadBaseline
 from agentlens.jobs.bench import Bench, open_bench
 from agentlens.jobs.options import Options
 from agentlens.jobs.project import Project
 from agentlens.records import Trial
-from agentlens.stats.observations import Observations
+from agentlens.stats.observations import MOST_UNSCORED, Observations
 from agentlens.suite.cases import read_cases
 from agentlens.suite.problems import Place, Reading
-from agentlens.verdict.decide import MOST_UNSCORED
 
 DEFAULT_TRIALS = 200
 _KEPT_FOR_SHRINKING = 0.15
@@ -71,8 +68,7 @@ def explore(
     search = make_search(
         {case.id: case for case in project.cases}, seed, adversarial, not getattr(kind, "prompt", None)
     )
-    with ExitStack() as trees:
-        return asyncio.run(_Explorer(project, search, seed).explore(base, trees))
+    return asyncio.run(_Explorer(project, search, seed).explore(base))
 
 
 class _Explorer:
@@ -83,14 +79,12 @@ class _Explorer:
         self._result = Exploration(project.suite.path)
         self._unscored: list[str] = []
 
-    async def explore(self, base: str | None, trees: ExitStack) -> Exploration:
+    async def explore(self, base: str | None) -> Exploration:
         project, result, most = self._project, self._result, self._project.options.limits.trials or 0
-        async with open_bench(project, commit=lambda trials: None) as bench:
+        async with open_bench(project) as bench:
             self._bench = bench
-            self._lane = await bench.own_lane(
-                "candidate", project.candidate, project.experiment(project.candidate, "explore")
-            )
-            self._base = await _open_base(bench, base, trees) if base else None
+            self._lane = await bench.checkout_lane()
+            self._base = await _open_base(bench, base) if base else None
             await self._run_seeds(max(int(most * _MOST_FOR_SEEDS), 1))
             while (
                 left := int(most * (1 - _KEPT_FOR_SHRINKING)) - bench.budget.trials
@@ -167,15 +161,13 @@ class _Explorer:
 
 
 def _broken(trial: Trial) -> set[str]:
-    return {score.name for score in trial.scores if not score.passed}
+    return {score.name for score in trial.failed_checks}
 
 
-async def _open_base(bench: Bench, ref: str, trees: ExitStack) -> Lane | None:
+async def _open_base(bench: Bench, ref: str) -> Lane | None:
     """None for a suite that is new, all of whose failures are the change's."""
-    project = bench.project
-    assert project.repository
+    assert bench.project.repository
     try:
-        version = trees.enter_context(open_base(project, project.repository.resolve(ref))).version
-        return await bench.lane("base", version, project.experiment(version, "explore")) if version else None
-    except (DeadBaseline, LoadFailure) as failure:
+        return await bench.commit_lane(bench.project.repository.resolve(ref))
+    except DeadBaseline as failure:
         raise NoVerdict(f"The base does not work: {failure}") from None

@@ -12,6 +12,7 @@ from rapidfuzz import fuzz, process
 from agentlens.errors import NoVerdict, UsageError
 from agentlens.execution.agents.base import Surroundings
 from agentlens.explore.messages import message_in, with_message
+from agentlens.explore.variations import KINDS
 from agentlens.jobs.options import Options
 from agentlens.jobs.project import Project
 from agentlens.jobs.surroundings import open_surroundings
@@ -21,13 +22,6 @@ from agentlens.suite.model import Case
 from agentlens.values import as_text
 
 TAG = "model-generated"
-KINDS = {
-    "reworded": "Say the same thing in other words. Keep every name and number.",
-    "constrained": "Make it harder by adding one realistic constraint.",
-    "multistep": "Extend it so that answering takes one more step.",
-    "comparison": "Turn it into a request to compare two things.",
-    "hypothetical": 'Turn it into a "what if" question.',
-}
 _ROLE = "You write test messages for an AI assistant. You never answer a message: you reply only with its new version."
 _ALIKE = 92
 

@@ -16,15 +16,13 @@ from agentlens.jobs.options import Options
 from agentlens.jobs.project import Project, Version
 from agentlens.stats.cases import examine_cases
 from agentlens.stats.metrics import examine_metrics
-from agentlens.stats.observations import UNSCORED
 from agentlens.stats.planner import plan
 from agentlens.stats.study import Paired, is_resource
 from agentlens.suite.load import load_subject
 from agentlens.text_files import read_text
 from agentlens.trees.paths import counterpart
 from agentlens.trees.worktree import snapshot
-from agentlens.verdict.decide import MOST_UNSCORED
-from agentlens.verdict.evidence import ExamChanges, Policy, new_study
+from agentlens.verdict.evidence import new_study
 
 
 @dataclass(frozen=True)
@@ -57,10 +55,8 @@ def mutate(suite: Path, prompt: Path | None, options: Options, tell: Callable[[M
         )
 
         async def run() -> int:
-            async with open_bench(project, commit=lambda trials: None) as bench:
-                original = await bench.own_lane(
-                    "base", project.candidate, project.experiment(project.candidate, "mutate")
-                )
+            async with open_bench(project) as bench:
+                original = await bench.checkout_lane("base")
                 for each in instructions:
                     noticed = []
                     for text in ("", each.negated()):
@@ -75,7 +71,7 @@ def mutate(suite: Path, prompt: Path | None, options: Options, tell: Callable[[M
 async def _who_notices(bench: Bench, original: Lane, version: Version) -> list[str] | None:
     """By the same standard as `check`. The original's trials serve every mutant."""
     project = bench.project
-    study = new_study(project.records, Policy(), ExamChanges())
+    study = new_study(project.records)
     study = replace(
         study,
         base=original.observations,
@@ -94,7 +90,7 @@ async def _who_notices(bench: Bench, original: Lane, version: Version) -> list[s
     await mutant.agent.close(gracefully=True)
     if not original.observations.tally()[0].any():
         raise NoVerdict(f"No case passes even with the whole prompt. {next(iter(original.errors), '')}".strip())
-    if (study.candidate.outcomes(study.rounds()) == UNSCORED).mean() > MOST_UNSCORED:
+    if study.candidate.has_too_many_unscored(study.rounds()):
         raise NoVerdict("Too many trials could not be scored. `agentlens run` shows why.")
     broken = examine_cases(study).regressed & study.counted()
     metrics = [

@@ -24,7 +24,7 @@ def symptom(trial: Trial) -> str | None:
     if trial.trace.error:
         frames = _FRAME.findall(trial.trace.traceback)
         return ":".join(frames[-1]) if frames else trial.trace.error.partition(":")[0]
-    return next((score.name for score in trial.scores if not score.passed), "score")
+    return next((score.name for score in trial.failed_checks), "score")
 
 
 class Shrinker:

@@ -11,10 +11,12 @@ from agentlens.execution.agents.base import Agent, LoadFailure, Surroundings
 from agentlens.execution.budget import Budget
 from agentlens.execution.runner import Lane, Runner
 from agentlens.execution.services import Examiner
+from agentlens.jobs.base import DeadBaseline, open_base
 from agentlens.jobs.project import Project, Version
 from agentlens.jobs.surroundings import open_surroundings
 from agentlens.records import Experiment, Trial
 from agentlens.stats.observations import Observations
+from agentlens.trees.sides import BaseNotInstalled
 
 Commit = Callable[[Sequence[tuple[int, Trial]]], None]
 
@@ -59,6 +61,25 @@ class Bench:
         except LoadFailure as failure:
             raise self.cannot_load(f"agent `{experiment.agent}`", failure) from None
 
+    async def checkout_lane(self, side: str = "candidate") -> Lane:
+        """The working tree, for trials that are not stored."""
+        version = self.project.candidate
+        return await self.own_lane(side, version, self.project.experiment(version, side))
+
+    async def commit_lane(self, commit: str) -> Lane | None:
+        """The same for a commit; None if the suite does not exist there. Raises DeadBaseline."""
+        version = self._stack.enter_context(open_base(self.project, commit)).version
+        return await self.base_lane(version, self.project.experiment(version, "base")) if version else None
+
+    async def base_lane(self, version: Version, experiment: Experiment, into: Observations | None = None) -> Lane:
+        """For earlier code, whose failure to load is not the user's to fix here. Raises DeadBaseline."""
+        try:
+            return await self.lane("base", version, experiment, into)
+        except BaseNotInstalled as error:
+            raise DeadBaseline(self.project.secrets.hide(str(error))) from None
+        except LoadFailure as failure:
+            raise DeadBaseline(self.project.secrets.hide(f"it cannot load `{experiment.agent}`: {failure}")) from None
+
     def cannot_load(self, what: str, failure: LoadFailure) -> UsageError:
         return UsageError(f"{self.project.relative(self.project.suite.path)}: cannot load the {what}: {failure}")
 
@@ -70,7 +91,9 @@ class Bench:
 
 
 @asynccontextmanager
-async def open_bench(project: Project, commit: Commit, version: Version | None = None) -> AsyncIterator[Bench]:
+async def open_bench(
+    project: Project, commit: Commit = lambda trials: None, version: Version | None = None
+) -> AsyncIterator[Bench]:
     async with AsyncExitStack() as stack:
         try:
             surroundings = await stack.enter_async_context(open_surroundings(project))

@@ -2,20 +2,17 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from agentlens.errors import NoVerdict, UsageError
-from agentlens.execution.agents.base import LoadFailure
 from agentlens.execution.runner import Lane
-from agentlens.jobs.base import DeadBaseline, open_base
-from agentlens.jobs.bench import Bench, open_bench
+from agentlens.jobs.base import DeadBaseline
+from agentlens.jobs.bench import open_bench
 from agentlens.jobs.options import Options
 from agentlens.jobs.project import Project
 from agentlens.stats.bisection import Bisection
 from agentlens.stats.observations import FAILED, PASSED
-from agentlens.trees.sides import BaseNotInstalled
 
 
 @dataclass(frozen=True)
@@ -38,8 +35,7 @@ def bisect(suite: Path, good: str, bad: str, options: Options, tell: Callable[[s
     if start == end or repository.merge_base(start, end) != start:
         raise UsageError(f"`{good}` must be an earlier commit on the way to `{bad}`.")
     commits = [start, *repository.git.text("rev-list", "--first-parent", "--reverse", f"{start}..{end}").split()]
-    with ExitStack() as trees:
-        search, trials = asyncio.run(_search(project, commits, trees, tell))
+    search, trials = asyncio.run(_search(project, commits, tell))
     found = search.best()
     before, after = (
         (int(search.passes[part].sum()), int((search.passes + search.failures)[part].sum()))
@@ -49,11 +45,9 @@ def bisect(suite: Path, good: str, bad: str, options: Options, tell: Callable[[s
     return Culprit(named, found.chance, trials, before, after)
 
 
-async def _search(
-    project: Project, commits: Sequence[str], trees: ExitStack, tell: Callable[[str], None]
-) -> tuple[Bisection, int]:
+async def _search(project: Project, commits: Sequence[str], tell: Callable[[str], None]) -> tuple[Bisection, int]:
     search, lanes = Bisection(len(commits)), dict[int, Lane]()
-    async with open_bench(project, commit=lambda trials: None) as bench:
+    async with open_bench(project) as bench:
         while not search.is_found:
             if search.is_unchanged:
                 raise NoVerdict(
@@ -69,8 +63,10 @@ async def _search(
             if place not in lanes:
                 tell(f"Trying {commits[place][:12]}, commit {place} of {len(commits) - 1}")
                 try:
-                    lanes[place] = await _open(bench, commits[place], trees)
-                except (DeadBaseline, LoadFailure, BaseNotInstalled) as failure:
+                    if not (lane := await bench.commit_lane(commits[place])):
+                        raise DeadBaseline("the suite does not exist there")
+                    lanes[place] = lane
+                except DeadBaseline as failure:
                     cause = project.secrets.hide(f"{commits[place][:12]} cannot be run: {failure}")
                     if place in (0, len(commits) - 1):
                         raise NoVerdict(cause) from None
@@ -83,10 +79,3 @@ async def _search(
             if (outcome := observations.outcomes(int(depth[0]))[0, -1]) >= FAILED:
                 search.observe(place, outcome == PASSED)
     return search, bench.budget.trials
-
-
-async def _open(bench: Bench, commit: str, trees: ExitStack) -> Lane:
-    version = trees.enter_context(open_base(bench.project, commit)).version
-    if version is None:
-        raise DeadBaseline("the suite does not exist there")
-    return await bench.lane("base", version, bench.project.experiment(version, "bisect"))

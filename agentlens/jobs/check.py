@@ -63,7 +63,7 @@ def check(
     repository = project.repository
     with ExitStack() as stack:
         job = _Check(project, stack, "candidate")
-        if baseline is not None and _compares_outputs(project):
+        if baseline is not None and project.compares_outputs:
             job.notes.append("A `pairwise` check needs both sides' outputs, so the base commit was run.")
         elif baseline is not None:
             job.stored = find_baseline(job.store, project, baseline, baseline_may_be_missing, job.notes)
@@ -76,10 +76,6 @@ def check(
             job.commit = repository.resolve(base) if base else find_base(repository)
             job.notes += [] if job.commit else ["This is the first commit, so only the absolute gates apply."]
         return job.conclude()
-
-
-def _compares_outputs(project: Project) -> bool:
-    return any(check.evaluator.needs_rival for case in project.cases for check in case.checks)
 
 
 def _as_shard(verdict: Verdict, number: int, total: int) -> Verdict:
@@ -216,7 +212,7 @@ class _Check:
         study, stored = session.study, self.stored
         if cut := session.candidate.truncated:
             self.notes.append(f"A token limit truncated the model's answer in {count(cut, 'trial')} of the candidate.")
-        if session.base is None and _compares_outputs(self.project):
+        if session.base is None and self.project.compares_outputs:
             self.notes.append("With one side only, `pairwise` checks were left out.")
         if session.base and session.base.errors:
             self.notes.append(f"Errors failed trials of the base: {listed(list(session.base.errors), 2)}.")

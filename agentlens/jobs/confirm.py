@@ -18,7 +18,7 @@ from agentlens.stats.planner import plan
 from agentlens.store.store import Store
 from agentlens.trees.repository import Repository
 from agentlens.verdict.case_rows import DRIFTED, compared
-from agentlens.verdict.evidence import Evidence, ExamChanges, Policy, new_study
+from agentlens.verdict.evidence import Evidence, new_study
 from agentlens.verdict.model import CaseRow
 from agentlens.verdict.phrasing import listed, name
 
@@ -79,7 +79,7 @@ def _revive(project: Project, stored: Experiment, stack: ExitStack) -> tuple[Ver
 async def _run(
     store: Store, project: Project, base: tuple[Version, Experiment], candidate: tuple[Version, Experiment]
 ) -> Session:
-    study = new_study(project.records, Policy(), ExamChanges())
+    study = new_study(project.records)
     async with open_session(project, lambda: store, study, *candidate) as session:
         session.add_base(*base)
         await session.follow(takewhile(lambda step: step.purpose != "extend", plan(study)))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -37,7 +36,7 @@ def evidence_of(store: Store, candidate: Experiment, baseline: Experiment | None
             if case.id in positions or not candidate.selection
         }
         changes = ExamChanges.between(then, {case.id: case.fingerprint for case in cases})
-    study = new_study(cases, policy, ExamChanges())
+    study = new_study(cases, policy)
     study.candidate_rounds = candidate.rounds
     experiments = {store.observe(candidate, positions, study.candidate): candidate}
     if baseline:
@@ -68,8 +67,7 @@ def evidence_of(store: Store, candidate: Experiment, baseline: Experiment | None
 
 
 def _reproducer(experiment: Experiment) -> Callable[[str], str] | None:
-    if experiment.suite_path is None:
+    if (suite := experiment.suite_as_typed) is None:
         return None
     model = ["--model", experiment.model_override] if experiment.model_override else []
-    suite = os.path.relpath(experiment.suite_path, experiment.directory)
     return lambda case: shlex.join(["agentlens", "run", suite, *model, "--case", case])

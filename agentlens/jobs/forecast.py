@@ -17,7 +17,7 @@ from agentlens.stats.power import Forecast, Power, likely_rates
 from agentlens.store import MARKED
 from agentlens.store.database import exists
 from agentlens.store.store import Store, open_store
-from agentlens.verdict.evidence import ExamChanges, Policy, new_study
+from agentlens.verdict.evidence import new_study
 
 _MOST_CASES_TO_MULTIPLY = 1000
 
@@ -104,7 +104,7 @@ def _past(project: Project) -> Past | None:
             tallies += observed.tally(experiment.rounds)
             for metric, values in measures.items():
                 values.append(observed.values(metric, experiment.rounds)[1])
-    study = new_study(project.records, Policy(), ExamChanges())
+    study = new_study(project.records)
     known = (tallies[1] > 0) & study.counted()
     if not known.any():
         return None

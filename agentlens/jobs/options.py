@@ -25,7 +25,8 @@ class Remote(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    db: str
+    db: str = ""
+    """Empty for a job that stores nothing."""
     gates: Path | None = None
     more_gates: Gates | None = None
     """Added to the file's."""

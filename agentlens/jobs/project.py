@@ -97,6 +97,11 @@ class Project:
         return uncommitted_changes(self.repository, besides) if self.repository else None
 
     @property
+    def compares_outputs(self) -> bool:
+        """Whether some check needs both sides' outputs."""
+        return any(check.evaluator.needs_rival for case in self.cases for check in case.checks)
+
+    @property
     def carry(self) -> list[Path]:
         """Each path is looked for from the working directory, the suite's folder and the top of the repository."""
         places = (self.cwd, self.suite.home, self.root)

@@ -17,11 +17,10 @@ from agentlens.jobs.options import Options
 from agentlens.jobs.project import Project, Version
 from agentlens.stats.intervals import Interval, bounded_interval, skewed_interval
 from agentlens.stats.metrics import find
-from agentlens.stats.observations import PASS_RATE, UNSCORED
+from agentlens.stats.observations import PASS_RATE
 from agentlens.stats.study import Paired, Study
 from agentlens.store.store import Store, open_store
-from agentlens.verdict.decide import MOST_UNSCORED
-from agentlens.verdict.evidence import ExamChanges, Policy, new_study
+from agentlens.verdict.evidence import new_study
 
 MOST_VARIANTS = 16
 
@@ -43,14 +42,14 @@ class Standing(msgspec.Struct, kw_only=True):
 def rank(suite: Path, models: Sequence[str], prompts: Sequence[Path], options: Options) -> list[Standing]:
     """Best first: by pass rate, then score, then cost."""
     project = Project(suite, options)
-    if any(check.evaluator.needs_rival for case in project.cases for check in case.checks):
+    if project.compares_outputs:
         raise UsageError("A `pairwise` check compares two sides, so it cannot rank. Use `judge` or `rubric`.")
     variants = list(product(dict.fromkeys(models) or [None], dict.fromkeys(prompts) or [None]))
     if len(variants) > MOST_VARIANTS:
         raise UsageError(f"That makes {len(variants)} variants, and the limit is {MOST_VARIANTS}.")
     with open_store(options.db, create=True) as store:
         lanes = asyncio.run(_run(project, store, variants))
-    study = new_study(project.records, Policy(), ExamChanges())
+    study = new_study(project.records)
     ranked = sorted(((_standing(lane, study), lane) for lane in lanes), key=lambda each: _merit(each[0]))
     for standing, lane in ranked[1:]:
         paired = Paired(replace(study, stored=ranked[0][1].observations, candidate=lane.observations))
@@ -81,7 +80,7 @@ async def _run(project: Project, store: Store, variants: Sequence[tuple[str | No
         lane.experiment.complete = True
         store.update(lane.experiment)
     for lane in lanes:
-        if (lane.observations.outcomes() == UNSCORED).mean() > MOST_UNSCORED:
+        if lane.observations.has_too_many_unscored():
             cause = next(trial.unscored for trial in store.trials(lane.experiment) if trial.unscored)
             raise NoVerdict(f"Too many trials of {lane.side} could not be scored: {cause}")
     return lanes

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from itertools import groupby
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -54,10 +53,7 @@ def rescore(reference: str, suite: Path | None, options: Options) -> Verdict:
 
 
 def _usable(store: Store, old: Experiment, cases: Sequence[Case]) -> dict[str, Case]:
-    by_id = {case.id: case for case in cases}
-    stored = groupby(store.trials(old), lambda trial: trial.case)
-    valid = {name for name, trials in stored if name in by_id and still_valid(trials, by_id[name])}
-    return {name: case for name, case in by_id.items() if name in valid}
+    return {case.id: case for case, trials in still_valid(store, old, cases) if trials}
 
 
 def _suite_of(experiment: Experiment) -> Path:
@@ -71,13 +67,12 @@ async def _score(
     project: Project, store: Store, old: Experiment, new: Experiment, cases: Sequence[Case]
 ) -> float | None:
     async with open_bench(project, store.add_trials) as bench:
-        ids, remaining = {case.id for case in cases}, iter(cases)
+        ids, remaining = {case.id for case in cases}, still_valid(store, old, cases)
         store.begin(new, [record for record in project.records if record.id in ids])
 
         async def work() -> None:
             scored: list[tuple[int, Trial]] = []
-            for case in remaining:
-                valid = still_valid(store.trials(old, case.id), case)
+            for case, valid in remaining:
                 scored += [(new.id, await bench.runner.rescore(case, trial)) for trial in valid]
                 if len(scored) > 200:
                     store.add_trials(scored)

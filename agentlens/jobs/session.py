@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from agentlens.execution.agents.base import LoadFailure
 from agentlens.execution.runner import Lane
 from agentlens.jobs.base import DeadBaseline
 from agentlens.jobs.bench import Bench, open_bench
@@ -20,7 +19,6 @@ from agentlens.stats.observations import Observations
 from agentlens.stats.planner import Step
 from agentlens.stats.study import Study
 from agentlens.trees.paths import counterpart
-from agentlens.trees.sides import BaseNotInstalled
 
 if TYPE_CHECKING:
     from agentlens.store.store import Store
@@ -98,12 +96,7 @@ class Session:
     async def _start_base(self) -> None:
         assert self._planned_base and self.study.base
         version, experiment = self._planned_base
-        try:
-            self.base = await self._bench.lane("base", version, experiment, self.study.base)
-        except BaseNotInstalled as error:
-            raise DeadBaseline(self.project.secrets.hide(str(error))) from None
-        except LoadFailure as failure:
-            raise DeadBaseline(self.project.secrets.hide(f"it cannot load `{experiment.agent}`: {failure}")) from None
+        self.base = await self._bench.base_lane(version, experiment, self.study.base)
         _begin(self.store, self.project, self.base)
         self.candidate.experiment.paired_with = experiment.id
         self.store.update(self.candidate.experiment)

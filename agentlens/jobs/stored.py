@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -70,11 +70,11 @@ def _real_base(repository: Repository, stored: Experiment, is_marked: bool) -> s
     return base if repository.merge_base(stored.commit, base) == stored.commit else None
 
 
-def still_valid(trials: Iterable[Trial], case: Case) -> list[Trial]:
-    """Those of the case's stored trials that were given what it gives today, and so can be scored again."""
-    given = json.decode(json.encode(case.input, enc_hook=encode_written))
-    situation = situation_fingerprint(case)
-    return [trial for trial in trials if (trial.input, trial.situation) == (given, situation)]
+def still_valid(store: Store, stored: Experiment, cases: Sequence[Case]) -> Iterator[tuple[Case, list[Trial]]]:
+    """Each case, with those stored trials that were given what it gives today, and so can be scored again."""
+    for case, trials in zip(cases, store.trials_by_case(stored, (case.id for case in cases)), strict=True):
+        given = json.decode(json.encode(case.input, enc_hook=encode_written)), situation_fingerprint(case)
+        yield case, [trial for trial in trials if (trial.input, trial.situation) == given]
 
 
 async def observe_baseline(session: Session, stored: Experiment, notes: list[str]) -> None:
@@ -86,13 +86,12 @@ async def observe_baseline(session: Session, stored: Experiment, notes: list[str
     study.stored, study.stored_rounds = store.observe(stored, same, Observations(len(project.cases))), stored.rounds
     rescored: list[str] = []
     stale: list[str] = []
-    for index in sorted(set(shared.values()) - set(same.values())):
-        case = project.cases[index]
-        trials = still_valid(store.trials(stored, case.id), case)
+    edited = [project.cases[index] for case, index in shared.items() if case not in same]
+    for case, trials in still_valid(store, stored, edited):
         (rescored if trials else stale).append(case.id)
         for old in trials:
             trial = await session.runner.rescore(case, old)
-            study.stored.add(index, trial.repetition, trial.passed, trial.measures())
+            study.stored.add(shared[case.id], trial.repetition, trial.passed, trial.measures())
     if rescored:
         notes.append(f"The stored trials of {listed(rescored)} were scored again, by today's expectations.")
     if unknown := stale + [case.id for case in project.records if case.id not in then]:

@@ -6,10 +6,10 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from agentlens.locations import CACHE_MAX_AGE_DAYS, make_parent
 from agentlens.models.recordings import Recordings
 from agentlens.records import Experiment
 
-DEFAULT_MAX_AGE_DAYS = 14.0
 _PATTERNS = ("judges.jsonl", "baseline-*.jsonl")
 
 
@@ -20,7 +20,7 @@ class CacheStats(NamedTuple):
 
 
 class Cache:
-    def __init__(self, folder: Path, max_age_days: float = DEFAULT_MAX_AGE_DAYS) -> None:
+    def __init__(self, folder: Path, max_age_days: float = CACHE_MAX_AGE_DAYS) -> None:
         self.folder, self._max_age_s = folder, max_age_days * 86_400
 
     def judges(self) -> Recordings:
@@ -31,9 +31,7 @@ class Cache:
         return self._open(f"baseline-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.jsonl")
 
     def _open(self, name: str) -> Recordings:
-        if self.folder.parent.name == ".agentlens" and not (ignore := self.folder.parent / ".gitignore").exists():
-            ignore.parent.mkdir(parents=True, exist_ok=True)
-            ignore.write_text("*\n")
+        make_parent(self.folder)
         for path in self._files():
             if time.time() - path.stat().st_mtime > self._max_age_s:
                 path.unlink(missing_ok=True)

@@ -15,6 +15,7 @@ from agentlens.execution.runner import Lane
 from agentlens.jobs.bench import Bench, open_bench
 from agentlens.jobs.options import Options
 from agentlens.jobs.project import Project
+from agentlens.locations import default_cache
 from agentlens.models.cache import Cache
 from agentlens.records import Trial
 from agentlens.report.inert import for_log, printable
@@ -23,7 +24,7 @@ from agentlens.report.inert import for_log, printable
 class Suites:
     def __init__(self, config: pytest.Config) -> None:
         here = config.invocation_params.dir
-        options = Options(db="", cache=Cache(here / ".agentlens/cache"))
+        options = Options(cache=Cache(here / default_cache()))
         try:
             self._projects = [Project(here / path, options) for path in config.getoption("agentlens")]
         except AgentLensError as error:
@@ -64,11 +65,8 @@ class SuiteFile(pytest.File):
             raise pytest.fail.Exception(str(error), pytrace=False) from None
 
     async def _start(self) -> tuple[Bench, Lane]:
-        project = self.project
-        bench = await self._stack.enter_async_context(open_bench(project, self._keep))
-        return bench, await bench.own_lane(
-            "candidate", project.candidate, project.experiment(project.candidate, "test")
-        )
+        bench = await self._stack.enter_async_context(open_bench(self.project, self._keep))
+        return bench, await bench.checkout_lane()
 
     def _keep(self, finished: Sequence[tuple[int, Trial]]) -> None:
         for _, trial in finished:
@@ -105,7 +103,7 @@ class CaseItem(pytest.Item):
         for trial in self.parent.trials_of(self):
             self.add_report_section("call", "agent output", trial.trace.printed)
             if not trial.passed:
-                reasons = [f"{score.name}: {score.reason}" for score in trial.scores if not score.passed]
+                reasons = [f"{score.name}: {score.reason}" for score in trial.failed_checks]
                 problem = f"unscored: {trial.unscored}" if trial.unscored else trial.trace.error or "\n".join(reasons)
                 pytest.fail(for_log(printable(f"{problem}\n{trial.trace.traceback}".strip())), pytrace=False)
 

@@ -6,7 +6,7 @@ from typing import Any
 from agentlens.records import Score, Trial
 from agentlens.report import view
 from agentlens.report.html_diffs import Marked, Pair, aligned, excerpt, marked, plain
-from agentlens.report.html_steps import Step, steps_of, tool_step
+from agentlens.report.steps import Step, steps_of, tool_step
 from agentlens.values import as_text
 from agentlens.verdict.model import Divergence, Explanation
 from agentlens.verdict.phrasing import amount
@@ -77,7 +77,7 @@ def _side(trial: Trial, limit: int) -> Detail:
     checks = sorted(trial.scores, key=lambda score: score.passed)[:_MOST_CHECKS]
     log = "\n".join(filter(None, (trace.printed, trace.traceback)))
     return {
-        "outcome": "unscored" if trial.passed is None else "passed" if trial.passed else "failed",
+        "outcome": trial.outcome,
         "facts": " · ".join([f"trial {trial.repetition + 1}", *facts]),
         "problems": [excerpt(problem, limit) for problem in (trace.error or trial.unscored,) if problem],
         "checks": [] if trace.error else [_check(score, max(_SHORTEST_TEXT, limit // len(checks))) for score in checks],
@@ -125,5 +125,7 @@ def _row(pair: Pair, limit: int) -> Detail:
 
 def _cell(step: Step, request: Marked | None, result: Marked | None, limit: int) -> Detail:
     error = step.error and excerpt(step.error, limit)
-    shown = step._replace(name=excerpt(step.name, _LONGEST_NAME), request=request, result=result, error=error)
+    shown = step._replace(
+        name=excerpt(step.name, _LONGEST_NAME), request=request, result=result, error=error, system=()
+    )
     return {field: value for field, value in shown._asdict().items() if value}

@@ -7,8 +7,8 @@ from typing import Any
 
 from rapidfuzz.distance import Indel, Prefix
 
-from agentlens.report.html_steps import Step
 from agentlens.report.inert import printable
+from agentlens.report.steps import Step
 from agentlens.values import as_text
 
 Marked = list[str]

@@ -3,7 +3,8 @@
 import difflib
 from collections.abc import Iterator
 
-from agentlens.records import Trace, Trial
+from agentlens.records import Trial
+from agentlens.report.steps import TRUNCATED, Step, steps_of
 from agentlens.values import as_text
 from agentlens.verdict.phrasing import amount
 
@@ -13,9 +14,8 @@ def trial_lines(trial: Trial) -> list[str]:
 
 
 def measures(trial: Trial) -> str:
-    outcome = "unscored" if trial.passed is None else "passed" if trial.passed else "failed"
     known = {name: value for name, value in trial.measures().items() if "." not in name}
-    return " · ".join([outcome, *(f"{name} {amount(name, value)}" for name, value in known.items())])
+    return " · ".join([trial.outcome, *(f"{name} {amount(name, value)}" for name, value in known.items())])
 
 
 def trial_diff(before: Trial, after: Trial) -> Iterator[str]:
@@ -32,12 +32,12 @@ def _block(label: str, value: object, depth: int = 0) -> str:
 
 def _blocks(trial: Trial) -> Iterator[str]:
     trace = trial.trace
-    for turn in trace.turns:
-        yield _block("user", turn.message)
-        yield from _steps(turn.reply)
     if not trace.turns:
         yield _block("input", trial.input)
-        yield from _steps(trace)
+    for step in steps_of(trace):
+        yield from _step_blocks(step)
+    if not (trace.turns or trace.error or trace.fault):
+        yield _block("output", as_text(trace.output, indent=1))
     for name, content in trace.files.items():
         yield _block("file", f"{name} removed" if content is None else f"{name}\n{content}")
     for label, text in (
@@ -53,36 +53,21 @@ def _blocks(trial: Trial) -> Iterator[str]:
         )
 
 
-def _steps(trace: Trace) -> Iterator[str]:
-    """Each model call, followed by the tool calls that it asked for."""
-    tools, announced = list(trace.tool_calls), set[int]()
-
-    def nesting(place: int | None) -> list[int]:
-        valid = place is not None and 0 <= place < len(trace.agents)
-        parent = trace.agents[place].parent if valid and place else None
-        return [*nesting(parent if parent is not None and parent < (place or 0) else None), place or 0] if valid else []
-
-    def agents(places: list[int]) -> Iterator[str]:
-        yield from (
-            _block("agent", trace.agents[each].name, len(nesting(each)) - 1) for each in places if each not in announced
-        )
-        announced.update(places)
-
-    def next_tools(count: int) -> Iterator[str]:
-        for call in (tools.pop(0) for _ in range(min(count, len(tools)))):
-            yield from agents(around := nesting(call.agent))
-            yield _block("tool", f"{call.name}({as_text(call.arguments)})", len(around))
-            yield _block("", f"→ {call.error or as_text(call.result)}", len(around))
-
-    for model in trace.model_calls:
-        for message in model.messages:
-            if isinstance(message, dict) and message.get("role") == "system":
-                yield _block("system", message.get("content") or message)
-        yield _block(
-            "model", f"{model.model}{' (truncated)' * model.truncated}: {model.text or ', '.join(model.tools)}"
-        )
-        yield from next_tools(len(model.tools))
-    yield from next_tools(len(tools))
-    yield from agents(list(range(len(trace.agents))))
-    if not (trace.error or trace.fault):
-        yield _block("output", as_text(trace.output, indent=1))
+def _step_blocks(step: Step) -> Iterator[str]:
+    """Files and errors are left for after the output."""
+    match step.kind:
+        case "user":
+            yield _block("user", step.result)
+        case "reply":
+            yield _block("output", as_text(step.result, indent=1))
+        case "agent":
+            yield _block("agent", step.name, step.depth)
+        case "model":
+            yield from (_block("system", message) for message in step.system)
+            yield _block(
+                "model", f"{step.name}{f' ({TRUNCATED})' * (TRUNCATED in step.facts)}: {step.result}", step.depth
+            )
+        case "tool":
+            yield _block("tool", f"{step.name}({'' if step.request is None else as_text(step.request)})", step.depth)
+            if step.error or step.result is not None:
+                yield _block("", f"→ {step.error or as_text(step.result)}", step.depth)

@@ -10,6 +10,8 @@ from agentlens.stats.arrays import Floats, Ints, Mask, Outcomes, ratio
 
 PASSED, FAILED, UNSCORED, NOT_RUN = 1, 0, -1, -2
 PASS_RATE = "pass_rate"
+MOST_UNSCORED = 0.05
+"""Past this share, the scored trials no longer stand for the rest."""
 
 
 class Observations:
@@ -62,6 +64,15 @@ class Observations:
         """Passes and scored trials of each case, in its first `rounds` repetitions."""
         outcomes = self._outcomes[:, :rounds]
         return (outcomes == PASSED).sum(axis=1), (outcomes >= FAILED).sum(axis=1)
+
+    def counts(self, rounds: int | None = None) -> tuple[int, int]:
+        """Trials, and how many of them are unscored."""
+        outcomes = self._outcomes[:, :rounds]
+        return int((outcomes != NOT_RUN).sum()), int((outcomes == UNSCORED).sum())
+
+    def has_too_many_unscored(self, rounds: int | None = None) -> bool:
+        trials, unscored = self.counts(rounds)
+        return unscored > MOST_UNSCORED * trials
 
     def values(self, metric: str, rounds: int | None = None) -> tuple[Ints, Floats]:
         """The case and the value of each measurement."""

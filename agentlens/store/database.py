@@ -8,9 +8,9 @@ import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from agentlens.errors import NoVerdict, UsageError
+from agentlens.locations import make_parent
 from agentlens.store.schema import REVISION, metadata
 
-DEFAULT_FOLDER = ".agentlens"
 _BUSY_TIMEOUT_S = 60
 _version = sa.Table("alembic_version", sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
 
@@ -53,9 +53,7 @@ def _url(location: str, create: bool) -> sa.URL:
         path = Path(url.database)
         if not create and not path.exists():
             raise UsageError(f"{path}: no database here. Store an experiment with `agentlens run`, or pass --db.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.parent.name == DEFAULT_FOLDER and not (path.parent / ".gitignore").exists():
-            (path.parent / ".gitignore").write_text("*\n")
+        make_parent(path)
     return url
 
 

@@ -16,6 +16,7 @@ from agentlens.store.database import connect
 from agentlens.store.schema import baselines, experiments, reports, trials
 from agentlens.values import encode_written
 
+_CASES_PER_QUERY = 200
 _MARK = sa.text(
     "INSERT INTO baselines (suite, experiment) VALUES (:suite, :experiment)"
     " ON CONFLICT (suite) DO UPDATE SET experiment = excluded.experiment"
@@ -154,6 +155,15 @@ class Store:
         if labelled:
             query = query.where(trials.c.labelled)
         return map(_decode_trial, self._db.scalars(query.order_by(trials.c.case_id, trials.c.repetition)))
+
+    def trials_by_case(self, experiment: Experiment, cases: Iterable[str]) -> Iterator[list[Trial]]:
+        """A list for each of `cases`. No query stays open in between, so the caller may write."""
+        remaining = iter(cases)
+        while page := {case: list[Trial]() for case in islice(remaining, _CASES_PER_QUERY)}:
+            query = sa.select(trials.c.record).where(trials.c.experiment == experiment.id, trials.c.case_id.in_(page))
+            for trial in map(_decode_trial, self._db.scalars(query.order_by(trials.c.case_id, trials.c.repetition))):
+                page[trial.case].append(trial)
+            yield from page.values()
 
     def trials_by_id(self, experiment: int) -> Iterable[Trial]:
         """None if it has been removed, as the baseline of a stored verdict may have been."""

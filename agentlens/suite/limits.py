@@ -11,4 +11,6 @@ MAX_INHERITED_BYTES = 2**30
 # A process cannot be started with much more in its environment.
 MAX_ENV_BYTES = 2**20
 MAX_COUNT = 100_000
+# For the options, which no suite file bounds.
 MOST_REPETITIONS = 1000
+MOST_CONCURRENCY = 1024

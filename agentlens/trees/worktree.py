@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from agentlens import locations
 from agentlens.errors import NoVerdict
 from agentlens.trees.carry import checked_carry, copy_carry
 from agentlens.trees.git import Git, GitFailed
@@ -180,7 +181,7 @@ def _files_outside_git(root: Path) -> Iterator[str]:
         folders[:] = [
             name
             for name in folders
-            if name not in (".git", ".agentlens", "__pycache__") and not is_environment(Path(parent, name))
+            if name not in (".git", locations.FOLDER, "__pycache__") and not is_environment(Path(parent, name))
         ]
         linked = [name for name in folders if Path(parent, name).is_symlink()]
         yield from (os.path.relpath(Path(parent, name), root) for name in files + linked)

@@ -1,23 +1,20 @@
-"""Each case's status, and why the broken ones broke."""
+"""Each case's status."""
 
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
-from agentlens.records import CaseRecord, ToolCall, Trial
+from agentlens.records import CaseRecord
 from agentlens.stats.cases import examine_cases, lost_ground
 from agentlens.stats.intervals import Interval, paired_case_interval, unpaired_case_interval
 from agentlens.stats.observations import FAILED, PASSED, Observations
 from agentlens.stats.study import Study
-from agentlens.values import as_text, shorten
 from agentlens.verdict.evidence import Evidence
-from agentlens.verdict.model import BROKEN, CaseRow, CaseStatus, Divergence, Explanation
+from agentlens.verdict.explanations import explain
+from agentlens.verdict.model import BROKEN, CaseRow, CaseStatus
 
 MOST_EXPLAINED = 300
-_LONGEST_TEXT = 4000
 DRIFTED = "passed in the stored baseline, but now fails on the base too"
 OBSERVED_ONLY = "observed only, not confirmed"
 
@@ -37,7 +34,7 @@ def case_rows(evidence: Evidence) -> tuple[CaseRow, ...]:
         expected = "expected to fail, but passed" if rows[index].candidate == 1 else "expected to fail"
         rows[index] = replace(rows[index], excused=True, note=expected if reason is None else "accepted")
     for index in failing[:MOST_EXPLAINED]:
-        rows[index] = replace(rows[index], why=_explain(evidence, rows[index].id))
+        rows[index] = replace(rows[index], why=explain(evidence, rows[index].id))
     return tuple(rows)
 
 
@@ -113,61 +110,3 @@ def _row(case: CaseRecord, status: CaseStatus, *numbers: int) -> CaseRow:
         file=case.file,
         line=case.line,
     )
-
-
-def _explain(evidence: Evidence, case: str) -> Explanation | None:
-    study = evidence.study
-    attempts = [trial for trial in evidence.trials_of(study.candidate, case) if not trial.passed]
-    if not attempts:
-        return None
-    failing = next((trial for trial in attempts if trial.passed is False), attempts[0])
-    earlier = (trial for side in (study.base, study.stored) if side for trial in evidence.trials_of(side, case))
-    passing = next((trial for trial in earlier if trial.passed), None)
-    error = failing.trace.error or (failing.unscored and f"unscored: {failing.unscored}")
-    crashed = failing.trace.error or failing.trace.fault
-    return Explanation(
-        input=_excerpt(failing.input),
-        failed_checks=() if crashed else tuple(score for score in failing.scores if not score.passed),
-        error=error,
-        traceback=(failing.trace.traceback or failing.trace.printed)[-_LONGEST_TEXT:] if crashed else "",
-        baseline_output=_excerpt(passing.trace.output) if passing else None,
-        candidate_output=None if crashed else _excerpt(failing.trace.output),
-        baseline_tools=tuple(call.name for call in passing.trace.tool_calls[:100]) if passing else (),
-        candidate_tools=tuple(call.name for call in failing.trace.tool_calls[:100]),
-        divergence=first_divergence(passing, failing) if passing else None,
-        truncated=failing.trace.truncated,
-        reproduce=evidence.reproduce(case) if evidence.reproduce else None,
-    )
-
-
-def first_divergence(before: Trial, after: Trial) -> Divergence | None:
-    """The first call with another name or arguments; failing that, the first with another result.
-
-    Where a check names the tools at fault, only their calls count: a model's harmless detours differ in every run.
-    """
-    at_fault = {tool for score in after.scores if not score.passed for tool in score.tools}
-    for tools in (at_fault, None) if at_fault else (None,):
-        old, new = (
-            [(place, call) for place, call in enumerate(trial.trace.tool_calls, 1) if not tools or call.name in tools]
-            for trial in (before, after)
-        )
-        for with_result in (False, True):
-            for (_, was), (place, now) in zip_longest(old, new, fillvalue=(len(after.trace.tool_calls) + 1, None)):
-                if _request(was) != _request(now) or (with_result and was != now):
-                    return Divergence(position=place, baseline=_short(was), candidate=_short(now))
-    return None
-
-
-def _request(call: ToolCall | None) -> tuple[str, Any] | None:
-    return (call.name, call.arguments) if call else None
-
-
-def _short(call: ToolCall | None) -> ToolCall | None:
-    if call is None:
-        return None
-    arguments, result = (v if len(as_text(v)) <= _LONGEST_TEXT else _excerpt(v) for v in (call.arguments, call.result))
-    return replace(call, arguments=arguments, result=result)
-
-
-def _excerpt(value: Any) -> str:
-    return shorten(as_text(value, indent=1), _LONGEST_TEXT)

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from agentlens.records import Experiment
-from agentlens.stats.observations import NOT_RUN, UNSCORED, Observations
+from agentlens.stats.observations import MOST_UNSCORED, UNSCORED, Observations
 from agentlens.stats.reliability import pass_all_k, pass_at_k
 from agentlens.stats.study import Paired
 from agentlens.suite.gates import COUNTERS
@@ -19,7 +19,6 @@ from agentlens.verdict.metric_rows import Metrics
 from agentlens.verdict.model import CaseRow, Reliability, SideSummary, Verdict
 from agentlens.verdict.summary import summarize
 
-MOST_UNSCORED = 0.05
 _MOST_K = 8
 
 
@@ -66,14 +65,8 @@ def fails_on_a_change(evidence: Evidence) -> bool:
     return any(row.status == "fail" and "delta" in row.rule for row in Gating(evidence, Metrics(evidence), ()).rows())
 
 
-def _count(side: Observations, rounds: int | None = None) -> tuple[int, int]:
-    """Trials, and how many of them are unscored."""
-    outcomes = side.outcomes(rounds)
-    return int((outcomes != NOT_RUN).sum()), int((outcomes == UNSCORED).sum())
-
-
 def _side(experiment: Experiment, side: Observations) -> SideSummary:
-    trials, unscored = _count(side)
+    trials, unscored = side.counts()
     return SideSummary(
         name=experiment.name,
         commit=experiment.commit,
@@ -92,8 +85,8 @@ def _too_little_scored(evidence: Evidence) -> str | None:
         ("baseline", paired.baseline, paired.baseline_rounds),
     )
     for name, side, rounds in sides:
-        trials, unscored = _count(side, rounds) if side else (0, 0)
-        if side and unscored > MOST_UNSCORED * trials:
+        if side and side.has_too_many_unscored(rounds):
+            trials, unscored = side.counts(rounds)
             case = evidence.cases[int(np.argmax((side.outcomes(rounds) == UNSCORED).any(axis=1)))].id
             cause = next((trial.unscored for trial in evidence.trials_of(side, case) if trial.unscored), "")
             return (
@@ -141,7 +134,7 @@ def _notes(evidence: Evidence, cases: Sequence[CaseRow], error: str | None) -> I
         yield f"The metrics leave out {phrasing.count(len(excused), 'case')} accepted or expected to fail."
     if fixed := [case.id for case in excused if case.note.endswith("but passed")]:
         yield f"Expected to fail, but passed: {phrasing.listed(fixed)}. Remove `expected_failure` to guard the fix."
-    if not error and (unscored := sum(_count(side)[1] for side in (study.candidate, study.base) if side)):
+    if not error and (unscored := sum(side.counts()[1] for side in (study.candidate, study.base) if side)):
         yield f"{phrasing.count(unscored, 'trial')} could not be scored, and counted as neither pass nor failure."
     yield from _runaways(evidence)
     if (

@@ -89,7 +89,7 @@ def tagged(cases: Sequence[CaseRecord], tag: str) -> Mask:
     return np.array([tag in case.tags for case in cases])
 
 
-def new_study(cases: Sequence[CaseRecord], policy: Policy, changes: ExamChanges) -> Study:
+def new_study(cases: Sequence[CaseRecord], policy: Policy = Policy(), changes: ExamChanges = ExamChanges()) -> Study:
     """With no trials yet, and no baseline."""
     gates = policy.gates or Gates()
     scopes = {tag_scope(gate.tag): tagged(cases, gate.tag) for gate in gates.gates if gate.tag}

@@ -16,7 +16,7 @@ def amount(metric: str, value: float | None, signed: bool = False) -> str:
     elif metric == "cost_usd":
         text = f"${size:,.{max(2, min(2 - math.floor(math.log10(size)), 6)) if size else 2}f}"
     elif metric.startswith("latency"):
-        text = f"{size / 1000:,.2f} s" if size >= 1000 else f"{size:.{0 if size >= 100 else 1}f} ms"
+        text = f"{size / 1000:,.2f} s" if size >= 1000 else f"{size:.{0 if size >= 100 else 1 if size >= 1 else 3}f} ms"
     elif is_resource(metric):
         text = f"{size:,.{0 if size >= 100 or metric == 'tokens' else 2}f}"
     else:

@@ -64,7 +64,7 @@ def _tool_call(call: Any) -> dict[str, Any]:
     if isinstance(arguments, str):
         try:  # noqa: SIM105
             arguments = plain(json.loads(arguments))
-        except ValueError:
+        except (ValueError, RecursionError):
             pass  # Models do write invalid JSON, and the trace should show it.
     return {"name": fields["name"], "arguments": arguments, "result": call.get("result"), "error": call.get("error")}
 

@@ -57,3 +57,11 @@ def test_the_api_runs_checks_and_compares_even_inside_an_event_loop(project, mon
     assert [gate.status for gate in agentlens.compare("pr", gates="gates.yaml").gates] == ["pass", "fail"]
     with pytest.raises(UsageError, match="Did you mean"):
         agentlens.run("suite.yaml", cases=["c33"])
+
+
+@pytest.mark.parametrize("settings", [{"concurrency": -1}, {"repetitions": 0}, {"repetitions": 1.5}, {"cases": "c1"}])
+def test_the_api_refuses_what_the_options_would(project, monkeypatch, settings):
+    start(project)
+    monkeypatch.chdir(project.root)
+    with pytest.raises(UsageError, match=f"`{next(iter(settings))}` is a"):
+        agentlens.run("suite.yaml", **settings)

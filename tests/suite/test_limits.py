@@ -120,6 +120,39 @@ def test_an_agents_excesses_cost_only_their_own_trials(folder, capped):
     assert "40.0%" in output
 
 
+_SERVICE = """
+import json, os
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        given = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["input"]
+        self.send_response(200); self.send_header("Content-Type", "application/json"); self.end_headers()
+        while given == "endless":
+            self.wfile.write(b"x" * 2**20)
+        self.wfile.write(b"[" * 50_000 + b"]" * 50_000 if given == "deep" else b"1")
+ThreadingHTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
+_COMMAND = """
+given = input()
+while given == "endless":
+    print("x" * 2**20)
+print('{"steps": 1, "output": %s}' % ("[" * 50_000 + "]" * 50_000 if given == "deep" else 1))
+"""
+
+
+@pytest.mark.parametrize(
+    ("kind", "code"),
+    [("{http: {start: [python, bot.py]}}", _SERVICE), ("{command: [python, bot.py]}", _COMMAND)],
+    ids=["service", "command"],
+)
+def test_a_programs_endless_or_deep_answer_costs_only_its_own_trial(folder, capped, kind, code):
+    listed = ", ".join(f"{{id: {name}, input: {name}, expected: 1}}" for name in ("endless", "deep", "plain"))
+    folder.write("bot.py", code)
+    folder.write("suite.yaml", f"agent: {kind}\ncases: [{listed}]")
+    code, output = capped("run", "suite.yaml")
+    assert code == 0 and "over the limit of 64 MiB" in output and "✗ deep" in output and "33.3%" in output
+
+
 def test_compressed_results_past_the_limit_are_refused(folder, capped):
     folder.write("a.gz", gzip.compress(b" " * 10 * MIB) * 300)
     with zipfile.ZipFile("a.eval", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as log:

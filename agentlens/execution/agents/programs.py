@@ -100,7 +100,7 @@ def output_in(text: str) -> Any:
     if text.startswith("{") and '"output"' in text:
         try:
             data = msgspec.json.decode(text)
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, RecursionError):
             return text
         return data if is_described(data) else text
     return text

@@ -17,12 +17,13 @@ from jinja2 import TemplateError
 from agentlens.evaluators.paths import pick
 from agentlens.execution.agents.base import Attempt, History, LoadFailure, RunAlone, Seat, timed_out, with_history
 from agentlens.execution.agents.programs import Launcher, output_in, trace_of
-from agentlens.execution.child import Child
+from agentlens.execution.child import OUTPUT_TOO_LARGE, Child
 from agentlens.execution.pool import MIN_LOAD_TIMEOUT_S
 from agentlens.records import Trace
 from agentlens.suite.model import Service
 from agentlens.templates import fill, variables_of
 from agentlens.values import encode_written, shorten
+from agentlens.worker.server import MAX_TRACE_BYTES
 
 
 class ServiceAgent:
@@ -134,7 +135,11 @@ class ServiceAgent:
                 asyncio.timeout(limit),
                 self._session.post(self._address(service.path), data=body, headers=headers) as response,
             ):
-                text = (await response.read()).decode(errors="replace")
+                answer = bytearray()
+                async for chunk in response.content.iter_any():
+                    answer += chunk
+                    if len(answer) > MAX_TRACE_BYTES:
+                        return Trace(error=OUTPUT_TOO_LARGE), False
         except TemplateError as error:
             return Trace(error=f"the request's `body`: {error}"), False
         except TimeoutError:
@@ -146,7 +151,7 @@ class ServiceAgent:
             return Trace(
                 error=child.failure or f"the service did not answer: {type(error).__name__}", printed=child.printed
             ), True
-        latency_ms = 1000 * (time.perf_counter() - started)
+        text, latency_ms = answer.decode(errors="replace"), 1000 * (time.perf_counter() - started)
         if not response.ok:
             error_text = f"the service answered {response.status}: {shorten(text, 300)}"
             return Trace(error=error_text, latency_ms=latency_ms, printed=child.printed[-4000:]), False
@@ -156,7 +161,7 @@ class ServiceAgent:
         path = self._service.output
         try:
             value = msgspec.json.decode(text) if is_json or path else output_in(text)
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, RecursionError):
             return Trace(error=f"the service's answer is not JSON: {shorten(text, 300)}", latency_ms=latency_ms)
         if path and (value := pick(value, path)) is msgspec.UNSET:
             return Trace(error=f"the service's answer has no `{path}`: {shorten(text, 300)}", latency_ms=latency_ms)

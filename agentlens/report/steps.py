@@ -7,6 +7,7 @@ from agentlens.records import ModelCall, ToolCall, Trace
 from agentlens.values import as_text
 from agentlens.verdict.phrasing import amount
 
+TRUNCATED = "truncated"
 _SPEAKER_KEYS = {"role", "content"}
 
 
@@ -19,6 +20,8 @@ class Step(NamedTuple):
     facts: str = ""
     depth: int = 0
     """How many sub-agents it is inside."""
+    system: tuple[Any, ...] = ()
+    """The system messages among a model's `request`."""
 
     @property
     def identity(self) -> str:
@@ -96,11 +99,14 @@ def _model_step(call: ModelCall, depth: int) -> Step:
         call.tokens is not None and f"{call.tokens:,} tokens",
         call.cost_usd is not None and amount("cost_usd", call.cost_usd),
         amount("latency_ms", call.latency_ms) if call.source == "live" else call.source,
-        call.truncated and "truncated",
+        call.truncated and TRUNCATED,
     )
     answer = "\n".join(filter(None, (call.text, f"asks for {', '.join(call.tools)}" if call.tools else "")))
     sent = "\n".join(map(_message, call.messages))
-    return Step("model", call.model, sent, answer, facts=" · ".join(fact for fact in facts if fact), depth=depth)
+    system = tuple(
+        each.get("content") or each for each in call.messages if isinstance(each, dict) and each.get("role") == "system"
+    )
+    return Step("model", call.model, sent, answer, None, " · ".join(fact for fact in facts if fact), depth, system)
 
 
 def _message(message: Any) -> str:
