@@ -14,10 +14,10 @@ from agentlens.errors import AgentLensError, NoVerdict, UsageError
 from agentlens.execution.budget import Limits
 from agentlens.jobs import check as checking
 from agentlens.jobs import compare as comparing
-from agentlens.jobs.options import Options
 from agentlens.locations import default_cache, default_db
 from agentlens.models.broker import CassetteMode
 from agentlens.models.cache import Cache
+from agentlens.project.options import Options
 from agentlens.report import renderer
 from agentlens.suite.limits import MOST_CONCURRENCY, MOST_REPETITIONS
 from agentlens.verdict.model import Verdict

@@ -14,7 +14,7 @@ from agentlens.explore.edits import KINDS, Edit
 from agentlens.explore.explorer import explore
 from agentlens.explore.probe import Probe, describe
 from agentlens.explore.search import Search
-from agentlens.jobs.options import Options
+from agentlens.project.options import Options
 from agentlens.records import Trace
 from agentlens.suite.model import TOOL_FAULTS, Case, Fault
 

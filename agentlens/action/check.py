@@ -12,8 +12,8 @@ from agentlens.ci.events import Event
 from agentlens.errors import NoVerdict, UsageError
 from agentlens.execution.runner import Progress
 from agentlens.jobs import check as jobs
-from agentlens.jobs.options import Options
-from agentlens.jobs.project import Project
+from agentlens.project.options import Options
+from agentlens.project.project import Project
 from agentlens.suite.limits import MOST_CONCURRENCY, MOST_REPETITIONS
 from agentlens.verdict.model import Verdict
 from agentlens.verdict.phrasing import count

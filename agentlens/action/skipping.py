@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from agentlens.evaluators.custom import UserFunction
-from agentlens.jobs.project import Project
+from agentlens.project.project import Project
 
 _EXAM_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".py", ".txt")
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]?", "{": "(?:", "}": ")", ",": "|"}

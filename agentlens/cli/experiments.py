@@ -122,7 +122,7 @@ def remove_experiments(names: tuple[str, ...], db: str) -> None:
 @options.database
 def prune(keep: int, older_than: float, dry_run: bool, db: str) -> None:
     """Remove old experiments. Marked baselines stay, and so do the baselines of those that stay."""
-    from agentlens.jobs.history import outdated
+    from agentlens.history.pruning import outdated
 
     with _open(db) as store:
         found = outdated(store, keep, older_than)

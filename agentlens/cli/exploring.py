@@ -92,7 +92,7 @@ def _show(finding: "Finding") -> None:
 def generate(suite: Path, out: Path, kinds: tuple[str, ...], models: tuple[str, ...], **given: Any) -> None:
     """Have a model write variations of the cases. It is --model, or the suite's judge."""
     from agentlens.explore import generating, saving
-    from agentlens.jobs.options import Options
+    from agentlens.project.options import Options
 
     saving.require_free(out)
     made = generating.generate(suite, kinds or list(KINDS), Options(model=next(iter(models), None), **given))

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def power(suite: Path, **given: Any) -> None:
     """Say what the suite can detect, and what more would buy."""
     from agentlens.jobs import forecast
-    from agentlens.jobs.options import Options
+    from agentlens.project.options import Options
     from agentlens.verdict.phrasing import amount, count
 
     past, scenarios = forecast.power(suite, Options(**given))
@@ -69,9 +69,9 @@ def show_estimate(estimate: "Estimate") -> None:
 @options.database
 def history(suite: Path, case: str | None, limit: int, db: str) -> None:
     """Show how each case has fared, the flakiest first."""
-    from agentlens.jobs.history import case_histories
-    from agentlens.jobs.options import Options
-    from agentlens.jobs.project import Project
+    from agentlens.history.cases import case_histories
+    from agentlens.project.options import Options
+    from agentlens.project.project import Project
     from agentlens.store.store import open_store
 
     project = Project(suite, Options(db=db, cases=[case] if case else []))

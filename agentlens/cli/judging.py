@@ -14,7 +14,7 @@ from agentlens.cli.ranking import rank
 from agentlens.errors import UsageError
 
 if TYPE_CHECKING:
-    from agentlens.jobs.options import Options
+    from agentlens.project.options import Options
     from agentlens.verdict.model import Verdict
 
 
@@ -132,7 +132,7 @@ def rescore(experiment: str, suite: Path | None, **given: Any) -> None:
 def merge(databases: tuple[str, ...], **given: Any) -> None:
     """Give one verdict on the shards that `--shard` stored in these databases."""
     from agentlens.jobs import merge as job
-    from agentlens.jobs.options import Options
+    from agentlens.project.options import Options
 
     files = report_files(given)
     sys.exit(deliver(lambda: job.merge(databases, Options(**given)), files, given["db"]).exit_code)

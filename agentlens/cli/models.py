@@ -24,7 +24,7 @@ def judge() -> None:
 def calibrate(suite: Path, labels: Path, name: str | None, times: int, **given: Any) -> None:
     """Compare a judge with your LABELS: CSV or JSONL with `output` and `passed`, and perhaps `input` and `expected`."""
     from agentlens.jobs import calibrate as job
-    from agentlens.jobs.options import Options
+    from agentlens.project.options import Options
 
     result = job.calibrate(suite, labels, name, times, Options(**given))
     found = result.agreement

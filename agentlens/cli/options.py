@@ -12,7 +12,7 @@ from agentlens.errors import AgentLensError, UsageError
 from agentlens.suite.limits import MOST_CONCURRENCY, MOST_REPETITIONS
 
 if TYPE_CHECKING:
-    from agentlens.jobs.options import Options
+    from agentlens.project.options import Options
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -138,8 +138,8 @@ def in_store(db: str) -> list[str]:
 
 def job_options(max_trials: int | None, max_cost: float | None, max_time: float | None, **given: Any) -> "Options":
     from agentlens.execution.budget import Limits
-    from agentlens.jobs.options import Options
     from agentlens.models.cache import Cache
+    from agentlens.project.options import Options
 
     if address := given.pop("cluster", None):
         from agentlens.cluster.client import Cluster

@@ -20,7 +20,7 @@ from agentlens.errors import NoVerdict
 def demo(keep: Path | None) -> None:
     """Catch a bug in a sample agent. No key, no network."""
     from agentlens.cli.judging import check
-    from agentlens.jobs.demo import build_demo
+    from agentlens.starter.demo import build_demo
 
     arguments = ["suites/support.yaml", "--base", "main", "--gates", "gates.yaml"]
     with TemporaryDirectory(prefix="agentlens-demo-") as scratch:
@@ -45,7 +45,7 @@ def demo(keep: Path | None) -> None:
 @click.option("--action", metavar="OWNER/REPO@REF", help="Where the workflow gets AgentLens. [default: where you did]")
 def init(agent: str | None, action: str | None) -> None:
     """Write a starter suite, gates and workflow."""
-    from agentlens.jobs.starter import SUITE, write_starter
+    from agentlens.starter.files import SUITE, write_starter
 
     for path, written in write_starter(Path.cwd(), agent, action).items():
         say(f"{'Wrote' if written else 'Kept the existing'} {path}")

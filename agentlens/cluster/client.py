@@ -15,7 +15,7 @@ import msgspec
 
 from agentlens.errors import NoVerdict, UsageError
 from agentlens.execution.runner import Lane, Runner, Schedule
-from agentlens.jobs.project import Project, Version, read_env_files
+from agentlens.project.project import Project, Version, read_env_files
 from agentlens.trees.worktree import snapshot
 
 try:

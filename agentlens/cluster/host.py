@@ -14,10 +14,10 @@ from distributed import WorkerPlugin, get_worker
 
 from agentlens.execution.budget import Budget, Limits
 from agentlens.execution.runner import Lane
-from agentlens.jobs.bench import Bench, open_bench
-from agentlens.jobs.options import Options
-from agentlens.jobs.project import Project, Version
+from agentlens.project.options import Options
+from agentlens.project.project import Project, Version
 from agentlens.records import Trial
+from agentlens.session.bench import Bench, open_bench
 from agentlens.suite.load import load_home_and_subject
 from agentlens.trees.git import Git
 from agentlens.trees.repository import Repository

@@ -15,11 +15,11 @@ from agentlens.explore.messages import message_in
 from agentlens.explore.probe import Probe, target_of
 from agentlens.explore.search import Search
 from agentlens.explore.shrinking import REPEATS, Shrinker, symptom
-from agentlens.jobs.base import DeadBaseline
-from agentlens.jobs.bench import Bench, open_bench
-from agentlens.jobs.options import Options
-from agentlens.jobs.project import Project
+from agentlens.project.base import DeadBaseline
+from agentlens.project.options import Options
+from agentlens.project.project import Project
 from agentlens.records import Trial
+from agentlens.session.bench import Bench, open_bench
 from agentlens.stats.observations import MOST_UNSCORED, Observations
 from agentlens.suite.cases import read_cases
 from agentlens.suite.problems import Place, Reading

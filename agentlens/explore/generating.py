@@ -13,11 +13,11 @@ from agentlens.errors import NoVerdict, UsageError
 from agentlens.execution.agents.base import Surroundings
 from agentlens.explore.messages import message_in, with_message
 from agentlens.explore.variations import KINDS
-from agentlens.jobs.options import Options
-from agentlens.jobs.project import Project
-from agentlens.jobs.surroundings import open_surroundings
 from agentlens.models.ledger import Ledger
 from agentlens.models.providers import BadModel
+from agentlens.project.options import Options
+from agentlens.project.project import Project
+from agentlens.session.surroundings import open_surroundings
 from agentlens.suite.model import Case
 from agentlens.values import as_text
 

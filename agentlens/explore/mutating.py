@@ -11,9 +11,9 @@ from agentlens.errors import NoVerdict, UsageError
 from agentlens.execution.agents.base import LoadFailure
 from agentlens.execution.runner import Lane
 from agentlens.explore.instructions import Instruction, instructions_in
-from agentlens.jobs.bench import Bench, open_bench
-from agentlens.jobs.options import Options
-from agentlens.jobs.project import Project, Version
+from agentlens.project.options import Options
+from agentlens.project.project import Project, Version
+from agentlens.session.bench import Bench, open_bench
 from agentlens.stats.cases import examine_cases
 from agentlens.stats.metrics import examine_metrics
 from agentlens.stats.planner import plan

@@ -1,1 +1,1 @@
-"""What the commands do, from a suite to a verdict, without any printing."""
+"""What each command does, a module each."""

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from agentlens.errors import NoVerdict, UsageError
 from agentlens.execution.runner import Lane
-from agentlens.jobs.base import DeadBaseline
-from agentlens.jobs.bench import open_bench
-from agentlens.jobs.options import Options
-from agentlens.jobs.project import Project
+from agentlens.project.base import DeadBaseline
+from agentlens.project.options import Options
+from agentlens.project.project import Project
+from agentlens.session.bench import open_bench
 from agentlens.stats.bisection import Bisection
 from agentlens.stats.observations import FAILED, PASSED
 

@@ -13,11 +13,11 @@ from agentlens.evaluators.base import Check, Sample
 from agentlens.evaluators.scoring import score_trial
 from agentlens.execution.agents.base import LoadFailure
 from agentlens.execution.services import Examiner, TrialServices
-from agentlens.jobs.options import Options
-from agentlens.jobs.project import Project
-from agentlens.jobs.surroundings import open_surroundings
 from agentlens.models.ledger import Ledger
+from agentlens.project.options import Options
+from agentlens.project.project import Project
 from agentlens.records import Trace, Trial
+from agentlens.session.surroundings import open_surroundings
 from agentlens.stats.agreement import Agreement, agreement
 from agentlens.suite.convert import read_struct
 from agentlens.suite.documents import read_json_lines

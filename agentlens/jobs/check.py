@@ -14,15 +14,16 @@ from msgspec.structs import replace
 
 from agentlens.ci.events import find_base
 from agentlens.errors import NoVerdict, UsageError
-from agentlens.jobs.base import Base, DeadBaseline, open_base
-from agentlens.jobs.history import known_flaky, trial_reader
-from agentlens.jobs.options import Options
-from agentlens.jobs.policy import merged_commits, policy_since
-from agentlens.jobs.project import Project, Version
-from agentlens.jobs.resume import unfinished
-from agentlens.jobs.session import Session, open_session
-from agentlens.jobs.stored import commit_to_confirm_on, find_baseline, observe_baseline
+from agentlens.history.cases import known_flaky
+from agentlens.history.evidence import trial_reader
+from agentlens.project.base import Base, DeadBaseline, open_base
+from agentlens.project.options import Options
+from agentlens.project.policy import merged_commits, policy_since
+from agentlens.project.project import Project, Version
 from agentlens.records import Experiment
+from agentlens.session.resume import unfinished
+from agentlens.session.session import Session, open_session
+from agentlens.session.stored import commit_to_confirm_on, find_baseline, observe_baseline
 from agentlens.stats.planner import plan
 from agentlens.stats.study import Study
 from agentlens.verdict.decide import decide, fails_on_a_change

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from agentlens.history.evidence import evidence_of, require_complete
 from agentlens.jobs.confirm import settle
-from agentlens.jobs.evidence import evidence_of, require_complete
-from agentlens.jobs.options import Options
-from agentlens.jobs.policy import merged_commits, policy_since
+from agentlens.project.options import Options
+from agentlens.project.policy import merged_commits, policy_since
 from agentlens.records import Experiment
 from agentlens.store import MARKED
 from agentlens.store.store import open_store

@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 
 from agentlens.errors import NoVerdict
-from agentlens.jobs.base import DeadBaseline, open_base
-from agentlens.jobs.options import Options
-from agentlens.jobs.project import Project, Version
-from agentlens.jobs.session import Session, open_session
+from agentlens.project.base import DeadBaseline, open_base
+from agentlens.project.options import Options
+from agentlens.project.project import Project, Version
 from agentlens.records import Experiment
+from agentlens.session.session import Session, open_session
 from agentlens.stats.planner import plan
 from agentlens.store.store import Store
 from agentlens.trees.repository import Repository

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from agentlens.errors import UsageError
-from agentlens.jobs.history import HISTORY
-from agentlens.jobs.options import Options
-from agentlens.jobs.project import Project
+from agentlens.history.cases import HISTORY
+from agentlens.project.options import Options
+from agentlens.project.project import Project
 from agentlens.records import Experiment
 from agentlens.stats.arrays import Floats, Ints
 from agentlens.stats.observations import Observations

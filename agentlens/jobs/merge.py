@@ -8,10 +8,10 @@ from itertools import chain
 from msgspec.structs import replace
 
 from agentlens.errors import NoVerdict, UsageError
+from agentlens.history.evidence import evidence_of
 from agentlens.jobs.compare import policy_against
-from agentlens.jobs.evidence import evidence_of
-from agentlens.jobs.options import Options
 from agentlens.jobs.reports import report_of
+from agentlens.project.options import Options
 from agentlens.records import Experiment
 from agentlens.store.store import Store, open_store
 from agentlens.verdict.decide import decide

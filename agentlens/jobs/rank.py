@@ -12,9 +12,9 @@ import numpy as np
 
 from agentlens.errors import NoVerdict, UsageError
 from agentlens.execution.runner import Lane
-from agentlens.jobs.bench import open_bench
-from agentlens.jobs.options import Options
-from agentlens.jobs.project import Project, Version
+from agentlens.project.options import Options
+from agentlens.project.project import Project, Version
+from agentlens.session.bench import open_bench
 from agentlens.stats.intervals import Interval, bounded_interval, skewed_interval
 from agentlens.stats.metrics import find
 from agentlens.stats.observations import PASS_RATE

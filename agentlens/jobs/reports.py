@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from agentlens.jobs.evidence import evidence_of
+from agentlens.history.evidence import evidence_of
 from agentlens.records import Experiment
 from agentlens.report import json_file
 from agentlens.store.store import Store

@@ -7,13 +7,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agentlens.errors import UsageError
-from agentlens.jobs.bench import open_bench
-from agentlens.jobs.evidence import evidence_of, require_complete
-from agentlens.jobs.options import Options
-from agentlens.jobs.policy import merged_commits, policy_since
-from agentlens.jobs.project import Project
-from agentlens.jobs.stored import still_valid
+from agentlens.history.evidence import evidence_of, require_complete
+from agentlens.project.options import Options
+from agentlens.project.policy import merged_commits, policy_since
+from agentlens.project.project import Project
 from agentlens.records import Experiment, Trial
+from agentlens.session.bench import open_bench
+from agentlens.session.stored import still_valid
 from agentlens.store.store import Store, open_store
 from agentlens.suite.model import Case
 from agentlens.trees.repository import Repository

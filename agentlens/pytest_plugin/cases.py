@@ -12,13 +12,13 @@ import pytest
 
 from agentlens.errors import AgentLensError
 from agentlens.execution.runner import Lane
-from agentlens.jobs.bench import Bench, open_bench
-from agentlens.jobs.options import Options
-from agentlens.jobs.project import Project
 from agentlens.locations import default_cache
 from agentlens.models.cache import Cache
+from agentlens.project.options import Options
+from agentlens.project.project import Project
 from agentlens.records import Trial
 from agentlens.report.inert import for_log, printable
+from agentlens.session.bench import Bench, open_bench
 
 
 class Suites:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from agentlens.errors import NoVerdict
-from agentlens.jobs.evidence import evidence_of
-from agentlens.jobs.history import HISTORY, CaseHistory, case_histories
+from agentlens.history.cases import HISTORY, CaseHistory, case_histories
+from agentlens.history.evidence import evidence_of
 from agentlens.records import Experiment
 from agentlens.store.store import Store
 from agentlens.trees.repository import Repository

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentlens.errors import UsageError
-from agentlens.jobs.evidence import evidence_of, require_complete
+from agentlens.history.evidence import evidence_of, require_complete
 from agentlens.jobs.reports import report_of
 from agentlens.records import Experiment
 from agentlens.report import html

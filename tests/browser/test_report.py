@@ -1,7 +1,7 @@
 import pytest
 from verdicts import failing_verdict
 
-from agentlens.jobs.evidence import evidence_of
+from agentlens.history.evidence import evidence_of
 from agentlens.records import AgentCall, ModelCall, ToolCall, Trace, Turn
 from agentlens.report import html
 from agentlens.verdict.decide import decide

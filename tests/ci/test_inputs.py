@@ -8,8 +8,8 @@ from shops import GATES, agent
 from agentlens.action import inputs
 from agentlens.action.skipping import can_skip
 from agentlens.errors import UsageError
-from agentlens.jobs.options import Options
-from agentlens.jobs.project import Project
+from agentlens.project.options import Options
+from agentlens.project.project import Project
 
 
 @pytest.mark.parametrize(

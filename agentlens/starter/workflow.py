@@ -10,7 +10,7 @@ from pathlib import Path
 
 import agentlens
 from agentlens.errors import UsageError
-from agentlens.jobs.bundled import bundled
+from agentlens.starter.bundled import bundled
 from agentlens.trees.repository import Repository
 
 _LOCAL_ACTION = ".github/actions/agentlens"

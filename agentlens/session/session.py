@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from agentlens.execution.runner import Lane
-from agentlens.jobs.base import DeadBaseline
-from agentlens.jobs.bench import Bench, open_bench
-from agentlens.jobs.project import Project, Version
-from agentlens.jobs.resume import require_same, take_over
+from agentlens.project.base import DeadBaseline
+from agentlens.project.project import Project, Version
 from agentlens.records import Experiment
+from agentlens.session.bench import Bench, open_bench
+from agentlens.session.resume import require_same, take_over
 from agentlens.stats.observations import Observations
 from agentlens.stats.planner import Step
 from agentlens.stats.study import Study

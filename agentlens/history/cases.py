@@ -1,32 +1,20 @@
-"""What the store adds to a verdict: the trials behind it, and earlier experiments."""
+"""How each case has fared in earlier experiments."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from agentlens.records import CaseRecord, Experiment, Trial
+from agentlens.records import CaseRecord, Experiment
 from agentlens.stats.arrays import Mask
-from agentlens.stats.observations import Observations
 
 if TYPE_CHECKING:
     from agentlens.store.store import Store
 
 HISTORY = 20
 """How many of a suite's latest experiments say whether a case is flaky."""
-
-
-def trial_reader(
-    store: Store, experiments: Mapping[Observations, Experiment]
-) -> Callable[[Observations, str | None], Sequence[Trial]]:
-    def read(side: Observations, case: str | None) -> Sequence[Trial]:
-        return list(store.trials(experiments[side], case, labelled=case is None)) if side in experiments else []
-
-    return read
 
 
 def known_flaky(store: Store, cases: Sequence[CaseRecord], *sides: Experiment) -> Mask:
@@ -60,15 +48,3 @@ def case_histories(store: Store, experiments: Sequence[Experiment], cases: Seque
         for case, history in zip(cases, histories, strict=True):
             history.tallies.append(tallies.get(case.id) if then.get(case.id) == case.fingerprint else None)
     return histories
-
-
-def outdated(store: Store, keep: int, older_than_days: float) -> list[Experiment]:
-    """Those that are both old and not among their suite's newest, unless something that stays refers to them."""
-    cutoff, seen = datetime.now(UTC) - timedelta(days=min(older_than_days, 100_000)), Counter[str]()
-    staying: set[int | None] = {each.id for each in store.baselines().values()}
-    experiments = store.experiments()
-    for each in experiments:
-        seen[each.suite] += 1
-        if seen[each.suite] <= keep or datetime.fromisoformat(each.created_at) > cutoff or each.id in staying:
-            staying |= {each.id, each.paired_with}
-    return [each for each in experiments if each.id not in staying]

@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from agentlens.errors import UsageError
-from agentlens.jobs.bundled import bundled
-from agentlens.jobs.starter_workflow import workflow_files
+from agentlens.starter.bundled import bundled
+from agentlens.starter.workflow import workflow_files
 
 SUITE = "suites/starter.yaml"
 

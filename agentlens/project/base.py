@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentlens.errors import UsageError
-from agentlens.jobs.project import Project, Version
+from agentlens.project.project import Project, Version
 from agentlens.suite.fingerprint import case_fingerprints
 from agentlens.suite.load import load_subject, load_suite, suite_name
 from agentlens.trees.repository import Repository

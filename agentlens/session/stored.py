@@ -10,10 +10,10 @@ from msgspec import json
 
 from agentlens.ci.events import find_base, in_ci
 from agentlens.errors import NoVerdict, UsageError
-from agentlens.jobs.evidence import require_complete
-from agentlens.jobs.project import Project
-from agentlens.jobs.session import Session
+from agentlens.history.evidence import require_complete
+from agentlens.project.project import Project
 from agentlens.records import Experiment, Trial
+from agentlens.session.session import Session
 from agentlens.stats.observations import Observations
 from agentlens.store import MARKED
 from agentlens.suite.fingerprint import situation_fingerprint

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from agentlens.errors import UsageError
-from agentlens.jobs.bundled import bundled
+from agentlens.starter.bundled import bundled
 from agentlens.trees.git import Git
 
 _PATCH = "faulty-change.patch"

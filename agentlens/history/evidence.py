@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from agentlens.errors import NoVerdict
-from agentlens.jobs.history import known_flaky, trial_reader
-from agentlens.records import Experiment
+from agentlens.history.cases import known_flaky
+from agentlens.records import Experiment, Trial
 from agentlens.stats.observations import Observations
 from agentlens.verdict.evidence import Evidence, ExamChanges, Policy, new_study
 from agentlens.verdict.phrasing import count
@@ -23,6 +23,15 @@ def require_complete(experiment: Experiment) -> Experiment:
             f"Experiment {experiment.id} (`{experiment.name}`) stopped before every case had run. Run it again."
         )
     return experiment
+
+
+def trial_reader(
+    store: Store, experiments: Mapping[Observations, Experiment]
+) -> Callable[[Observations, str | None], Sequence[Trial]]:
+    def read(side: Observations, case: str | None) -> Sequence[Trial]:
+        return list(store.trials(experiments[side], case, labelled=case is None)) if side in experiments else []
+
+    return read
 
 
 def evidence_of(store: Store, candidate: Experiment, baseline: Experiment | None, policy: Policy) -> Evidence:

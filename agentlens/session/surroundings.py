@@ -5,11 +5,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from agentlens.errors import UsageError
 from agentlens.execution.agents.base import Surroundings
-from agentlens.jobs.project import Project
 from agentlens.models.broker import Broker, Reuse
 from agentlens.models.gateway import Gateway
 from agentlens.models.prices import Prices
 from agentlens.models.recordings import Recordings
+from agentlens.project.project import Project
 
 
 @asynccontextmanager

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from agentlens.errors import UsageError
 from agentlens.execution.runner import Lane
-from agentlens.jobs.history import HISTORY
-from agentlens.jobs.project import Project
+from agentlens.history.cases import HISTORY
+from agentlens.project.project import Project
 from agentlens.records import Experiment
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from agentlens import __version__
 from agentlens.ci.events import refuse_untrusted_code, without_job_powers
 from agentlens.errors import UsageError, did_you_mean
-from agentlens.jobs.options import Options
+from agentlens.project.options import Options
 from agentlens.records import CaseRecord, Experiment
 from agentlens.secrets import Secrets
 from agentlens.suite.fingerprint import case_fingerprints, suite_fingerprint

@@ -11,10 +11,10 @@ from agentlens.execution.agents.base import Agent, LoadFailure, Surroundings
 from agentlens.execution.budget import Budget
 from agentlens.execution.runner import Lane, Runner
 from agentlens.execution.services import Examiner
-from agentlens.jobs.base import DeadBaseline, open_base
-from agentlens.jobs.project import Project, Version
-from agentlens.jobs.surroundings import open_surroundings
+from agentlens.project.base import DeadBaseline, open_base
+from agentlens.project.project import Project, Version
 from agentlens.records import Experiment, Trial
+from agentlens.session.surroundings import open_surroundings
 from agentlens.stats.observations import Observations
 from agentlens.trees.sides import BaseNotInstalled
 

@@ -1,0 +1,1 @@
+"""What stored experiments say."""

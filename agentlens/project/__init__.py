@@ -1,0 +1,1 @@
+"""What a command works on: the checkout with its suite and gates, and a base commit."""

@@ -1,0 +1,1 @@
+"""Running trials: opens the sides, follows the planner, and stores what finishes."""
