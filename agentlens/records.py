@@ -78,6 +78,8 @@ class Trace(Struct, frozen=True, omit_defaults=True):
 class Turn(Struct, frozen=True):
     message: Any
     reply: Trace
+    model_calls: int = 0
+    """How many of the conversation's it made. They are kept there, not in `reply`."""
 
 
 class Score(Struct, frozen=True, omit_defaults=True):

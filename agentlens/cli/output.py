@@ -1,5 +1,6 @@
 """Printing, and writing report files."""
 
+import errno
 import os
 import shlex
 import shutil
@@ -34,7 +35,8 @@ def complain(message: str) -> None:
 
 def failure_message(error: Exception) -> str:
     if isinstance(error, OSError) and error.errno:  # A full disk, say: nothing that a traceback would explain.
-        return f"{error.filename or 'The system refused'}: {error.strerror}. Finished trials are kept."
+        remedy = " Lower --concurrency, or raise `ulimit -n`." * (error.errno == errno.EMFILE)
+        return f"{error.filename or 'The system refused'}: {error.strerror}.{remedy} Finished trials are kept."
     if isinstance(error, MemoryError):
         return "Memory ran out. Finished trials are kept; lower --concurrency, or split the suite with --shard."
     import traceback

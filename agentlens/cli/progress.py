@@ -4,12 +4,11 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import Thread
 
 import click
 
 from agentlens.execution.runner import Progress
-from agentlens.report import renderer
+from agentlens.preloading import import_meanwhile
 
 _PHASES = {
     "screen": "Running every case",
@@ -35,7 +34,7 @@ class _Lines:
         if (
             self._done == self._total // 2
         ):  # The report's libraries load once workers have, while trials are waited for.
-            Thread(target=renderer, args=("text",)).start()
+            import_meanwhile("agentlens.report.terminal")
         if time.monotonic() - self._spoke > _QUIET_S:
             self._say(f"{self._done:,} of {self._total:,} runs done")
 

@@ -1,6 +1,7 @@
 """A program that the runner starts: its output is bounded, and it never outlives the run."""
 
 import asyncio
+import errno
 import json
 import os
 import signal
@@ -12,10 +13,14 @@ from contextlib import ExitStack, suppress
 from functools import cache, partial
 from pathlib import Path
 
+from agentlens.execution.agents.base import LoadFailure
 from agentlens.execution.process import MAX_PRINTED_BYTES, cause_of_death
 from agentlens.worker.server import MAX_TRACE_BYTES
 
 OUTPUT_TOO_LARGE = f"the output is over the limit of {MAX_TRACE_BYTES >> 20} MiB"
+EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN, errno.ENOBUFS)
+"""The machine has run out of something, which is no agent's failure."""
+_ORPHANED = "the process that starts commands was killed"
 _SPAWNER = str(Path(__file__).with_name("spawner.py"))
 
 
@@ -33,6 +38,18 @@ def _hand_to_spawner(descriptors: Sequence[int]) -> None:
     if _spawner()[0].poll() is not None:  # An agent may kill its parent.
         _spawner.cache_clear()
     socket.send_fds(_spawner()[1], [b"."], descriptors)
+
+
+class CannotStart(LoadFailure):
+    """The program is at fault."""
+
+
+def _refusal(program: str, number: int | None, cause: str) -> Exception:
+    if number in EXHAUSTED:
+        return OSError(number, cause)
+    if number in (errno.ENOENT, errno.ENOEXEC) and os.path.isfile(program):
+        cause = "its first line must name an interpreter, as `#!/bin/sh` does, and have no Windows line end"
+    return CannotStart(f"`{os.path.basename(program)}` cannot be started: {cause}")
 
 
 class _Output(asyncio.Protocol):
@@ -55,21 +72,23 @@ class Child:
         self.exited = asyncio.Event()
         self._ends = [self.exited]
         self.code: int | None = None
+        self.fault: str | None = None
+        """Why it ended, where that need not be its own doing."""
 
     @classmethod
     async def start(
         cls, argv: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: bytes = b"", keeps_stdout: bool = False
     ) -> "Child":
-        """Raises OSError."""
+        """Raises CannotStart, or an OSError if the machine is at fault."""
         child = cls(keeps_stdout)
         try:
-            await child._start(json.dumps([argv, str(cwd), dict(env)]).encode(), stdin)
+            await child._start(argv, cwd, env, stdin)
         except BaseException:
             child._transports.close()
             raise
         return child
 
-    async def _start(self, order: bytes, stdin: bytes) -> None:
+    async def _start(self, argv: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: bytes) -> None:
         loop, opened = asyncio.get_running_loop(), self._transports
         control, their_control = socket.socketpair()
         (their_in, feed), (out, their_out), (err, their_err) = os.pipe(), os.pipe(), os.pipe()
@@ -89,15 +108,16 @@ class Child:
             reading, output = await loop.connect_read_pipe(partial(_Output, keep), file)
             opened.callback(reading.close)
             self._ends.append(output.ended)
-        orders.write(order + b"\n")
-        started = json.loads(await news.readline() or '"its parent was killed"')
-        if isinstance(started, str):
-            raise OSError(0, started)
+        orders.write(json.dumps([argv, str(cwd), dict(env)]).encode() + b"\n")
+        started = json.loads(await news.readline() or json.dumps([errno.EAGAIN, _ORPHANED]))
+        if not isinstance(started, int):
+            raise _refusal(argv[0], *started)
         self._pid = started
         opened.callback(asyncio.create_task(self._await_exit(news)).cancel)
 
     async def _await_exit(self, news: asyncio.StreamReader) -> None:
-        self.code = int(await news.readline() or -signal.SIGKILL)
+        told = await news.readline()
+        self.code, self.fault = (int(told), None) if told else (-signal.SIGKILL, _ORPHANED)
         self.exited.set()
 
     def _keep_stdout(self, data: bytes) -> None:

@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
 from typing import Any
 
 from agentlens.errors import NoVerdict
@@ -24,16 +23,12 @@ _HEAD_START_S = 0.5
 
 
 class _Worker:
-    def __init__(
-        self, side: Side, settings: Mapping[str, Any], surroundings: Surroundings, slots: int, seed: int
-    ) -> None:
+    def __init__(self, side: Side, settings: Mapping[str, Any], surroundings: Surroundings, slots: int) -> None:
         gateway = surroundings.gateway
         self.door = gateway.open_door() if gateway and "agent" in settings else None
-        self.busy, self.retired, self.seed, self.started_at = 0, False, seed, time.monotonic()
+        self.busy, self.retired, self.started_at = 0, False, time.monotonic()
         self._secrets, self._timeout_s = surroundings.secrets, surroundings.suite.timeout_s
-        # The order of a set is fixed for a process's life, so with seeds of their own two equal sides could differ.
-        env = {"PYTHONHASHSEED": str(seed), **surroundings.env, **(self.door.env if self.door else {})}
-        self.process = WorkerProcess(side, env)
+        self.process = WorkerProcess(side, {**surroundings.env, **(self.door.env if self.door else {})})
         self.load_failure: Trace | None = None
         self.loaded = asyncio.create_task(self._load({**settings, "slots": slots}))
 
@@ -76,7 +71,7 @@ class _Crew:
     More start while trials wait, but only as many at a time as there are cores, so that the first are ready soon.
     """
 
-    def __init__(self, slots: int, start_worker: Callable[[int, int], _Worker]) -> None:
+    def __init__(self, slots: int, start_worker: Callable[[int], _Worker]) -> None:
         self.workers: list[_Worker] = []
         self._slots, self._start_worker = slots, start_worker
         self._chances = asyncio.Semaphore(0)
@@ -84,8 +79,7 @@ class _Crew:
         self._waiting = 0
 
     def add(self) -> _Worker:
-        seeds = {worker.seed for worker in self.workers if worker.is_in_service}
-        worker = self._start_worker(self._slots, next(seed for seed in count(1) if seed not in seeds))
+        worker = self._start_worker(self._slots)
         self.workers.append(worker)
         worker.loaded.add_done_callback(self._open_places)
         asyncio.get_running_loop().call_later(_HEAD_START_S, self._chances.release)

@@ -27,7 +27,7 @@ def _supervise(descriptor: int, stdin: int, stdout: int, stderr: int) -> None:
                 argv, cwd=cwd, env=env, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True
             )
         except (OSError, ValueError) as error:
-            tell(getattr(error, "strerror", None) or str(error))
+            tell([error.errno, error.strerror] if isinstance(error, OSError) else [None, str(error)])
             return
         finally:
             for stream in (stdin, stdout, stderr):

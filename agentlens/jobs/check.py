@@ -5,9 +5,7 @@ from __future__ import annotations
 import asyncio
 from contextlib import ExitStack
 from functools import cached_property, partial
-from importlib import import_module
 from pathlib import Path
-from threading import Thread
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -16,6 +14,7 @@ from agentlens.ci.events import find_base
 from agentlens.errors import NoVerdict, UsageError
 from agentlens.history.cases import known_flaky
 from agentlens.history.evidence import trial_reader
+from agentlens.preloading import import_meanwhile
 from agentlens.project.base import Base, DeadBaseline, open_base
 from agentlens.project.options import Options
 from agentlens.project.policy import merged_commits, policy_since
@@ -88,7 +87,7 @@ def _as_shard(verdict: Verdict, number: int, total: int) -> Verdict:
 class _Check:
     def __init__(self, project: Project, stack: ExitStack, role: str) -> None:
         # Importing SQLAlchemy takes longer than starting a small agent, and neither needs to wait for the other.
-        Thread(target=import_module, args=("agentlens.store.store",)).start()
+        import_meanwhile("agentlens.store.store")
         self.project, self._stack, self.sets_baseline = project, stack, role == "baseline"
         self.candidate = project.experiment(project.candidate, role, project.options.name)
         if project.options.resume:

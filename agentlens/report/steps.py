@@ -1,6 +1,7 @@
 """A trace as a list of steps, in the order in which they happened."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, Literal, NamedTuple
 
 from agentlens.records import ModelCall, ToolCall, Trace
@@ -35,12 +36,13 @@ class Step(NamedTuple):
 
 
 def steps_of(trace: Trace) -> list[Step]:
-    steps = [] if trace.turns else list(_work(trace))
+    steps, calls = [] if trace.turns else list(_work(trace)), iter(trace.model_calls)
     for number, turn in enumerate(trace.turns, 1):
-        steps += [Step("user", f"turn {number}", result=turn.message), *_work(turn.reply)]
+        steps.append(Step("user", f"turn {number}", result=turn.message))
+        steps += _with_model_calls(list(_work(turn.reply)), list(islice(calls, turn.model_calls)))
         if not (turn.reply.error or turn.reply.fault):
             steps.append(Step("reply", f"turn {number}", result=turn.reply.output))
-    steps = list(_with_model_calls(steps, trace.model_calls))
+    steps = list(_with_model_calls(steps, list(calls)))  # Those that no turn has claimed.
     steps += [Step("file", name, result=text, facts="removed" * (text is None)) for name, text in trace.files.items()]
     if problem := trace.error or trace.fault:
         steps.append(Step("error", error=problem))

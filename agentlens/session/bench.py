@@ -1,5 +1,6 @@
 """Everything that running trials takes, opened for one command and closed after it."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -107,5 +108,7 @@ async def open_bench(
                 stack.push_async_callback(remote.close)
             yield bench
         except AgentLensError as error:  # It may quote an installer's or the agent's output.
+            if (task := asyncio.current_task()) and task.cancelling():  # Ctrl-C reached a program that we waited for.
+                raise asyncio.CancelledError from None
             error.args = (project.secrets.hide(str(error)),)
             raise

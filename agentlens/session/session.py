@@ -113,7 +113,9 @@ def _begin(store: Store, project: Project, lane: Lane) -> None:
 async def open_session(
     project: Project, get_store: Callable[[], Store], study: Study, version: Version, experiment: Experiment
 ) -> AsyncIterator[Session]:
-    """With the candidate loaded. The store is asked for only then, so that its libraries can load meanwhile."""
+    """With the candidate loaded. The store is asked for late, so that its libraries can load meanwhile."""
+    if version.subject.build or not isinstance(version.subject.agent, str):
+        get_store()  # Starting a program may cost money, so a bad --db must show first.
     study.screening = project.suite.repetitions
     async with open_bench(project, lambda trials: get_store().add_trials(trials), version) as bench:
         candidate = await bench.own_lane("candidate", version, experiment, study.candidate)

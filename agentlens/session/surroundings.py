@@ -1,7 +1,8 @@
-"""Sets up the broker and the gateway for one command."""
+"""Sets up what trials run in, for one command: the broker, the gateway, and room for their connections."""
 
+import resource
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from agentlens.errors import UsageError
 from agentlens.execution.agents.base import Surroundings
@@ -11,9 +12,20 @@ from agentlens.models.prices import Prices
 from agentlens.models.recordings import Recordings
 from agentlens.project.project import Project
 
+_OPEN_FILES = 10_240
+"""A trial in flight takes several, and macOS starts a process with 256. This is the most that it grants."""
+
+
+def _allow_many_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard))
+
 
 @asynccontextmanager
 async def open_surroundings(project: Project) -> AsyncIterator[Surroundings]:
+    _allow_many_open_files()
     options, suite = project.options, project.suite
     reuse = Reuse(share=options.share, mode=options.cassette_mode)
     if options.cassette:

@@ -53,7 +53,10 @@ def _url(location: str, create: bool) -> sa.URL:
         path = Path(url.database)
         if not create and not path.exists():
             raise UsageError(f"{path}: no database here. Store an experiment with `agentlens run`, or pass --db.")
-        make_parent(path)
+        try:
+            make_parent(path)
+        except OSError as error:
+            raise UsageError(f"{path}: its folder cannot be made ({error.strerror}). Pass another --db.") from None
     return url
 
 

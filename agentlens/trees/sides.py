@@ -152,6 +152,8 @@ def _variables(
     variables = {
         "PYTHONPATH": os.pathsep.join(map(str, [startup, *entries("PYTHONPATH")])),
         "PATH": os.pathsep.join(map(str, [python.parent, *map(relocate, entries("PATH", os.defpath))])),
+        # The order of a set is fixed for a process's life, so with random seeds two equal sides could differ.
+        "PYTHONHASHSEED": env.get("PYTHONHASHSEED") or "0",
     }
     prefix = python.parent.parent
     if (prefix / "pyvenv.cfg").exists():

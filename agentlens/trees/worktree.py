@@ -154,8 +154,10 @@ def _copy_working_tree(checkout: Path, tree: Path, stack: ExitStack) -> list[Pat
         repository = Repository(checkout)
         if head := repository.head():
             stack.enter_context(_registered(repository, head, tree))
-            staged = repository.git.output("ls-files", "--stage", "-z")
-            Git(tree).output("update-index", "-z", "--index-info", stdin=staged)
+        else:  # There is no commit to make a worktree of.
+            repository.git.output("init", "--quiet", tree)
+        staged = repository.git.output("ls-files", "--stage", "-z")
+        Git(tree).output("update-index", "-z", "--index-info", stdin=staged)
         names = set(repository.git.records("ls-files", "--cached", "--others", "--exclude-standard"))
     else:
         names = set(_files_outside_git(checkout))

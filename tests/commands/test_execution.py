@@ -103,10 +103,10 @@ def test_workers_that_cannot_load_again_do_not_hang_the_run(project):
 
 @pytest.mark.parametrize("own_seed", [None, "77"])
 def test_the_order_of_a_set_does_not_tell_equal_sides_apart(project, own_seed):
-    start(project, {"bot.py": agent("return hash(text)")}, cases=1, extra="concurrency: 1")
+    start(project, {"bot.py": agent("time.sleep(0.1)", "return hash('c0')")})
     env = {"PYTHONHASHSEED": own_seed} if own_seed else {}
     project.agentlens(*CHECK, env=env)
-    (output,) = {project.trials(side)["c0"].trace.output for side in (1, 2)}
+    (output,) = {trial.trace.output for side in (1, 2) for trial in project.trials(side).values()}
     if own_seed:
         assert output == int(subprocess.check_output([COMMAND[0], "-c", "print(hash('c0'))"], env=env))
 
@@ -172,6 +172,16 @@ def test_a_stopped_run_keeps_finished_trials_and_leaves_nothing_behind(project, 
     if number == signal.SIGKILL:
         project.agentlens(*CHECK, "--case", "c0")
     assert not tree.exists() and len(project.git("worktree", "list").splitlines()) == 1
+
+
+def test_ctrl_c_is_not_blamed_on_the_interpreter(project):
+    project.write({"bot.py": agent(), "suite.yaml": suite(), "slow": "#!/bin/sh\ntouch asked; sleep 600"})
+    (project.root / "slow").chmod(0o755)
+    command = [*COMMAND, "run", "suite.yaml", "--python", "./slow"]
+    running = subprocess.Popen(command, cwd=project.root, env=clean_env(), start_new_session=True)
+    wait_for((project.root / "asked").exists)
+    os.killpg(running.pid, signal.SIGINT)
+    assert running.wait() == 130
 
 
 def test_a_terminal_gets_a_progress_bar_and_colour(project):

@@ -59,6 +59,14 @@ def test_only_failures_that_the_change_brings_count_and_the_input_is_shrunk(proj
     assert project.agentlens(*EXPLORE, "--base", "main").stdout == changed.stdout
 
 
+def test_an_old_failure_does_not_hide_a_new_one_on_its_line(project):
+    code = "def tool(text): return text\ndef run(text): return tool(text)"
+    start(project, {"bot.py": code}, cases=1, extra="tools: ['bot:tool']")
+    project.write({"bot.py": f"{code}.strip()"})
+    result = project.agentlens(*EXPLORE, "--base", "main")
+    assert result.code == 1 and "AttributeError" in result.stdout and "✗ tool: raises" not in result.stdout
+
+
 @pytest.mark.parametrize("sdk", ["openai", "anthropic", "gemini", "agents sdk"])
 def test_tool_results_are_altered_at_the_gateway(project, model, sdk):
     case = "  - {id: a, input: c1, faults: [{tool: lookup, kind: raises, at_gateway: true}]}"

@@ -94,6 +94,39 @@ def test_a_command_that_ignores_its_input_or_kills_its_parent_costs_no_other_tri
     assert [case for case, trial in project.trials().items() if not trial.passed] == ["kills"]
 
 
+@pytest.mark.parametrize(("limit", "code"), [("-Sn", 0), ("-n", 3)])
+def test_too_few_open_files_are_never_the_agents_failure(project, limit, code):
+    many = suite(64, "{command: [sh, -c, 'sleep 1; tr a-z A-Z']}", "concurrency: 64")
+    project.write({"suite.yaml": many, "gates.yaml": "pass_rate: {min: 1}"})
+    limited = ["sh", "-c", f'ulimit {limit} 128; exec "$@"', "sh", *COMMAND, *RUN, "--gates", "gates.yaml"]
+    done = subprocess.run(limited, cwd=project.root, env=clean_env(), capture_output=True, text=True)
+    assert (done.returncode, "ulimit -n" in done.stderr, "Traceback" in done.stderr) == (code, bool(code), False)
+
+
+@pytest.mark.parametrize(
+    "kind", ["bot:run\nbuild: [./go.sh]", "{outputs: {command: [./go.sh], path: a.json}}", "{http: {start: [./go.sh]}}"]
+)
+def test_a_script_with_windows_line_ends_is_named_and_a_bad_database_comes_first(project, kind):
+    project.write({"go.sh": "", "bad.db": "no database" * 100, "suite.yaml": suite(1, kind)})
+    (project.root / "go.sh").write_bytes(b"#!/bin/sh\r\ncat\r\n")
+    (project.root / "go.sh").chmod(0o755)
+    result = project.agentlens(*RUN)
+    assert result.code == 2 and "`go.sh` cannot be started" in result.stderr and "Windows line end" in result.stderr
+    for database in ("bad.db", "bad.db/below.db"):
+        result = project.agentlens(*RUN, "--db", database)
+        assert result.code == 2 and "another --db" in result.stderr
+
+
+def test_each_turn_shows_its_own_model_calls(project, model):
+    code = SERVICE.partition("class Handler")[0] + "def run(text, history): return 'Bot: ' + ask(text, {})"
+    case = "  - {id: a, input: one, turns: [two, three]}"
+    project.write({"bot.py": code, "suite.yaml": suite(0, more=case)})
+    project.agentlens(*RUN, env=model.env | {"STARTS": "starts"})
+    lines = project.agentlens("show", "1", "a").stdout.splitlines()[2:11]
+    assert [line.split()[0] for line in lines] == ["user", "model", "output"] * 3
+    assert [line.split()[-1].lower() for line in lines] == [word for word in ("one", "two", "three") for _ in range(3)]
+
+
 SERVICE = """
 import json, os, time, urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -129,11 +162,10 @@ def test_a_service_starts_once_a_side_and_each_call_lands_in_its_trial(project, 
     assert (result.report["trials"] == 32) == bool(passed_on)
 
 
-def test_a_service_that_crashes_costs_only_that_trial(project, model):
-    model.delay = 0.05
-    code = (SERVICE % ["traceparent"]).replace(
-        "        answer =", "        if text == 'c3': os._exit(1)\n        answer ="
-    )
+@pytest.mark.parametrize("before", ["answer =", "self.wfile.write"])
+def test_a_service_that_crashes_costs_only_that_trial(project, model, before):
+    model.delay, crash = 0.05, "time.sleep(0.1 if text == 'c3' else 0.3); text == 'c3' and os._exit(1)"
+    code = (SERVICE % ["traceparent"]).replace(f"        {before}", f"        {crash}\n        {before}")
     project.write({"app.py": code, "suite.yaml": suite(8, HTTP)})
     project.agentlens(*RUN, env=model.env | {"STARTS": "starts"})
     assert [case for case, trial in project.trials().items() if not trial.passed] == ["c3"]

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from agentlens.evaluators.base import CannotScore, Finished
 from agentlens.execution.agents.base import Attempt, History, LoadFailure, Seat, timed_out, with_history
 from agentlens.execution.agents.programs import Launcher, output_in, trace_of
-from agentlens.execution.child import Child
+from agentlens.execution.child import CannotStart, Child
 from agentlens.records import Trace
 from agentlens.suite.model import Case
 from agentlens.trees.scratch import scratch_folder
@@ -61,10 +61,12 @@ class CommandAgent:
                     child = await self._spawn(
                         launcher.argv(self._command, files), workspace, {**env, **gateway_env}, given
                     )
-                except OSError as error:
-                    return Trace(error=f"`{self._command[0]}` cannot be started: {error.strerror}")
+                except CannotStart as failure:
+                    return Trace(error=str(failure))
                 if not await child.wait(launcher.timeout_s):
                     return timed_out(launcher.timeout_s, child.printed)
+                if child.fault:
+                    return Trace(fault=child.fault)
                 measured = {"latency_ms": 1000 * (time.perf_counter() - started), "printed": child.printed}
                 if child.failure:
                     last_words = child.printed.strip().rpartition("\n")[2][-300:]
@@ -78,9 +80,11 @@ class CommandAgent:
                 # It is part of the exam, so both sides take its files from the candidate.
                 try:
                     child = await self._spawn(_from_exam(argv, launcher, files), workspace, env, keeps_stdout=False)
-                except OSError as error:
-                    raise CannotScore(f"`{argv[0]}` cannot be started: {error.strerror}") from None
+                except CannotStart as failure:
+                    raise CannotScore(str(failure)) from None
                 in_time = await child.wait(launcher.timeout_s)
+                if child.fault:
+                    raise CannotScore(child.fault)
                 return Finished(child.failure if in_time else timed_out(launcher.timeout_s).error, child.printed)
 
             yield Seat(say, finish, verify)

@@ -17,7 +17,7 @@ from jinja2 import TemplateError
 from agentlens.evaluators.paths import pick
 from agentlens.execution.agents.base import Attempt, History, LoadFailure, RunAlone, Seat, timed_out, with_history
 from agentlens.execution.agents.programs import Launcher, output_in, trace_of
-from agentlens.execution.child import OUTPUT_TOO_LARGE, Child
+from agentlens.execution.child import EXHAUSTED, OUTPUT_TOO_LARGE, Child
 from agentlens.execution.pool import MIN_LOAD_TIMEOUT_S
 from agentlens.records import Trace
 from agentlens.suite.model import Service
@@ -146,12 +146,15 @@ class ServiceAgent:
             await child.wait(0)  # It may be stuck for every later trial too.
             return timed_out(limit, child.printed), True
         except aiohttp.ClientError as error:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(child.exited.wait(), 0.2)
-            return Trace(
-                error=child.failure or f"the service did not answer: {type(error).__name__}", printed=child.printed
-            ), True
+            if isinstance(error, OSError) and error.errno in EXHAUSTED:
+                raise
+            await _has_ended(child)
+            return _lost(child, type(error).__name__), True
         text, latency_ms = answer.decode(errors="replace"), 1000 * (time.perf_counter() - started)
+        # Without a stated length, the service's death looks like the end of its answer.
+        is_framed = response.content_length is not None or "Transfer-Encoding" in response.headers
+        if not (is_framed or answer) and await _has_ended(child):
+            return _lost(child, "it ended"), True
         if not response.ok:
             error_text = f"the service answered {response.status}: {shorten(text, 300)}"
             return Trace(error=error_text, latency_ms=latency_ms, printed=child.printed[-4000:]), False
@@ -172,3 +175,14 @@ class ServiceAgent:
             self._child.kill(signal.SIGTERM)
             await self._child.wait(2 if gracefully else 0)
         await self._session.close()
+
+
+async def _has_ended(service: Child) -> bool:
+    """Its connections close a moment before its exit is known."""
+    with suppress(TimeoutError):
+        await asyncio.wait_for(service.exited.wait(), 0.2)
+    return service.exited.is_set()
+
+
+def _lost(service: Child, cause: str) -> Trace:
+    return Trace(error=service.failure or f"the service did not answer: {cause}", printed=service.printed)
