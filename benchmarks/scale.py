@@ -4,13 +4,13 @@ import json
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.loopback_model import serving
 from benchmarks.workloads import Work
+from tests.clusters import cluster
 
 COMMANDS = {
     "`run`": "run suite.json --name alone",
@@ -52,6 +52,13 @@ OTHERS = {
     "`init`": "init",
     "`demo`": "demo",
 }
+# From a small process, since a command's peak memory is never below that of its parent.
+_MEASURE = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 _SERVICE = """
 import json, os
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -76,12 +83,12 @@ AGENTS = {
 
 def measure(arguments: str, folder: Path, env: Mapping[str, str] | None = None) -> tuple[float, float]:
     """Seconds, and the most MiB that any one process held."""
-    started, command = time.perf_counter(), [sys.executable, "-m", "agentlens", *arguments.split()]
-    process = subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"`agentlens {arguments}` failed")
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+    command = [sys.executable, "-Sc", _MEASURE, sys.executable, "-m", "agentlens", *arguments.split()]
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"`agentlens {arguments}` failed:\n{done.stderr}")
+    seconds, kibibytes = map(float, done.stdout.split())
+    return seconds, kibibytes / 1024
 
 
 def commit(folder: Path) -> None:
@@ -167,16 +174,13 @@ def agents() -> None:
 
 
 def on_a_cluster() -> None:
-    from tests.clusters import cluster  # Only here: a command's peak memory is never below that of its parent.
-
-    for folder in projects(Work(1600, "sync")):
+    works = {"1,600 waits of 100 ms": Work(1600, "sync"), "600 uneven waits of about 1 s": Work(600, "uneven")}
+    for name, folder in zip(works, projects(*works.values()), strict=True):
         taken = []
         for workers in (1, 4):
             with cluster(workers, folder.parent) as (address, _):
                 taken.append(measure(f"run suite.json --gates gates.yaml --cluster {address}", folder)[0])
-        print(
-            f"1,600 waits of 100 ms: {taken[0]:.1f} s on 1 worker, {taken[1]:.1f} s on 4 ({taken[0] / taken[1]:.2f}×)."
-        )
+        print(f"{name}: {taken[0]:.1f} s on 1 worker, {taken[1]:.1f} s on 4 ({taken[0] / taken[1]:.2f}×).", flush=True)
 
 
 if __name__ == "__main__":

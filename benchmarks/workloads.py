@@ -8,6 +8,10 @@ from pathlib import Path
 AGENTS = {
     "trivial": "def run(text):\n    return text.upper()\n",
     "async": "import asyncio\nasync def run(text):\n    await asyncio.sleep(0.1)\n    return text.upper()\n",
+    "uneven": (
+        "import random, time\ndef run(text):\n"
+        "    time.sleep(random.Random(text).expovariate(1))\n    return text.upper()\n"
+    ),
     "sync": "import time\ndef run(text):\n    time.sleep(0.1)\n    return text.upper()\n",
 }
 

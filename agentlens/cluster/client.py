@@ -4,10 +4,12 @@ import asyncio
 import io
 import os
 import tarfile
-from collections.abc import Iterator, Sequence
+import time
+from collections import deque
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, fields, replace
-from itertools import groupby, islice
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +31,10 @@ except ImportError:
 
 MOST_TREE_BYTES = 2**30
 _WORKER_WAIT_S = 120
-_TRIALS_PER_SLOT = 4
-"""In one task: enough to hide its overhead, few enough that little is lost with a worker."""
+_TASKS_PER_WORKER = 4
+"""At once, so that no slot waits for a task's slowest trial, or for the next task to arrive."""
+_QUICK_TASK_S = 1.0
+"""Tasks grow until they take this long: enough to hide their overhead, while little is lost with a worker."""
 
 
 class Cluster:
@@ -110,20 +114,22 @@ class ClusterRunner(Runner):
     cluster: Cluster = field(kw_only=True)
 
     async def carry_out(self, purpose: str, lanes: Sequence[Lane], schedule: Schedule) -> None:
-        workers, by_side = await self.cluster.workers(), {lane.side: lane for lane in lanes}
+        workers, by_side = await self.cluster.workers() * _TASKS_PER_WORKER, {lane.side: lane for lane in lanes}
         # A pair stays in one task, so that one host runs both its sides, and they can share model calls.
-        pairs: Iterator[list[tuple[int, int, int]]] = (
-            list(pair) for _, pair in groupby(schedule, key=lambda each: each[1:])
-        )
-        most = min(self.surroundings.suite.concurrency * _TRIALS_PER_SLOT, len(schedule) // len(workers))
+        pairs = deque(list(pair) for _, pair in groupby(schedule, key=lambda each: each[1:]))
+        least = max(self.surroundings.suite.concurrency // len(lanes), 1)
 
         async def feed(worker: str) -> None:
-            while batch := [
-                pair for pair in islice(pairs, max(most // len(lanes), 1)) if all(self.budget.admit() for _ in pair)
-            ]:
-                outcome = await self.cluster.run(
-                    worker, purpose, [(lanes[s].side, c, r) for pair in batch for s, c, r in pair]
-                )
+            size = least
+            while pairs:
+                # Smaller towards the end, so that the workers finish together.
+                taken = [pairs.popleft() for _ in range(min(size, len(pairs) // len(workers) + 1, len(pairs)))]
+                admitted = (pair for pair in taken if all(self.budget.admit() for _ in pair))
+                if not (batch := [(lanes[s].side, c, r) for pair in admitted for s, c, r in pair]):
+                    return
+                started = time.monotonic()
+                outcome = await self.cluster.run(worker, purpose, batch)
+                size = 2 * len(taken) if time.monotonic() - started < _QUICK_TASK_S else max(len(taken) * 3 // 4, least)
                 self.budget.absorb(outcome.retries, outcome.spent_usd, outcome.stopped)
                 self.surroundings.broker.counts.update(outcome.model_calls)
                 self.surroundings.broker.saved_usd += outcome.saved_usd

@@ -3,6 +3,7 @@
 import asyncio
 import io
 import tarfile
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from distributed import WorkerPlugin, get_worker
+from distributed import WorkerPlugin, get_worker, secede
 
 from agentlens.execution.budget import Budget, Limits
 from agentlens.execution.runner import Lane
@@ -62,6 +63,7 @@ class Tree(WorkerPlugin):  # type: ignore[misc]
         self._files, self._running, self._lock = ExitStack(), AsyncExitStack(), asyncio.Lock()
         self._bench: Bench | None = None
         self._lanes: dict[str, Lane] = {}
+        self._tasks: set[asyncio.Task[Outcome]] = set()
         self._idle: asyncio.TimerHandle | None = None
         self._root = self._files.enter_context(scratch_folder(outside=self.job.checkout)) / "tree"
         with tarfile.open(fileobj=io.BytesIO(self._packed)) as archive:
@@ -70,6 +72,9 @@ class Tree(WorkerPlugin):  # type: ignore[misc]
         Git(self._root).output("add", "--all")
 
     async def teardown(self, worker: Any) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._stop()
         self._files.close()
 
@@ -93,44 +98,48 @@ class Tree(WorkerPlugin):  # type: ignore[misc]
         return project
 
     async def run(self, purpose: str, trials: Sequence[tuple[str, int, int]], plugins: dict[str, Any]) -> Outcome:
+        task = asyncio.create_task(self._run(purpose, trials, plugins))
+        self._tasks.add(task)
+        if self._idle:
+            self._idle.cancel()
+        try:
+            return await task
+        finally:
+            self._tasks.remove(task)
+            if not self._tasks:
+                self._idle = asyncio.get_running_loop().call_later(_IDLE_S, lambda: asyncio.ensure_future(self._stop()))
+
+    async def _started(self, sides: Sequence[str], plugins: dict[str, Any]) -> Bench:
         async with self._lock:
-            if self._idle:
-                self._idle.cancel()
             if self._bench is None:
                 self._bench = await self._running.enter_async_context(
                     open_bench(self._project(), version=self.version())
                 )
-            bench, sides = self._bench, list(dict.fromkeys(side for side, _, _ in trials))
+                self._bench.runner.slots = asyncio.Semaphore(self._bench.project.suite.concurrency)
             for side in (side for side in sides if side not in self._lanes):
                 tree: Tree = plugins[self.job.plugin(side)]
-                experiment = bench.project.experiment(version := tree.version(), side)
+                experiment = self._bench.project.experiment(version := tree.version(), side)
                 experiment.id, experiment.model = len(self._lanes), tree.model
-                self._lanes[side] = await bench.own_lane(side, version, experiment)
-            finished: list[tuple[int, Trial]] = []
-            runner, broker = (
-                replace(bench.runner, budget=Budget(Limits()), commit=finished.extend),
-                bench.surroundings.broker,
-            )
-            broker.counts.clear()
-            broker.saved_usd = 0
-            await runner.run_schedule(
-                purpose, [self._lanes[side] for side in sides], [(sides.index(s), c, r) for s, c, r in trials]
-            )
-            self._idle = asyncio.get_running_loop().call_later(_IDLE_S, lambda: asyncio.ensure_future(self._stop()))
+                self._lanes[side] = await self._bench.own_lane(side, version, experiment)
+            return self._bench
+
+    async def _run(self, purpose: str, trials: Sequence[tuple[str, int, int]], plugins: dict[str, Any]) -> Outcome:
+        sides, finished = list(dict.fromkeys(side for side, _, _ in trials)), list[tuple[int, Trial]]()
+        bench, budget = await self._started(sides, plugins), Budget(Limits())
+        await replace(bench.runner, budget=budget, commit=finished.extend).run_schedule(
+            purpose, [self._lanes[side] for side in sides], [(sides.index(s), c, r) for s, c, r in trials]
+        )
         names, places = list(self._lanes), {bench.project.cases[index].id: index for _, index, _ in trials}
         results = [(names[lane], places[trial.case], trial) for lane, trial in finished]
-        budget = runner.budget
-        return Outcome(
-            results,
-            budget.trials - len(trials),
-            budget.spent_usd,
-            budget.stopped,
-            dict(broker.counts),
-            broker.saved_usd,
-        )
+        # Each call is reported once, by whichever task ends next.
+        broker = bench.surroundings.broker
+        calls, saved_usd, broker.counts, broker.saved_usd = broker.counts, broker.saved_usd, Counter(), 0
+        return Outcome(results, budget.trials - len(trials), budget.spent_usd, budget.stopped, dict(calls), saved_usd)
 
 
-async def run_trials(token: str, purpose: str, trials: Sequence[tuple[str, int, int]]) -> bytes:
-    plugins = get_worker().plugins
-    home: Any = plugins[f"agentlens-{token}-candidate"]
-    return msgspec.json.encode(await home.run(purpose, trials, plugins), enc_hook=encode_written)
+def run_trials(token: str, purpose: str, trials: Sequence[tuple[str, int, int]]) -> bytes:
+    worker = get_worker()
+    secede()  # This thread only waits, so the worker may start the next task.
+    running = worker.plugins[f"agentlens-{token}-candidate"].run(purpose, trials, worker.plugins)
+    outcome = asyncio.run_coroutine_threadsafe(running, worker.loop.asyncio_loop).result()
+    return msgspec.json.encode(outcome, enc_hook=encode_written)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
@@ -85,6 +86,8 @@ class Runner:
     budget: Budget
     commit: Callable[[Sequence[tuple[int, Trial]]], None]
     progress: Progress | None = None
+    slots: asyncio.Semaphore | None = None
+    """Shared by runners that overlap: the next takes each slot over once this one has no trial left to start."""
 
     def __post_init__(self) -> None:
         self._finished: list[tuple[int, Trial]] = []
@@ -122,9 +125,14 @@ class Runner:
                 yield from ((lanes[side], case, repetition, pair) for side in sides)
 
         queue = trials()
-        async with asyncio.TaskGroup() as slots:
+
+        async def fill_slot() -> None:
+            async with self.slots or nullcontext():
+                await self._work_through(queue, fresh=purpose == "confirm")
+
+        async with asyncio.TaskGroup() as tasks:
             for _ in range(min(self.surroundings.suite.concurrency, len(schedule))):
-                slots.create_task(self._work_through(queue, fresh=purpose == "confirm"))
+                tasks.create_task(fill_slot())
 
     async def rescore(self, case: Case, trial: Trial) -> Trial:
         services = TrialServices(self.examiner, Ledger(case.id, trial.repetition, "base"))

@@ -1,9 +1,12 @@
 """Shards and clusters reach the verdict that one machine would."""
 
 import os
+import signal
+import subprocess
 
 from clusters import cluster
-from repos import clean_env
+from processes import is_running, wait_for
+from repos import COMMAND, clean_env
 from shops import BREAK_C3, CHECK, GATES, agent, start, suite
 
 
@@ -34,3 +37,19 @@ def test_a_cluster_gives_the_same_verdict_with_a_worker_killed(project, tmp_path
     assert (result.code, result.cases("regressed"), result.report["trials"]) == (1, ["c3"], 128)
     hosts = [{case: trial.trace.tokens for case, trial in project.trials(side).items()} for side in (1, 2)]
     assert hosts[0] == hosts[1] and set(hosts[0].values()) <= {worker.pid for worker in workers} - {os.getpid()}
+
+
+def test_a_slow_trial_holds_up_no_other_slot_and_ctrl_c_stops_the_workers_agents(project, tmp_path):
+    stuck, log = tmp_path / "stuck", tmp_path / "log"
+    hang = f"if text == 'c0': open({str(stuck)!r}, 'w').write(str(os.getpid())); time.sleep(600)"
+    note = f"open({str(log)!r}, 'a').write('<'); time.sleep(0.02); open({str(log)!r}, 'a').write('>')"
+    start(project, {"bot.py": agent(hang, note)}, cases=40, extra="concurrency: 2")
+    with cluster(1, tmp_path, clean_env()) as (address, _):
+        running = subprocess.Popen(
+            [*COMMAND, "run", "suite.yaml", "--cluster", address], cwd=project.root, env=clean_env()
+        )
+        wait_for(lambda: log.exists() and log.read_text().count(">") == 39)
+        running.send_signal(signal.SIGINT)
+        assert running.wait() == 130
+        wait_for(lambda: not is_running(stuck.read_text()))
+    assert log.read_text() == "<>" * 39
