@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.loopback_model import serving
@@ -174,13 +175,19 @@ def agents() -> None:
 
 
 def on_a_cluster() -> None:
-    works = {"1,600 waits of 100 ms": Work(1600, "sync"), "600 uneven waits of about 1 s": Work(600, "uneven")}
-    for name, folder in zip(works, projects(*works.values()), strict=True):
-        taken = []
-        for workers in (1, 4):
-            with cluster(workers, folder.parent) as (address, _):
-                taken.append(measure(f"run suite.json --gates gates.yaml --cluster {address}", folder)[0])
-        print(f"{name}: {taken[0]:.1f} s on 1 worker, {taken[1]:.1f} s on 4 ({taken[0] / taken[1]:.2f}×).", flush=True)
+    def seconds(workers: int, folder: Path) -> float:
+        with cluster(workers, folder.parent) as (address, _):
+            return measure(f"run suite.json --gates gates.yaml --cluster {address}", folder)[0]
+
+    print("| Work | Runs | 1 worker | 4 workers | Ratio |\n|---|--:|--:|--:|--:|")
+    for name, work, runs in (
+        ("1,600 waits of 100 ms", Work(1600, "sync"), 3),
+        ("600 uneven waits of about 1 s", Work(600, "uneven"), 1),
+    ):
+        for folder in projects(work):
+            rounds = [(seconds(1, folder), seconds(4, folder)) for _ in range(runs)]
+            one, four = map(median, zip(*rounds, strict=True))
+            print(f"| {name} | {runs} | {one:.1f} s | {four:.1f} s | {one / four:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ import msgspec
 
 from agentlens.errors import NoVerdict, UsageError
 from agentlens.execution.runner import Lane, Runner, Schedule
+from agentlens.preloading import import_meanwhile
 from agentlens.project.project import Project, Version, read_env_files
 from agentlens.trees.worktree import snapshot
 
@@ -43,7 +44,7 @@ class Cluster:
     def __init__(self, address: str) -> None:
         self._address, self._shipped = address, list[str]()
 
-    async def join(self, project: Project, runner: Runner) -> Runner:
+    async def connect(self, project: Project) -> None:
         options = project.options
         if options.cassette or project.repository is None or not project.suite.path.is_relative_to(project.root):
             raise UsageError("--cluster needs the suite inside a git repository, and takes no --cassette.")
@@ -55,6 +56,12 @@ class Cluster:
             self._client = await Client(self._address, asynchronous=True, set_as_default=False, timeout=15)
         except (OSError, ValueError) as error:
             raise NoVerdict(f"The cluster's scheduler cannot be reached: {error}. Check --cluster.") from None
+        with suppress(
+            Exception
+        ):  # The workers get ready while the agent loads here; shipping tells of any that cannot.
+            await self._client.run(import_meanwhile, Tree.__module__)
+
+    def take_over(self, runner: Runner) -> Runner:
         return ClusterRunner(**{each.name: getattr(runner, each.name) for each in fields(Runner)}, cluster=self)
 
     async def ship(self, side: str, version: Version, model: str | None) -> None:

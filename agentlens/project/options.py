@@ -15,7 +15,9 @@ from agentlens.suite.gates import Gates
 class Remote(Protocol):
     """Other machines to run the trials on."""
 
-    async def join(self, project: Any, runner: Runner) -> Runner:
+    async def connect(self, project: Any) -> None: ...
+
+    def take_over(self, runner: Runner) -> Runner:
         """A runner to use instead."""
 
     async def ship(self, side: str, version: Any, model: str | None) -> None: ...

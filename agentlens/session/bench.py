@@ -97,15 +97,17 @@ async def open_bench(
 ) -> AsyncIterator[Bench]:
     async with AsyncExitStack() as stack:
         try:
+            if remote := project.options.remote:
+                await remote.connect(project)
+                stack.push_async_callback(remote.close)
             surroundings = await stack.enter_async_context(open_surroundings(project))
             bench = Bench(project, version or project.candidate, surroundings, commit, stack)
             try:
                 await bench.examiner.start()
             except LoadFailure as failure:
                 raise bench.cannot_load("evaluators", failure) from None
-            if remote := project.options.remote:
-                bench.runner = await remote.join(project, bench.runner)
-                stack.push_async_callback(remote.close)
+            if remote:
+                bench.runner = remote.take_over(bench.runner)
             yield bench
         except AgentLensError as error:  # It may quote an installer's or the agent's output.
             if (task := asyncio.current_task()) and task.cancelling():  # Ctrl-C reached a program that we waited for.
