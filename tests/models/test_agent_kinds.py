@@ -87,11 +87,12 @@ def test_a_kill_amid_starting_commands_leaves_none_behind(project):
 
 def test_a_command_that_ignores_its_input_or_kills_its_parent_costs_no_other_trial(project):
     cases = [{"id": name, "input": name + "\n" * 500_000, "expected": name} for name in ("first", "kills", "last")]
-    script = 'read -r text; [ "$text" = kills ] && kill -9 $PPID && sleep 600; echo "$text"'
+    script = 'read -r text; [ "$text" = kills ] && sleep 1 && kill -9 $PPID && sleep 600; echo "$text"'
     settings = {"agent": {"command": ["sh", "bot.sh"]}, "concurrency": 1, "cases": cases}
     project.write({"bot.sh": script, "suite.json": json.dumps(settings)})
     assert "Traceback" not in project.agentlens("run", "suite.json").output
-    assert [case for case, trial in project.trials().items() if not trial.passed] == ["kills"]
+    outcomes = {case: trial.outcome for case, trial in project.trials().items()}
+    assert outcomes == {"first": "passed", "kills": "unscored", "last": "passed"}
 
 
 @pytest.mark.parametrize(("limit", "code"), [("-Sn", 0), ("-n", 3)])
