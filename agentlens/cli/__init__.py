@@ -2,6 +2,7 @@
 
 import gc
 import signal
+import sys
 from typing import Any
 
 import click
@@ -35,6 +36,7 @@ class _Commands(click.Group):
         # interpreter exits, took a quarter of a short run.
         gc.set_threshold(200_000, 50, 100)
         ctx.call_on_close(gc.freeze)
+        sys.setswitchinterval(0.0005)  # Or a thread that is importing holds up each system call here for 5 ms.
         try:
             return super().invoke(ctx)
         except AgentLensError as error:

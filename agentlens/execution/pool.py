@@ -146,6 +146,8 @@ class Pool:
         loaded = (await self._crews[self._slots].add().loaded).trace
         if loaded.error or loaded.fault:
             raise LoadFailure(f"{loaded.error or loaded.fault}\n{loaded.traceback or loaded.printed}".strip())
+        if self._slots > 1:  # More trials at once than processes, so another is sure to be wanted.
+            self._crews[self._slots].add()
         return {"python": loaded.output["python"]}
 
     @asynccontextmanager

@@ -1,6 +1,7 @@
 """Makes a tree runnable: its interpreter, its environment variables and the rules for its imports."""
 
 import os
+import py_compile
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -139,6 +140,7 @@ def _write_startup_hook(scratch: Path, imports: Mapping[str, Any]) -> Path:
     folder.mkdir()
     guard = (_OWN_PACKAGE / "worker" / "imports.py").read_text(encoding="utf-8")
     (folder / "sitecustomize.py").write_text(f"{guard}\nguard_subprocess({imports!a})\n", encoding="utf-8")
+    py_compile.compile(str(folder / "sitecustomize.py"))  # Containers often forbid each process to cache it.
     return folder
 
 
