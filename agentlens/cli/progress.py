@@ -31,9 +31,8 @@ class _Lines:
 
     def advance(self) -> None:
         self._done += 1
-        if (
-            self._done == self._total // 2
-        ):  # The report's libraries load once workers have, while trials are waited for.
+        # By now the workers have loaded, and the report's libraries can while trials are waited for.
+        if self._done == self._total // 2:
             import_meanwhile("agentlens.report.terminal")
         if time.monotonic() - self._spoke > _QUIET_S:
             self._say(f"{self._done:,} of {self._total:,} runs done")

@@ -56,9 +56,8 @@ class Cluster:
             self._client = await Client(self._address, asynchronous=True, set_as_default=False, timeout=15)
         except (OSError, ValueError) as error:
             raise NoVerdict(f"The cluster's scheduler cannot be reached: {error}. Check --cluster.") from None
-        with suppress(
-            Exception
-        ):  # The workers get ready while the agent loads here; shipping tells of any that cannot.
+        # The workers get ready while the agent loads here; shipping tells of any that cannot.
+        with suppress(Exception):
             await self._client.run(import_meanwhile, Tree.__module__)
 
     def take_over(self, runner: Runner) -> Runner:

@@ -29,9 +29,8 @@ def _spawner() -> tuple[subprocess.Popen[bytes], socket.socket]:
     ours, theirs = socket.socketpair()
     command, quiet = [sys.executable, "-IS", _SPAWNER], subprocess.DEVNULL
     with theirs:
-        return subprocess.Popen(
-            command, stdin=theirs.fileno(), stdout=quiet, stderr=quiet, start_new_session=True
-        ), ours
+        process = subprocess.Popen(command, stdin=theirs.fileno(), stdout=quiet, stderr=quiet, start_new_session=True)
+    return process, ours
 
 
 def _hand_to_spawner(descriptors: Sequence[int]) -> None:
@@ -104,12 +103,15 @@ class Child:
         feeding, _ = await loop.connect_write_pipe(asyncio.Protocol, feed_file)
         feeding.write(stdin)
         feeding.close()
-        for file, keep in zip(output_files, (self._keep_stdout, self._keep_printed), strict=True):
+        keepers = self._keep_stdout if self._keeps_stdout else self._keep_printed, self._keep_printed
+        for file, keep in zip(output_files, keepers, strict=True):
             reading, output = await loop.connect_read_pipe(partial(_Output, keep), file)
             opened.callback(reading.close)
             self._ends.append(output.ended)
         orders.write(json.dumps([argv, str(cwd), dict(env)]).encode() + b"\n")
-        started = json.loads(await news.readline() or json.dumps([errno.EAGAIN, _ORPHANED]))
+        if not (told := await news.readline()):
+            raise OSError(errno.EAGAIN, _ORPHANED)
+        started = json.loads(told)
         if not isinstance(started, int):
             raise _refusal(argv[0], *started)
         self._pid = started
@@ -121,9 +123,6 @@ class Child:
         self.exited.set()
 
     def _keep_stdout(self, data: bytes) -> None:
-        if not self._keeps_stdout:
-            self._keep_printed(data)
-            return
         self.stdout += data
         if len(self.stdout) > MAX_TRACE_BYTES:
             self.kill()

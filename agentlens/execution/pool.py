@@ -143,8 +143,9 @@ class Pool:
 
     async def start(self) -> dict[str, str]:
         """Load the code once, so that a side that cannot work costs no trial of the other. Describes its runtime."""
-        loaded = (await self._crews[self._slots].add().loaded).trace
-        if loaded.error or loaded.fault:
+        first = self._crews[self._slots].add()
+        loaded = (await first.loaded).trace
+        if first.load_failure:
             raise LoadFailure(f"{loaded.error or loaded.fault}\n{loaded.traceback or loaded.printed}".strip())
         if self._slots > 1:  # More trials at once than processes, so another is sure to be wanted.
             self._crews[self._slots].add()

@@ -14,7 +14,7 @@ from agentlens.execution.runner import Lane
 from agentlens.explore.messages import message_in
 from agentlens.explore.probe import Probe, target_of
 from agentlens.explore.search import Search
-from agentlens.explore.shrinking import REPEATS, Shrinker, symptom
+from agentlens.explore.shrinking import REPEATS, Shrinker, exception_of, symptom
 from agentlens.project.base import DeadBaseline
 from agentlens.project.options import Options
 from agentlens.project.project import Project
@@ -123,7 +123,7 @@ class _Explorer:
         targets = set(map(target_of, probe.changes))
         alike = (each for each in self._result.findings if symptom(each.trial) == symptom(trial))
         # What the base suffers too must not hide another exception on the same line.
-        alike = (each for each in alike if not each.is_on_base or _exception(each.trial) == _exception(trial))
+        alike = (each for each in alike if not each.is_on_base or exception_of(each.trial) == exception_of(trial))
         # One line that crashes is one bug. One property can break for many reasons.
         return any(trial.trace.traceback or set(map(target_of, each.probe.changes)) <= targets for each in alike)
 
@@ -160,10 +160,6 @@ class _Explorer:
         self._unscored += [trial.unscored for trial in trials.values() if trial.unscored]
         self._result.tools.update(call.name for trial in trials.values() for call in trial.trace.tool_calls)
         return [trials.get(index) for index in range(len(cases))]
-
-
-def _exception(trial: Trial) -> str:
-    return (trial.trace.error or "").partition(":")[0]
 
 
 def _broken(trial: Trial) -> set[str]:

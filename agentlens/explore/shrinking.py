@@ -17,13 +17,17 @@ _MOST_CUTS = 6
 _FRAME = re.compile(r'File ".*?([^/"]+)", line (\d+)')
 
 
+def exception_of(trial: Trial) -> str:
+    return (trial.trace.error or "").partition(":")[0]
+
+
 def symptom(trial: Trial) -> str | None:
     """What makes two failures the same: where the agent crashed, or the first property that it broke."""
     if trial.passed is not False:
         return None
     if trial.trace.error:
         frames = _FRAME.findall(trial.trace.traceback)
-        return ":".join(frames[-1]) if frames else trial.trace.error.partition(":")[0]
+        return ":".join(frames[-1]) if frames else exception_of(trial)
     return next((score.name for score in trial.failed_checks), "score")
 
 

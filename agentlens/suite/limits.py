@@ -11,6 +11,6 @@ MAX_INHERITED_BYTES = 2**30
 # A process cannot be started with much more in its environment.
 MAX_ENV_BYTES = 2**20
 MAX_COUNT = 100_000
-# For the options, which no suite file bounds.
+# For the command line, the action and the API.
 MOST_REPETITIONS = 1000
 MOST_CONCURRENCY = 1024

@@ -67,8 +67,10 @@ def load_subject(path: Path) -> Subject:
 
 
 def load_home_and_subject(path: Path) -> tuple[Path, Subject]:
-    is_extension = "extends" in _read(path, only=())[0]
-    return load_suite(path).home if is_extension else path.parent, load_subject(path)
+    if "extends" not in _read(path, only=())[0]:
+        return path.parent, load_subject(path)
+    suite = load_suite(path)
+    return suite.home, suite.subject
 
 
 def suite_name(path: Path) -> str | None:
