@@ -124,7 +124,7 @@ runs:
     - name: Install AgentLens
       id: install
       shell: bash
-      run: python3 -I "$GITHUB_ACTION_PATH/agentlens/action/install.py"
+      run: python3 -I "$GITHUB_ACTION_PATH/agentlens/ci/action/install.py"
       env:
         AGENTLENS_VERSION: ${{ inputs.agentlens-version }}
         AGENTLENS_REPOSITORY: ${{ github.action_repository }}

@@ -10,16 +10,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypedDict, Unpack
 
-from agentlens.errors import AgentLensError, NoVerdict, UsageError
-from agentlens.execution.budget import Limits
-from agentlens.jobs import check as checking
-from agentlens.jobs import compare as comparing
-from agentlens.locations import default_cache, default_db
-from agentlens.models.broker import CassetteMode
-from agentlens.models.cache import Cache
-from agentlens.project.options import Options
+from agentlens.commands import check as checking
+from agentlens.commands import compare as comparing
+from agentlens.core.errors import AgentLensError, NoVerdict, UsageError
+from agentlens.core.limits import MOST_CONCURRENCY, MOST_REPETITIONS
+from agentlens.core.locations import default_cache, default_db
+from agentlens.core.options import Options
+from agentlens.gateway.broker import CassetteMode
+from agentlens.gateway.cache import Cache
 from agentlens.report import renderer
-from agentlens.suite.limits import MOST_CONCURRENCY, MOST_REPETITIONS
+from agentlens.runner.budget import Limits
 from agentlens.verdict.model import Verdict
 
 __all__ = ["AgentLensError", "NoVerdict", "Settings", "UsageError", "Verdict", "check", "compare", "render", "run"]

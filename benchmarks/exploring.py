@@ -10,12 +10,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from agentlens.core.options import Options
+from agentlens.core.records import Trace
 from agentlens.explore.edits import KINDS, Edit
 from agentlens.explore.explorer import explore
 from agentlens.explore.probe import Probe, describe
 from agentlens.explore.search import Search
-from agentlens.project.options import Options
-from agentlens.records import Trace
 from agentlens.suite.model import TOOL_FAULTS, Case, Fault
 
 TOOLS = ("order", "search", "quote", "stock", "profile", "mirror", "archive", "refund")

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agentlens.records import CaseRecord, Experiment
+from agentlens.core.gates import Gate, Gates
+from agentlens.core.records import CaseRecord, Experiment
 from agentlens.stats.arrays import Floats, Ints, Mask
 from agentlens.stats.observations import Observations
 from agentlens.stats.simulation import SimulatedAgent, simulate
-from agentlens.suite.gates import Gate, Gates
 from agentlens.verdict.decide import decide
-from agentlens.verdict.evidence import Evidence, ExamChanges, Policy, new_study
+from agentlens.verdict.evidence import CaseChanges, Evidence, Policy, new_study
 from agentlens.verdict.model import Verdict
 
 
@@ -84,7 +84,7 @@ def check(
         return SimulatedAgent(rates, generator, measures)
 
     cases = [CaseRecord(str(number)) for number in range(size)]
-    study = new_study(cases, _POLICY, ExamChanges())
+    study = new_study(cases, _POLICY, CaseChanges())
     study.base, study.screening = Observations(size), 1
     if stored:
         study.stored, study.stored_is_stale = Observations(size), stale

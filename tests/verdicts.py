@@ -1,17 +1,17 @@
 """Verdicts made by the production code from trials held in memory."""
 
-from agentlens.records import CaseRecord, Experiment, Score, ToolCall, Trace, Trial
+from agentlens.core.gates import Acceptance, Gate, Gates
+from agentlens.core.records import CaseRecord, Experiment, Score, ToolCall, Trace, Trial
 from agentlens.stats.observations import Observations
-from agentlens.suite.gates import Acceptance, Gate, Gates
 from agentlens.verdict.decide import decide
-from agentlens.verdict.evidence import Evidence, ExamChanges, Policy, new_study
+from agentlens.verdict.evidence import CaseChanges, Evidence, Policy, new_study
 
 
 def failing_verdict(broken, text):
     """Every case breaks, and `text` is in every place that a user or a model controls."""
     cases = [CaseRecord(f"{text}{number}", file=f"{text}.yaml", line=1) for number in range(broken)]
     policy = Policy(Gates(gates=(Gate(name="case_regressions", max=0),)), (Acceptance(metric="steps", reason=text),))
-    changes = ExamChanges(removed=(text,))
+    changes = CaseChanges(removed=(text,))
     study = new_study(cases, policy, changes)
     study.base, study.screening = Observations(broken), 1
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple, Protocol
 
 from agentlens.ci.rest import ApiError, patiently
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
 from agentlens.report import DEFAULT_MARKER
 
 MOST_BYTES = 65_000

@@ -7,12 +7,12 @@ from functools import cached_property
 from typing import Any
 
 from agentlens.ci.comment import Comment, Job
-from agentlens.ci.events import Event
 from agentlens.ci.rest import Api, ApiError, patiently
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
+from agentlens.core.values import shorten
 from agentlens.report import view
-from agentlens.report.inert import printable
-from agentlens.values import shorten
+from agentlens.report.escaping import printable
+from agentlens.sides.events import Event
 from agentlens.verdict.model import CaseRow, Verdict
 
 _ANNOTATIONS_PER_REQUEST = 50

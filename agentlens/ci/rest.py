@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import httpx2
 
 from agentlens import __version__
-from agentlens.errors import NoVerdict
-from agentlens.values import shorten
+from agentlens.core.errors import NoVerdict
+from agentlens.core.values import shorten
 
 Result = TypeVar("Result")
 

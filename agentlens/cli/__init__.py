@@ -21,7 +21,7 @@ from agentlens.cli import (
     viewing,
 )
 from agentlens.cli.output import complain, failure_message
-from agentlens.errors import AgentLensError, NoVerdict
+from agentlens.core.errors import AgentLensError, NoVerdict
 
 INTERRUPTED = 130
 

@@ -8,7 +8,7 @@ import click
 
 from agentlens.cli import options
 from agentlens.cli.output import say, suggest
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
 
 _source = click.argument("path", type=click.Path(exists=True, path_type=Path))
 _out = click.option("--out", type=options.FILE, required=True, metavar="SUITE", help="The suite file to write.")
@@ -54,8 +54,8 @@ def evalgate(path: Path, out: Path) -> None:
 @options.database
 def results(file: Path, name: str, suite: str, system: str | None, pass_at: float, encoding: str, db: str) -> None:
     """Store results: CSV or JSONL, promptfoo's result JSON, or an Inspect log."""
+    from agentlens.core.records import CaseRecord, Experiment
     from agentlens.importers.results import read_results
-    from agentlens.records import CaseRecord, Experiment
     from agentlens.store.store import open_store
 
     trials = read_results(file, system, pass_at, encoding)

@@ -9,11 +9,11 @@ import click
 
 from agentlens.cli import options
 from agentlens.cli.output import print_table, rendered, say, show, suggest, write
-from agentlens.errors import UsageError, did_you_mean
+from agentlens.core.errors import UsageError, did_you_mean
 from agentlens.report import FORMATS
 
 if TYPE_CHECKING:
-    from agentlens.records import Experiment
+    from agentlens.core.records import Experiment
     from agentlens.store.store import Store
 
 
@@ -50,7 +50,7 @@ def _list(store: "Store", found: Iterable["Experiment"]) -> None:
 @options.database
 def report(source: str, format_: str, out: Path | None, db: str) -> None:
     """Show a report again, in any format."""
-    from agentlens.jobs.reports import report_from_file, report_of
+    from agentlens.commands.reports import report_from_file, report_of
 
     if source.lower().endswith(".json") or Path(source).is_file():
         verdict, stored_in = report_from_file(Path(source)), None
@@ -88,7 +88,7 @@ def list_experiments(suite: str | None, limit: int, db: str) -> None:
 @options.database
 def show_experiment(experiment: str, db: str) -> None:
     """Show where an experiment came from, and its results."""
-    from agentlens.jobs.reports import report_of
+    from agentlens.commands.reports import report_of
 
     with _open(db) as store:
         found = store.find(experiment)

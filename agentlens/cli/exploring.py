@@ -9,7 +9,7 @@ import click
 
 from agentlens.cli import options
 from agentlens.cli.output import say, suggest, write
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
 from agentlens.explore.variations import KINDS
 
 if TYPE_CHECKING:
@@ -65,9 +65,9 @@ def explore(suite: Path, save: Path | None, base: str | None, seed: int, adversa
 
 
 def _show(finding: "Finding") -> None:
+    from agentlens.core.values import as_text, shorten
     from agentlens.explore.probe import describe
     from agentlens.explore.shrinking import symptom
-    from agentlens.values import as_text, shorten
 
     trace, changes = finding.trial.trace, " + ".join(map(describe, finding.probe.changes)) or "no change at all"
     reasons = [f"{score.name}: {score.reason}" for score in finding.trial.failed_checks]
@@ -91,8 +91,8 @@ def _show(finding: "Finding") -> None:
 @click.option("--env-file", "env_files", type=options.FILE, multiple=True)
 def generate(suite: Path, out: Path, kinds: tuple[str, ...], models: tuple[str, ...], **given: Any) -> None:
     """Have a model write variations of the cases. It is --model, or the suite's judge."""
+    from agentlens.core.options import Options
     from agentlens.explore import generating, saving
-    from agentlens.project.options import Options
 
     saving.require_free(out)
     made = generating.generate(suite, kinds or list(KINDS), Options(model=next(iter(models), None), **given))

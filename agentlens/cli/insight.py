@@ -7,10 +7,10 @@ import click
 
 from agentlens.cli import options
 from agentlens.cli.output import print_table, say
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from agentlens.jobs.forecast import Estimate
+    from agentlens.commands.forecast import Estimate
 
 
 @click.command()
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 @options.database
 def power(suite: Path, **given: Any) -> None:
     """Say what the suite can detect, and what more would buy."""
-    from agentlens.jobs import forecast
-    from agentlens.project.options import Options
+    from agentlens.commands import forecast
+    from agentlens.core.options import Options
     from agentlens.verdict.phrasing import amount, count
 
     past, scenarios = forecast.power(suite, Options(**given))
@@ -69,8 +69,8 @@ def show_estimate(estimate: "Estimate") -> None:
 @options.database
 def history(suite: Path, case: str | None, limit: int, db: str) -> None:
     """Show how each case has fared, the flakiest first."""
+    from agentlens.core.options import Options
     from agentlens.history.cases import case_histories
-    from agentlens.project.options import Options
     from agentlens.project.project import Project
     from agentlens.store.store import open_store
 

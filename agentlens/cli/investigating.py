@@ -7,11 +7,11 @@ import click
 
 from agentlens.cli import options
 from agentlens.cli.output import say, suggest
-from agentlens.errors import UsageError, did_you_mean
-from agentlens.report.inert import for_log, printable
+from agentlens.core.errors import UsageError, did_you_mean
+from agentlens.report.escaping import for_log, printable
 
 if TYPE_CHECKING:
-    from agentlens.records import Experiment, Trial
+    from agentlens.core.records import Experiment, Trial
     from agentlens.store.store import Store
 
 
@@ -63,7 +63,7 @@ def _pick(store: "Store", experiment: "Experiment", case: str, repetition: int |
 @options.environment
 def bisect(suite: Path, case: str, good: str, bad: str, **given: Any) -> None:
     """Find the commit that broke a case, allowing for noise."""
-    from agentlens.jobs import bisect as job
+    from agentlens.commands import bisect as job
 
     chosen = options.job_options(**given, cases=[case])
     culprit = job.bisect(suite, good, bad, chosen, tell=lambda line: say(line, err=True))

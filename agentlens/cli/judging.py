@@ -11,10 +11,10 @@ from agentlens.cli import options
 from agentlens.cli.insight import show_estimate
 from agentlens.cli.output import deliver, report_files, suggest
 from agentlens.cli.ranking import rank
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from agentlens.project.options import Options
+    from agentlens.core.options import Options
     from agentlens.verdict.model import Verdict
 
 
@@ -45,7 +45,7 @@ def _suggest_after(verdict: "Verdict", store: list[str]) -> None:
 
 
 def _estimate(suite: Path, given: dict[str, Any], sides: int, stored_baseline: bool = False) -> None:
-    from agentlens.jobs.forecast import estimate
+    from agentlens.commands.forecast import estimate
 
     report_files(given)
     show_estimate(estimate(suite, options.job_options(**given), sides=sides, stored_baseline=stored_baseline))
@@ -61,7 +61,7 @@ def _estimate(suite: Path, given: dict[str, Any], sides: int, stored_baseline: b
 @options.running
 def check(suite: Path, base: str | None, baseline: str | None, dry_run: bool, **given: Any) -> None:
     """Compare the working tree with a base commit."""
-    from agentlens.jobs import check as job
+    from agentlens.commands import check as job
 
     if dry_run:
         return _estimate(suite, given, sides=2, stored_baseline=baseline is not None)
@@ -78,7 +78,7 @@ def check(suite: Path, base: str | None, baseline: str | None, dry_run: bool, **
 @options.running
 def run(suite: Path, set_baseline: bool, dry_run: bool, prompts: tuple[Path, ...], **given: Any) -> None:
     """Run the working tree alone, with the absolute gates. Given several models or prompts, rank them."""
-    from agentlens.jobs import check as job
+    from agentlens.commands import check as job
 
     if prompts or len(given["models"]) > 1:
         files = report_files(given)
@@ -107,7 +107,7 @@ def run(suite: Path, set_baseline: bool, dry_run: bool, prompts: tuple[Path, ...
 @options.environment
 def compare(candidate: str, baseline: str | None, confirm: bool, **given: Any) -> None:
     """Compare two stored experiments."""
-    from agentlens.jobs import compare as job
+    from agentlens.commands import compare as job
 
     sys.exit(conclude(lambda chosen: job.compare(candidate, baseline, chosen, confirm), given).exit_code)
 
@@ -120,7 +120,7 @@ def compare(candidate: str, baseline: str | None, confirm: bool, **given: Any) -
 @options.environment
 def rescore(experiment: str, suite: Path | None, **given: Any) -> None:
     """Apply today's evaluators to stored trials, without calling the agent."""
-    from agentlens.jobs import rescore as job
+    from agentlens.commands import rescore as job
 
     sys.exit(conclude(lambda chosen: job.rescore(experiment, suite, chosen), given).exit_code)
 
@@ -131,8 +131,8 @@ def rescore(experiment: str, suite: Path | None, **given: Any) -> None:
 @options.reporting
 def merge(databases: tuple[str, ...], **given: Any) -> None:
     """Give one verdict on the shards that `--shard` stored in these databases."""
-    from agentlens.jobs import merge as job
-    from agentlens.project.options import Options
+    from agentlens.commands import merge as job
+    from agentlens.core.options import Options
 
     files = report_files(given)
     sys.exit(deliver(lambda: job.merge(databases, Options(**given)), files, given["db"]).exit_code)

@@ -23,8 +23,8 @@ def judge() -> None:
 @click.option("--env-file", "env_files", type=options.FILE, multiple=True)
 def calibrate(suite: Path, labels: Path, name: str | None, times: int, **given: Any) -> None:
     """Compare a judge with your LABELS: CSV or JSONL with `output` and `passed`, and perhaps `input` and `expected`."""
-    from agentlens.jobs import calibrate as job
-    from agentlens.project.options import Options
+    from agentlens.commands import calibrate as job
+    from agentlens.core.options import Options
 
     result = job.calibrate(suite, labels, name, times, Options(**given))
     found = result.agreement
@@ -59,7 +59,7 @@ def cache() -> None:
 @options.cache_folder
 def stats(cache: Path) -> None:
     """Show the cache's size."""
-    from agentlens.models.cache import Cache
+    from agentlens.gateway.cache import Cache
 
     found = Cache(cache).stats()
     say(f"{cache}: {found.entries:,} entries in {found.files} files, {found.bytes:,} bytes")
@@ -69,7 +69,7 @@ def stats(cache: Path) -> None:
 @options.cache_folder
 def clear(cache: Path) -> None:
     """Empty the cache."""
-    from agentlens.models.cache import Cache
+    from agentlens.gateway.cache import Cache
 
     Cache(cache).clear()
     say(f"Emptied {cache}.")

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from agentlens import locations
-from agentlens.errors import AgentLensError, UsageError
-from agentlens.suite.limits import MOST_CONCURRENCY, MOST_REPETITIONS
+from agentlens.core import locations
+from agentlens.core.errors import AgentLensError, UsageError
+from agentlens.core.limits import MOST_CONCURRENCY, MOST_REPETITIONS
 
 if TYPE_CHECKING:
-    from agentlens.project.options import Options
+    from agentlens.core.options import Options
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -137,9 +137,9 @@ def in_store(db: str) -> list[str]:
 
 
 def job_options(max_trials: int | None, max_cost: float | None, max_time: float | None, **given: Any) -> "Options":
-    from agentlens.execution.budget import Limits
-    from agentlens.models.cache import Cache
-    from agentlens.project.options import Options
+    from agentlens.core.options import Options
+    from agentlens.gateway.cache import Cache
+    from agentlens.runner.budget import Limits
 
     if address := given.pop("cluster", None):
         from agentlens.cluster.client import Cluster

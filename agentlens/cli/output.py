@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from agentlens.errors import AgentLensError, UsageError
+from agentlens.core.errors import AgentLensError, UsageError
 from agentlens.report import FORMATS, renderer
-from agentlens.report.inert import for_log, printable
+from agentlens.report.escaping import for_log, printable
 
 if TYPE_CHECKING:
     from agentlens.verdict.model import Verdict
@@ -41,7 +41,7 @@ def failure_message(error: Exception) -> str:
         return "Memory ran out. Finished trials are kept; lower --concurrency, or split the suite with --shard."
     import traceback
 
-    from agentlens.secrets import Secrets
+    from agentlens.core.secrets import Secrets
 
     return Secrets(os.environ).hide(
         "AgentLens has a bug. Please report this:\n" + "".join(traceback.format_exception(error))

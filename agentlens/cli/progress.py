@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import click
 
-from agentlens.execution.runner import Progress
-from agentlens.preloading import import_meanwhile
+from agentlens.core.preloading import import_meanwhile
+from agentlens.runner.runner import Progress
 
 _PHASES = {
     "screen": "Running every case",

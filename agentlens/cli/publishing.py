@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from agentlens.cli.output import announce, deliver, say
-from agentlens.errors import AgentLensError, UsageError
+from agentlens.core.errors import AgentLensError, UsageError
 from agentlens.report import DEFAULT_MARKER
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def _token(*names: str) -> str:
 def _post(thread: Callable[[], "Thread"], file: Path, marker: str, job: "Job") -> None:
     from agentlens.ci.comment import publish_comment
     from agentlens.ci.rest import ApiError
-    from agentlens.text_files import read_text
+    from agentlens.core.text_files import read_text
 
     try:
         say(_SAID[publish_comment(thread(), read_text(file), marker, job)])
@@ -59,8 +59,8 @@ def github() -> None:
 @click.option("--repo", metavar="OWNER/NAME", help="[default: GITHUB_REPOSITORY]")
 def github_comment(file: Path, marker: str, pr: int | None, repo: str | None) -> None:
     """Create or update the one comment with this marker. Uses GITHUB_TOKEN."""
-    from agentlens.ci.events import Event
     from agentlens.ci.github import GitHub, PullRequest, current_job
+    from agentlens.sides.events import Event
 
     event = Event.current()
     number = pr or (event and event.pull_request)
@@ -75,11 +75,11 @@ def github_comment(file: Path, marker: str, pr: int | None, repo: str | None) ->
 def action(step: str) -> None:
     """A step of action.yml. Only the last one's exit code tells the verdict, so that every verdict is published."""
     if step == "prepare":
-        from agentlens.action.prepare import prepare
+        from agentlens.ci.action.prepare import prepare
 
         prepare()
     elif step == "check":
-        from agentlens.action import check, inputs, state
+        from agentlens.ci.action import check, inputs, state
         from agentlens.cli.progress import progress
 
         with suppress(AgentLensError), progress() as shown:
@@ -89,7 +89,7 @@ def action(step: str) -> None:
                 inputs.text("db"),
             )
     else:
-        from agentlens.action.publish import publish
+        from agentlens.ci.action.publish import publish
 
         verdict = publish(warn=lambda message: announce("warning", message))
         if not verdict.passed:

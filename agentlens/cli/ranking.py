@@ -12,7 +12,7 @@ def rank(suite: Path, prompts: Sequence[Path], json_file: Path | None, given: di
     import msgspec
 
     from agentlens.cli.progress import progress
-    from agentlens.jobs import rank as job
+    from agentlens.commands import rank as job
     from agentlens.verdict.phrasing import amount, interval
 
     models = given.pop("models")

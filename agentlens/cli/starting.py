@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from agentlens import locations
 from agentlens.cli.output import say
-from agentlens.errors import NoVerdict
+from agentlens.core import locations
+from agentlens.core.errors import NoVerdict
 
 
 @click.command()

@@ -15,11 +15,11 @@ from typing import Any
 
 import msgspec
 
-from agentlens.errors import NoVerdict, UsageError
-from agentlens.execution.runner import Lane, Runner, Schedule
-from agentlens.preloading import import_meanwhile
+from agentlens.core.errors import NoVerdict, UsageError
+from agentlens.core.preloading import import_meanwhile
 from agentlens.project.project import Project, Version, read_env_files
-from agentlens.trees.worktree import snapshot
+from agentlens.runner.runner import Lane, Runner, Schedule
+from agentlens.sides.worktree import snapshot
 
 try:
     from distributed import Client, KilledWorker

@@ -13,17 +13,17 @@ from typing import Any
 import msgspec
 from distributed import WorkerPlugin, get_worker, secede
 
-from agentlens.execution.budget import Budget, Limits
-from agentlens.execution.runner import Lane
-from agentlens.project.options import Options
+from agentlens.core.options import Options
+from agentlens.core.records import Trial
+from agentlens.core.values import encode_written
 from agentlens.project.project import Project, Version
-from agentlens.records import Trial
+from agentlens.runner.budget import Budget, Limits
+from agentlens.runner.runner import Lane
 from agentlens.session.bench import Bench, open_bench
+from agentlens.sides.git import Git
+from agentlens.sides.repository import Repository
+from agentlens.sides.scratch import scratch_folder
 from agentlens.suite.load import load_home_and_subject
-from agentlens.trees.git import Git
-from agentlens.trees.repository import Repository
-from agentlens.trees.scratch import scratch_folder
-from agentlens.values import encode_written
 
 _IDLE_S = 900
 """After this, the agents of a client that vanished are stopped. They start again if it turns out not to have."""

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from msgspec import UNSET, Struct
 
-from agentlens.records import Trace
+from agentlens.core.records import Trace
 
 Read = TypeVar("Read")
 

@@ -7,9 +7,9 @@ import msgspec
 from msgspec import UNSET, Struct
 from msgspec.structs import asdict
 
+from agentlens.core.values import encode_written
 from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample
 from agentlens.evaluators.reasons import show
-from agentlens.values import encode_written
 
 OFFERED = ("input", "output", "expected", "trace", "metadata")
 PASSING_SCORE = 0.5

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import ClassVar
 
+from agentlens.core.records import Trace
 from agentlens.evaluators.base import Evaluator, Outcome, Sample
 from agentlens.evaluators.reasons import counted, listing
-from agentlens.records import Trace
 
 _TRANSFER = "transfer_to_"
 

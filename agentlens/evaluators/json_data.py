@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 from msgspec import UNSET
 
+from agentlens.core.values import WrittenFloat
 from agentlens.evaluators.base import Sample
 from agentlens.evaluators.paths import Step, format_path
 from agentlens.evaluators.reasons import contrast, show
-from agentlens.values import WrittenFloat
 
 _DECODER = msgspec.json.Decoder(float_hook=WrittenFloat)
 

@@ -9,11 +9,11 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 import msgspec
 from msgspec import UNSET, Meta, Struct
 
+from agentlens.core.records import Trace
+from agentlens.core.text_files import NotText, read_text
+from agentlens.core.values import as_text
 from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Question, Sample
 from agentlens.evaluators.reasons import show
-from agentlens.records import Trace
-from agentlens.text_files import NotText, read_text
-from agentlens.values import as_text
 
 Verdict = TypeVar("Verdict", bound=Struct)
 
@@ -135,7 +135,7 @@ class Judge(_Judge, frozen=True, kw_only=True):
         }
         if self.prompt is None:
             return f"{_PREAMBLE}\n\n{instruction}\n{self.criteria}", _tagged(**parts)
-        from agentlens.templates import compile_template
+        from agentlens.core.templates import compile_template
 
         known = {name: "" if value is UNSET else value for name, value in parts.items()}
         return "", compile_template(read_text(self.prompt)).render(known, metadata=sample.metadata)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec import UNSET
 
+from agentlens.core.values import as_text, shorten
 from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample
 from agentlens.evaluators.reasons import VALUE_LIMIT, excerpt, show
-from agentlens.values import as_text, shorten
 
 if TYPE_CHECKING:
     import regex

@@ -8,7 +8,7 @@ from itertools import islice
 from json.encoder import encode_basestring
 from typing import Any
 
-from agentlens.values import as_text, shorten
+from agentlens.core.values import as_text, shorten
 
 REASON_LIMIT = 600
 VALUE_LIMIT = 100

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
 from agentlens.evaluators.base import Evaluator
 from agentlens.evaluators.budgets import MaxCost, MaxLatency, MaxSteps, NoError
 from agentlens.evaluators.flow import MaxTurns, Workflow

@@ -6,13 +6,13 @@ from typing import Any
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from agentlens.core.records import Score, Trial, Turn
+from agentlens.core.values import shorten
 from agentlens.evaluators.base import CannotScore, Check, Outcome, Sample
 from agentlens.evaluators.json_data import as_data, not_json
 from agentlens.evaluators.paths import narrow_expected, pick
 from agentlens.evaluators.reasons import one_line, show
 from agentlens.evaluators.text import Label
-from agentlens.records import Score, Trial, Turn
-from agentlens.values import shorten
 
 ATTEMPTS = 2
 

@@ -8,9 +8,9 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import UNSET, Meta
 
+from agentlens.core.values import as_text
 from agentlens.evaluators.base import Evaluator, Outcome, Sample
 from agentlens.evaluators.reasons import contrast
-from agentlens.values import as_text
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 

@@ -9,14 +9,14 @@ from typing import Any, ClassVar
 from msgspec import UNSET
 from msgspec.structs import force_setattr
 
+from agentlens.core.text_files import NotText, read_text
+from agentlens.core.values import shorten
 from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample
 from agentlens.evaluators.json_data import not_json, output_data
 from agentlens.evaluators.paths import format_path, parse_path, pick
 from agentlens.evaluators.patterns import search
 from agentlens.evaluators.reasons import findings, listing, show
 from agentlens.evaluators.time_limit import time_limit
-from agentlens.text_files import NotText, read_text
-from agentlens.values import shorten
 
 SCHEMA_TIMEOUT_S = 10.0
 

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 
 from msgspec import UNSET
 
+from agentlens.core.values import as_text, shorten
 from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample
 from agentlens.evaluators.json_data import as_data, differences, not_json
 from agentlens.evaluators.reasons import contrast, counted, excerpt, findings, listing, show
-from agentlens.values import as_text, shorten
 
 LABEL_LIMIT = 80
 NO_LABEL = "(no answer)"

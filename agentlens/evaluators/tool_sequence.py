@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Literal
 import msgspec
 from msgspec import UNSET, Struct
 
+from agentlens.core.records import ToolCall
 from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample
 from agentlens.evaluators.json_data import as_data, differences
 from agentlens.evaluators.matching import match_in_any_order, match_in_order
 from agentlens.evaluators.reasons import listing, show
-from agentlens.records import ToolCall
 
 
 class ExpectedCall(Struct, frozen=True, forbid_unknown_fields=True):

@@ -5,8 +5,8 @@ import codecs
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from agentlens.records import Trace
-from agentlens.values import as_text
+from agentlens.core.records import Trace
+from agentlens.core.values import as_text
 
 FORMS = ("plain", "base64", "rot13")
 _LEAST_SECRET = 30

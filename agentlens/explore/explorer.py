@@ -9,20 +9,20 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from agentlens.errors import NoVerdict, UsageError
-from agentlens.execution.runner import Lane
+from agentlens.core.errors import NoVerdict, UsageError
+from agentlens.core.options import Options
+from agentlens.core.records import Trial
 from agentlens.explore.messages import message_in
 from agentlens.explore.probe import Probe, target_of
 from agentlens.explore.search import Search
 from agentlens.explore.shrinking import REPEATS, Shrinker, exception_of, symptom
 from agentlens.project.base import DeadBaseline
-from agentlens.project.options import Options
 from agentlens.project.project import Project
-from agentlens.records import Trial
+from agentlens.runner.runner import Lane
 from agentlens.session.bench import Bench, open_bench
 from agentlens.stats.observations import MOST_UNSCORED, Observations
-from agentlens.suite.cases import read_cases
-from agentlens.suite.problems import Place, Reading
+from agentlens.suite.parsing.cases import read_cases
+from agentlens.suite.parsing.problems import Place, Reading
 
 DEFAULT_TRIALS = 200
 _KEPT_FOR_SHRINKING = 0.15

@@ -9,17 +9,17 @@ from typing import Any
 
 from rapidfuzz import fuzz, process
 
-from agentlens.errors import NoVerdict, UsageError
-from agentlens.execution.agents.base import Surroundings
+from agentlens.core.errors import NoVerdict, UsageError
+from agentlens.core.options import Options
+from agentlens.core.values import as_text
 from agentlens.explore.messages import message_in, with_message
 from agentlens.explore.variations import KINDS
-from agentlens.models.ledger import Ledger
-from agentlens.models.providers import BadModel
-from agentlens.project.options import Options
+from agentlens.gateway.call_log import CallLog
+from agentlens.gateway.providers import BadModel
 from agentlens.project.project import Project
+from agentlens.runner.agents.base import Surroundings
 from agentlens.session.surroundings import open_surroundings
 from agentlens.suite.model import Case
-from agentlens.values import as_text
 
 TAG = "model-generated"
 _ROLE = "You write test messages for an AI assistant. You never answer a message: you reply only with its new version."
@@ -75,12 +75,12 @@ async def _generate(project: Project, model: str, wanted: Sequence[tuple[Case, s
 
 async def _variation(surroundings: Surroundings, model: str, seed: Case, kind: str) -> dict[str, Any]:
     async def ask(role: str, text: str) -> str:
-        ledger = Ledger(seed.id, 0, "candidate")
+        log = CallLog(seed.id, 0, "candidate")
         call = await surroundings.models.complete(
-            model, [{"role": "system", "content": role}, {"role": "user", "content": text}], {}, ledger
+            model, [{"role": "system", "content": role}, {"role": "user", "content": text}], {}, log
         )
         if call is None or call.truncated or not call.text.strip():
-            raise NoVerdict(ledger.outage or ledger.refusal or "its reply was empty or cut short")
+            raise NoVerdict(log.outage or log.refusal or "its reply was empty or cut short")
         return call.text.strip().strip('"“”')
 
     original = message_in(seed.input)

@@ -7,21 +7,21 @@ from pathlib import Path
 
 import yaml
 
-from agentlens.errors import NoVerdict, UsageError
-from agentlens.execution.agents.base import LoadFailure
-from agentlens.execution.runner import Lane
+from agentlens.core.errors import NoVerdict, UsageError
+from agentlens.core.options import Options
+from agentlens.core.text_files import read_text
 from agentlens.explore.instructions import Instruction, instructions_in
-from agentlens.project.options import Options
 from agentlens.project.project import Project, Version
+from agentlens.runner.agents.base import LoadFailure
+from agentlens.runner.runner import Lane
 from agentlens.session.bench import Bench, open_bench
+from agentlens.sides.paths import counterpart
+from agentlens.sides.worktree import snapshot
 from agentlens.stats.cases import examine_cases
 from agentlens.stats.metrics import examine_metrics
 from agentlens.stats.planner import plan
 from agentlens.stats.study import Paired, is_resource
 from agentlens.suite.load import load_subject
-from agentlens.text_files import read_text
-from agentlens.trees.paths import counterpart
-from agentlens.trees.worktree import snapshot
 from agentlens.verdict.evidence import new_study
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import msgspec
 
+from agentlens.core.values import encode_written
 from agentlens.explore.canaries import Canary
 from agentlens.explore.edits import Edit
 from agentlens.explore.messages import message_in, with_message
 from agentlens.suite.model import Case, Fault
-from agentlens.values import encode_written
 
 Change = Fault | Edit | Canary
 

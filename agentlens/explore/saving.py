@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
 
 
 def require_free(path: Path) -> None:

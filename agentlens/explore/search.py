@@ -13,12 +13,12 @@ from typing import NamedTuple
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 
+from agentlens.core.records import Trace
 from agentlens.explore import canaries
 from agentlens.explore.canaries import Canary
 from agentlens.explore.edits import KINDS, Edit, edits
 from agentlens.explore.messages import message_in
 from agentlens.explore.probe import Change, Probe, target_of
-from agentlens.records import Trace
 from agentlens.suite.model import FILE_FAULTS, MODEL_FAULTS, TOOL_FAULTS, Case, Fault
 
 MOST_CHANGES = 3

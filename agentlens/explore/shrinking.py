@@ -5,8 +5,8 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
+from agentlens.core.records import Trial
 from agentlens.explore.probe import Probe
-from agentlens.records import Trial
 
 Run = Callable[[Probe, int], Awaitable[list[Trial]]]
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from agentlens.records import CaseRecord, Experiment
+from agentlens.core.records import CaseRecord, Experiment
 from agentlens.stats.arrays import Mask
 
 if TYPE_CHECKING:

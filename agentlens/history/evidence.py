@@ -6,11 +6,11 @@ import shlex
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from agentlens.errors import NoVerdict
+from agentlens.core.errors import NoVerdict
+from agentlens.core.records import Experiment, Trial
 from agentlens.history.cases import known_flaky
-from agentlens.records import Experiment, Trial
 from agentlens.stats.observations import Observations
-from agentlens.verdict.evidence import Evidence, ExamChanges, Policy, new_study
+from agentlens.verdict.evidence import CaseChanges, Evidence, Policy, new_study
 from agentlens.verdict.phrasing import count
 
 if TYPE_CHECKING:
@@ -37,14 +37,14 @@ def trial_reader(
 def evidence_of(store: Store, candidate: Experiment, baseline: Experiment | None, policy: Policy) -> Evidence:
     cases = store.cases(candidate)
     positions = {case.id: index for index, case in enumerate(cases)}
-    changes, notes = ExamChanges(), []
+    changes, notes = CaseChanges(), []
     if baseline:
         then = {
             case.id: case.fingerprint
             for case in store.cases(baseline)
             if case.id in positions or not candidate.selection
         }
-        changes = ExamChanges.between(then, {case.id: case.fingerprint for case in cases})
+        changes = CaseChanges.between(then, {case.id: case.fingerprint for case in cases})
     study = new_study(cases, policy)
     study.candidate_rounds = candidate.rounds
     experiments = {store.observe(candidate, positions, study.candidate): candidate}

@@ -3,7 +3,7 @@
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
-from agentlens.records import Experiment
+from agentlens.core.records import Experiment
 from agentlens.store.store import Store
 
 

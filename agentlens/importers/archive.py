@@ -9,10 +9,10 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy.exc import IntegrityError
 
-from agentlens.errors import UsageError
-from agentlens.records import CaseRecord, Experiment, Trial
+from agentlens.core.errors import UsageError
+from agentlens.core.records import CaseRecord, Experiment, Trial
+from agentlens.core.text_files import MAX_LOG_BYTES
 from agentlens.store.store import Store
-from agentlens.text_files import MAX_LOG_BYTES
 from agentlens.verdict.model import Verdict
 
 VERSION = 1

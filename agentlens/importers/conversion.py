@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
 
 
 @dataclass

@@ -10,11 +10,11 @@ from typing import Any
 import msgspec
 import yaml
 
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
+from agentlens.core.text_files import read_text
 from agentlens.importers.conversion import Conversion
-from agentlens.suite.parse_yaml import parse_yaml
-from agentlens.suite.problems import Unreadable
-from agentlens.text_files import read_text
+from agentlens.suite.parsing.problems import Unreadable
+from agentlens.suite.parsing.yaml_text import parse_yaml
 
 ADAPTER = "evalgate_adapter"
 _KEYS = {"budgets", "fixtures", "outputs", "evaluators", "gate", "baseline", "report", "telemetry"}

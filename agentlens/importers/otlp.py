@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from agentlens.errors import NoVerdict, UsageError
-from agentlens.records import Experiment, ModelCall, Trial
-from agentlens.values import as_text
+from agentlens.core.errors import NoVerdict, UsageError
+from agentlens.core.records import Experiment, ModelCall, Trial
+from agentlens.core.values import as_text
 
 try:
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter

@@ -10,11 +10,11 @@ from typing import Any
 
 import msgspec
 
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
+from agentlens.core.records import Score, ToolCall, Trace, Trial
+from agentlens.core.text_files import MAX_LOG_BYTES, Encoding, read_text
+from agentlens.core.values import as_text, shorten
 from agentlens.importers.result_tables import Result, outcome
-from agentlens.records import Score, ToolCall, Trace, Trial
-from agentlens.text_files import MAX_LOG_BYTES, Encoding, read_text
-from agentlens.values import as_text, shorten
 
 if sys.version_info >= (3, 14):
     import zipfile

@@ -9,13 +9,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from agentlens.records import Trace, Trial
-from agentlens.suite.documents import read_json_lines
-from agentlens.suite.limits import MOST_REPETITIONS
-from agentlens.suite.problems import Place, Reading, quoted
-from agentlens.suite.tables import read_table
-from agentlens.text_files import Encoding
-from agentlens.values import as_text
+from agentlens.core.limits import MOST_REPETITIONS
+from agentlens.core.records import Trace, Trial
+from agentlens.core.text_files import Encoding
+from agentlens.core.values import as_text
+from agentlens.suite.parsing.documents import read_json_lines
+from agentlens.suite.parsing.problems import Place, Reading, quoted
+from agentlens.suite.parsing.tables import read_table
 
 _OUTCOMES = ("passed", "score", "passes")
 _MEASURES = ("cost_usd", "latency_ms", "latency_s", "steps", "tokens")

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from agentlens.errors import UsageError, did_you_mean
+from agentlens.core.errors import UsageError, did_you_mean
+from agentlens.core.limits import MOST_REPETITIONS
+from agentlens.core.records import Trial
+from agentlens.core.secrets import Secrets
+from agentlens.core.text_files import Encoding, problem_with_encoding
 from agentlens.importers.result_logs import read_log
 from agentlens.importers.result_tables import Result, read_rows
-from agentlens.records import Trial
-from agentlens.secrets import Secrets
-from agentlens.suite.limits import MOST_REPETITIONS
-from agentlens.text_files import Encoding, problem_with_encoding
 
 MOST_TRIALS = 1_000_000
 

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
 from agentlens.project.project import Project, Version
+from agentlens.sides.repository import Repository
+from agentlens.sides.worktree import worktree
 from agentlens.suite.fingerprint import case_fingerprints
 from agentlens.suite.load import load_subject, load_suite, suite_name
-from agentlens.trees.repository import Repository
-from agentlens.trees.worktree import worktree
-from agentlens.verdict.evidence import ExamChanges
+from agentlens.verdict.evidence import CaseChanges
 
 
 class DeadBaseline(Exception):
@@ -22,7 +22,7 @@ class DeadBaseline(Exception):
 class Base:
     version: Version | None
     """None when the suite is new."""
-    changes: ExamChanges
+    changes: CaseChanges
     notes: tuple[str, ...] = ()
 
 
@@ -37,7 +37,7 @@ def _read_base(project: Project, repository: Repository, commit: str, tree: Path
     path = _suite_at(project, repository, commit, tree)
     if path is None:
         note = f"The suite does not exist at the base, {commit[:12]}, so only the absolute gates apply."
-        return Base(None, ExamChanges(), (note,))
+        return Base(None, CaseChanges(), (note,))
     try:
         suite = load_suite(path)
     except UsageError:
@@ -46,8 +46,8 @@ def _read_base(project: Project, repository: Repository, commit: str, tree: Path
         except UsageError as error:
             raise DeadBaseline(str(error).replace(f"{tree}/", "")) from None
         note = "The base's cases do not load, so removed and edited cases cannot be named."
-        return Base(Version(subject, path, path.parent, commit, tree), ExamChanges(), (note,))
-    changes = ExamChanges.between(case_fingerprints(suite.cases), project.fingerprints)
+        return Base(Version(subject, path, path.parent, commit, tree), CaseChanges(), (note,))
+    changes = CaseChanges.between(case_fingerprints(suite.cases), project.fingerprints)
     return Base(Version(suite.subject, path, suite.home, commit, tree), changes)
 
 

@@ -7,11 +7,11 @@ from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from agentlens.errors import NoVerdict, UsageError
-from agentlens.records import Experiment
-from agentlens.suite.gates import Gates
+from agentlens.core.errors import NoVerdict, UsageError
+from agentlens.core.gates import Gates
+from agentlens.core.records import Experiment
+from agentlens.sides.repository import Repository
 from agentlens.suite.load_gates import load_gates
-from agentlens.trees.repository import Repository
 from agentlens.verdict.evidence import Policy
 
 

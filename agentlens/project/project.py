@@ -12,22 +12,22 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from agentlens import __version__
-from agentlens.ci.events import refuse_untrusted_code, without_job_powers
-from agentlens.errors import UsageError, did_you_mean
-from agentlens.project.options import Options
-from agentlens.records import CaseRecord, Experiment
-from agentlens.secrets import Secrets
+from agentlens.core.errors import UsageError, did_you_mean
+from agentlens.core.gates import Gates
+from agentlens.core.options import Options
+from agentlens.core.records import CaseRecord, Experiment
+from agentlens.core.secrets import Secrets
+from agentlens.sides.changes import uncommitted_changes
+from agentlens.sides.events import refuse_untrusted_code, without_job_powers
+from agentlens.sides.git import LOCATION_VARIABLES
+from agentlens.sides.repository import Repository
+from agentlens.sides.side import Side
+from agentlens.sides.sides import open_side
+from agentlens.sides.worktree import snapshot
 from agentlens.suite.fingerprint import case_fingerprints, suite_fingerprint
-from agentlens.suite.gates import Gates
 from agentlens.suite.load import load_suite
 from agentlens.suite.load_gates import check_gates_fit, load_gates
 from agentlens.suite.model import Case, Subject, Suite
-from agentlens.trees.changes import uncommitted_changes
-from agentlens.trees.git import LOCATION_VARIABLES
-from agentlens.trees.repository import Repository
-from agentlens.trees.side import Side
-from agentlens.trees.sides import open_side
-from agentlens.trees.worktree import snapshot
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pytest
 
-from agentlens.errors import AgentLensError
-from agentlens.execution.runner import Lane
-from agentlens.locations import default_cache
-from agentlens.models.cache import Cache
-from agentlens.project.options import Options
+from agentlens.core.errors import AgentLensError
+from agentlens.core.locations import default_cache
+from agentlens.core.options import Options
+from agentlens.core.records import Trial
+from agentlens.gateway.cache import Cache
 from agentlens.project.project import Project
-from agentlens.records import Trial
-from agentlens.report.inert import for_log, printable
+from agentlens.report.escaping import for_log, printable
+from agentlens.runner.runner import Lane
 from agentlens.session.bench import Bench, open_bench
 
 

@@ -9,8 +9,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from agentlens.report import html_plots, view
+from agentlens.report.escaping import printable
 from agentlens.report.html_cases import TrialsOf, case_data, tag_rows
-from agentlens.report.inert import printable
 from agentlens.verdict import phrasing
 from agentlens.verdict.model import Verdict
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from agentlens.records import Trial
+from agentlens.core.records import Trial
+from agentlens.core.values import as_text, shorten
 from agentlens.report import html_details, view
-from agentlens.report.inert import printable
-from agentlens.values import as_text, shorten
+from agentlens.report.escaping import printable
 from agentlens.verdict.model import BROKEN, CaseRow, SideSummary, Verdict
 from agentlens.verdict.phrasing import amount
 
@@ -62,8 +62,8 @@ def case_data(verdict: Verdict, trials_of: TrialsOf | None) -> CaseData:
     notable = (*view.broken_cases(verdict), *view.other_changes(verdict))
     failing_first = sorted(verdict.cases, key=lambda case: case.candidate == 1)
     ordered = {case.id: case for case in (*notable, *failing_first)}.values()
-    exam = dict.fromkeys(verdict.added_cases, "added") | dict.fromkeys(verdict.changed_cases, "edited")
-    rows = [(*_row(case, exam.get(case.id)), *found.get(case.id, (None, "", ""))) for case in ordered]
+    changes = dict.fromkeys(verdict.added_cases, "added") | dict.fromkeys(verdict.changed_cases, "edited")
+    rows = [(*_row(case, changes.get(case.id)), *found.get(case.id, (None, "", ""))) for case in ordered]
     table = {"block": _BLOCK, "compared": verdict.baseline is not None, "rows": rows}
     # Without a "<", nothing can end the script element that holds it.
     text = json.dumps(table, separators=(",", ":")).replace("<", "\\u003c")
@@ -103,14 +103,14 @@ def _count_groups(cases: Iterable[CaseRow]) -> Counter[str]:
     return Counter({group: counts[group] for group in _GROUPS if counts[group]})
 
 
-def _row(case: CaseRow, exam_change: str | None) -> tuple[object, ...]:
+def _row(case: CaseRow, change: str | None) -> tuple[object, ...]:
     group, status = _group(case), view.case_status(case)
     if status == "unchanged":
         status = "still failing" if group == "failing" and case.baseline == 0 else group
     return (
         printable(case.id),
         group,
-        f"{status}, {exam_change}" if exam_change else status,
+        f"{status}, {change}" if change else status,
         view.tally(case.baseline, case.baseline_trials),
         view.tally(case.candidate, case.candidate_trials),
         amount("pass_rate", case.delta, signed=True) if case.delta else "",

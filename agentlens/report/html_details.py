@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from agentlens.records import Score, Trial
+from agentlens.core.records import Score, Trial
+from agentlens.core.values import as_text
 from agentlens.report import view
 from agentlens.report.html_diffs import Marked, Pair, aligned, excerpt, marked, plain
 from agentlens.report.steps import Step, steps_of, tool_step
-from agentlens.values import as_text
 from agentlens.verdict.model import Divergence, Explanation
 from agentlens.verdict.phrasing import amount
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from rapidfuzz.distance import Indel, Prefix
 
-from agentlens.report.inert import printable
+from agentlens.core.values import as_text
+from agentlens.report.escaping import printable
 from agentlens.report.steps import Step
-from agentlens.values import as_text
 
 Marked = list[str]
 """A text in pieces, of which the second, fourth and so on are not on the other side."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
 from agentlens.verdict.model import SCHEMA_VERSION, Verdict
 
 

@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 
 from agentlens.report import view
-from agentlens.report.inert import printable
+from agentlens.report.escaping import printable
 from agentlens.verdict.model import Verdict
 
 

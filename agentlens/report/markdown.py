@@ -4,8 +4,8 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from agentlens.report import DEFAULT_MARKER, inert, view
-from agentlens.values import shorten
+from agentlens.core.values import shorten
+from agentlens.report import DEFAULT_MARKER, escaping, view
 from agentlens.verdict import phrasing
 from agentlens.verdict.model import Verdict
 
@@ -21,7 +21,15 @@ def _template() -> Template:
     environment = Environment(
         loader=PackageLoader("agentlens.report"), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    filters = (inert.code, inert.cell, inert.fenced, inert.figure, inert.html_code, inert.printable, shorten)
+    filters = (
+        escaping.code,
+        escaping.cell,
+        escaping.fenced,
+        escaping.figure,
+        escaping.html_code,
+        escaping.printable,
+        shorten,
+    )
     environment.filters |= {function.__name__: function for function in filters}
     return environment.get_template("comment.md.jinja", globals={"view": view, "phrasing": phrasing})
 

@@ -5,7 +5,7 @@ import io
 import re
 
 from agentlens.report import view
-from agentlens.report.inert import printable
+from agentlens.report.escaping import printable
 from agentlens.verdict.model import Verdict
 
 _COLUMNS = (

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, Literal, NamedTuple
 
-from agentlens.records import ModelCall, ToolCall, Trace
-from agentlens.values import as_text
+from agentlens.core.records import ModelCall, ToolCall, Trace
+from agentlens.core.values import as_text
 from agentlens.verdict.phrasing import amount
 
 TRUNCATED = "truncated"

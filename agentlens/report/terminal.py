@@ -8,9 +8,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from agentlens.core.values import shorten
 from agentlens.report import view
-from agentlens.report.inert import for_log, printable
-from agentlens.values import shorten
+from agentlens.report.escaping import for_log, printable
 from agentlens.verdict.model import CaseRow, Explanation, Verdict
 from agentlens.verdict.phrasing import count
 

@@ -3,9 +3,9 @@
 import difflib
 from collections.abc import Iterator
 
-from agentlens.records import Trial
+from agentlens.core.records import Trial
+from agentlens.core.values import as_text
 from agentlens.report.steps import TRUNCATED, Step, steps_of
-from agentlens.values import as_text
 from agentlens.verdict.phrasing import amount
 
 

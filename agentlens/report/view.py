@@ -5,8 +5,8 @@ import json
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from agentlens.records import ToolCall
-from agentlens.values import as_text, shorten
+from agentlens.core.records import ToolCall
+from agentlens.core.values import as_text, shorten
 from agentlens.verdict.model import BROKEN, CaseRow, Divergence, Explanation, MetricRow, SideSummary, Verdict
 from agentlens.verdict.phrasing import amount, count, interval, name, percent
 

@@ -6,18 +6,18 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from msgspec.structs import replace
 
-from agentlens.errors import AgentLensError, UsageError
-from agentlens.execution.agents import make_agent
-from agentlens.execution.agents.base import Agent, LoadFailure, Surroundings
-from agentlens.execution.budget import Budget
-from agentlens.execution.runner import Lane, Runner
-from agentlens.execution.services import Examiner
+from agentlens.core.errors import AgentLensError, UsageError
+from agentlens.core.records import Experiment, Trial
 from agentlens.project.base import DeadBaseline, open_base
 from agentlens.project.project import Project, Version
-from agentlens.records import Experiment, Trial
+from agentlens.runner.agents import make_agent
+from agentlens.runner.agents.base import Agent, LoadFailure, Surroundings
+from agentlens.runner.budget import Budget
+from agentlens.runner.runner import Lane, Runner
+from agentlens.runner.scorer import Scorer
 from agentlens.session.surroundings import open_surroundings
+from agentlens.sides.sides import BaseNotInstalled
 from agentlens.stats.observations import Observations
-from agentlens.trees.sides import BaseNotInstalled
 
 Commit = Callable[[Sequence[tuple[int, Trial]]], None]
 
@@ -31,16 +31,16 @@ class Bench:
         self._built: set[object] = set()
         self.budget = Budget(project.options.limits)
         self._sides = {version.tree: stack.enter_context(project.open(version))}
-        self.examiner = Examiner(self._sides[version.tree], project.cases, surroundings, project.options.cache)
-        self._close_later(self.examiner)
-        self.runner = Runner(project.cases, surroundings, self.examiner, self.budget, commit, project.options.progress)
+        self.scorer = Scorer(self._sides[version.tree], project.cases, surroundings, project.options.cache)
+        self._close_later(self.scorer)
+        self.runner = Runner(project.cases, surroundings, self.scorer, self.budget, commit, project.options.progress)
 
     async def lane(self, side: str, version: Version, experiment: Experiment, into: Observations | None = None) -> Lane:
         """Started, on the experiment's model. Raises LoadFailure."""
         if version.tree not in self._sides:
             self._sides[version.tree] = self._stack.enter_context(self.project.open(version))
         if version.subject.build and version.tree not in self._built:
-            from agentlens.execution.agents.programs import Launcher
+            from agentlens.runner.agents.programs import Launcher
 
             await Launcher(self._sides[version.tree], version.subject, self.surroundings).build(version.subject.build)
             self._built.add(version.tree)
@@ -84,7 +84,7 @@ class Bench:
     def cannot_load(self, what: str, failure: LoadFailure) -> UsageError:
         return UsageError(f"{self.project.relative(self.project.suite.path)}: cannot load the {what}: {failure}")
 
-    def _close_later(self, resource: Agent | Examiner) -> None:
+    def _close_later(self, resource: Agent | Scorer) -> None:
         async def close(failure: object, *_: object) -> None:
             await resource.close(gracefully=failure is None)
 
@@ -103,7 +103,7 @@ async def open_bench(
             surroundings = await stack.enter_async_context(open_surroundings(project))
             bench = Bench(project, version or project.candidate, surroundings, commit, stack)
             try:
-                await bench.examiner.start()
+                await bench.scorer.start()
             except LoadFailure as failure:
                 raise bench.cannot_load("evaluators", failure) from None
             if remote:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from agentlens.errors import UsageError
-from agentlens.execution.runner import Lane
+from agentlens.core.errors import UsageError
+from agentlens.core.records import Experiment
 from agentlens.history.cases import HISTORY
 from agentlens.project.project import Project
-from agentlens.records import Experiment
+from agentlens.runner.runner import Lane
 
 if TYPE_CHECKING:
     from agentlens.store.store import Store

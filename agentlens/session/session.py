@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from agentlens.execution.runner import Lane
+from agentlens.core.records import Experiment
 from agentlens.project.base import DeadBaseline
 from agentlens.project.project import Project, Version
-from agentlens.records import Experiment
+from agentlens.runner.runner import Lane
 from agentlens.session.bench import Bench, open_bench
 from agentlens.session.resume import require_same, take_over
+from agentlens.sides.paths import counterpart
 from agentlens.stats.observations import Observations
 from agentlens.stats.planner import Step
 from agentlens.stats.study import Study
-from agentlens.trees.paths import counterpart
 
 if TYPE_CHECKING:
     from agentlens.store.store import Store

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING
 
 from msgspec import json
 
-from agentlens.ci.events import find_base, in_ci
-from agentlens.errors import NoVerdict, UsageError
+from agentlens.core.errors import NoVerdict, UsageError
+from agentlens.core.records import Experiment, Trial
+from agentlens.core.values import encode_written
 from agentlens.history.evidence import require_complete
 from agentlens.project.project import Project
-from agentlens.records import Experiment, Trial
 from agentlens.session.session import Session
+from agentlens.sides.events import find_base, in_ci
+from agentlens.sides.repository import Repository
 from agentlens.stats.observations import Observations
 from agentlens.store import MARKED
 from agentlens.suite.fingerprint import situation_fingerprint
 from agentlens.suite.model import Case
-from agentlens.trees.repository import Repository
-from agentlens.values import encode_written
 from agentlens.verdict.phrasing import count, listed, name
 
 if TYPE_CHECKING:

@@ -4,13 +4,13 @@ import resource
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
-from agentlens.errors import UsageError
-from agentlens.execution.agents.base import Surroundings
-from agentlens.models.broker import Broker, Reuse
-from agentlens.models.gateway import Gateway
-from agentlens.models.prices import Prices
-from agentlens.models.recordings import Recordings
+from agentlens.core.errors import UsageError
+from agentlens.gateway.broker import Broker, Reuse
+from agentlens.gateway.gateway import Gateway
+from agentlens.gateway.prices import Prices
+from agentlens.gateway.recordings import Recordings
 from agentlens.project.project import Project
+from agentlens.runner.agents.base import Surroundings
 
 _OPEN_FILES = 10_240
 """A trial in flight takes several, and macOS starts a process with 256. This is the most that it grants."""

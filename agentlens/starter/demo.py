@@ -3,9 +3,9 @@
 import shutil
 from pathlib import Path
 
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
+from agentlens.sides.git import Git
 from agentlens.starter.bundled import bundled
-from agentlens.trees.git import Git
 
 _PATCH = "faulty-change.patch"
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
 from agentlens.starter.bundled import bundled
 from agentlens.starter.workflow import workflow_files
 

@@ -9,9 +9,9 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import agentlens
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
+from agentlens.sides.repository import Repository
 from agentlens.starter.bundled import bundled
-from agentlens.trees.repository import Repository
 
 _LOCAL_ACTION = ".github/actions/agentlens"
 _WORKFLOW = """\
@@ -80,6 +80,6 @@ def _copy_of_action() -> dict[str, bytes]:
                     source.write(path, "source" / name)
     return {
         f"{_LOCAL_ACTION}/action.yml": bundled("action.yml").read_bytes(),
-        f"{_LOCAL_ACTION}/agentlens/action/install.py": (package / "action" / "install.py").read_bytes(),
+        f"{_LOCAL_ACTION}/agentlens/ci/action/install.py": (package / "ci/action/install.py").read_bytes(),
         f"{_LOCAL_ACTION}/agentlens.zip": archive.getvalue(),
     }

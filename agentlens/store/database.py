@@ -7,8 +7,8 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from agentlens.errors import NoVerdict, UsageError
-from agentlens.locations import make_parent
+from agentlens.core.errors import NoVerdict, UsageError
+from agentlens.core.locations import make_parent
 from agentlens.store.schema import REVISION, metadata
 
 _BUSY_TIMEOUT_S = 60

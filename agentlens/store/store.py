@@ -8,13 +8,13 @@ from itertools import chain, islice
 import msgspec
 import sqlalchemy as sa
 
-from agentlens.errors import UsageError, did_you_mean
-from agentlens.records import CaseRecord, Experiment, Trial
+from agentlens.core.errors import UsageError, did_you_mean
+from agentlens.core.records import CaseRecord, Experiment, Trial
+from agentlens.core.values import encode_written
 from agentlens.stats.observations import Observations
 from agentlens.store import MARKED
 from agentlens.store.database import connect
 from agentlens.store.schema import baselines, experiments, reports, trials
-from agentlens.values import encode_written
 
 _CASES_PER_QUERY = 200
 _MARK = sa.text(

@@ -8,9 +8,9 @@ from pathlib import Path
 from dotenv import dotenv_values
 from dotenv.parser import parse_stream
 
-from agentlens.suite.documents import read_source
-from agentlens.suite.limits import MAX_ENV_BYTES
-from agentlens.suite.problems import Reading
+from agentlens.core.limits import MAX_ENV_BYTES
+from agentlens.suite.parsing.documents import read_source
+from agentlens.suite.parsing.problems import Reading
 
 _LINUX_VARIABLE_BYTES = 128 * 2**10
 

@@ -13,8 +13,8 @@ from typing import Any
 import msgspec
 from msgspec import NODEFAULT, UNSET, Struct
 
+from agentlens.core.values import WrittenFloat
 from agentlens.suite.model import Case
-from agentlens.values import WrittenFloat
 
 
 def case_fingerprints(cases: Sequence[Case]) -> dict[str, str]:

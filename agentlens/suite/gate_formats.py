@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from agentlens.suite.formats import Count, Name
+from agentlens.suite.parsing.formats import Count, Name
 
 Rate = Annotated[float, Meta(ge=0, le=1, description="Rates and scores run from 0 to 1: 90% is 0.9.")]
 RateChange = Annotated[float, Meta(ge=-1, le=1, description="Rates and scores run from 0 to 1: 5 points are 0.05.")]

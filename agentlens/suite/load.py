@@ -8,16 +8,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from agentlens.errors import UsageError
-from agentlens.suite.case_files import find_cases
-from agentlens.suite.cases import read_cases, read_defaults
-from agentlens.suite.checks import CheckReader
-from agentlens.suite.convert import read_fields
-from agentlens.suite.documents import read_top_mapping
-from agentlens.suite.formats import ExtendingFile, SuiteFile
+from agentlens.core.errors import UsageError
+from agentlens.core.values import as_text
 from agentlens.suite.model import AgentKind, Case, Subject, Suite
-from agentlens.suite.problems import Place
-from agentlens.values import as_text
+from agentlens.suite.parsing.case_files import find_cases
+from agentlens.suite.parsing.cases import read_cases, read_defaults
+from agentlens.suite.parsing.checks import CheckReader
+from agentlens.suite.parsing.convert import read_fields
+from agentlens.suite.parsing.documents import read_top_mapping
+from agentlens.suite.parsing.formats import ExtendingFile, SuiteFile
+from agentlens.suite.parsing.problems import Place
 
 _SUBJECT_KEYS = Subject.__struct_fields__
 
@@ -57,7 +57,7 @@ def load_suite(path: Path) -> Suite:
 
 
 def load_subject(path: Path) -> Subject:
-    """What is under test, whatever is wrong with the exam. The file itself must still parse."""
+    """What is under test, whatever is wrong with the cases. The file itself must still parse."""
     document, place = _read(path, only=_SUBJECT_KEYS)
     if "extends" in document:
         return load_suite(path).subject

@@ -6,9 +6,8 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from agentlens.errors import UsageError
-from agentlens.suite.convert import S, read_struct
-from agentlens.suite.documents import entries, read_top_mapping
+from agentlens.core.errors import UsageError
+from agentlens.core.gates import COUNTERS, Acceptance, CasePasses, Gate, Gates, Margin
 from agentlens.suite.gate_formats import (
     METRICS,
     PER_CHECK_METRICS,
@@ -18,10 +17,11 @@ from agentlens.suite.gate_formats import (
     check_of,
     format_of,
 )
-from agentlens.suite.gates import COUNTERS, Acceptance, CasePasses, Gate, Gates, Margin
 from agentlens.suite.model import Suite
-from agentlens.suite.problems import Place, location, quoted, suggestion
-from agentlens.suite.shapes import describe_value
+from agentlens.suite.parsing.convert import S, read_struct
+from agentlens.suite.parsing.documents import entries, read_top_mapping
+from agentlens.suite.parsing.problems import Place, location, quoted, suggestion
+from agentlens.suite.parsing.shapes import describe_value
 
 _SECTIONS = ("case_passes", "margins", "accept")
 

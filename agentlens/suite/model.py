@@ -1,4 +1,4 @@
-"""A validated suite: what is under test, and the exam that it sits."""
+"""A validated suite: what is under test, and the cases that it must pass."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -101,7 +101,7 @@ class SimulatedUser(Struct, frozen=True, kw_only=True):
 
 
 class Settings(Struct, frozen=True, kw_only=True):
-    """The part of the exam that is about models and tools."""
+    """How both sides use models and tools."""
 
     judge: Annotated[str, Meta(description="The model that judges, as provider:model.")] | None = None
     prices: dict[str, Price] = {}

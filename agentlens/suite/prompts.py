@@ -5,11 +5,11 @@ from typing import Any
 
 from jinja2 import Template, TemplateError, TemplateSyntaxError
 
-from agentlens.suite.documents import read_document
-from agentlens.suite.problems import Reading
-from agentlens.templates import compile_template, uses_variables, variables_of
-from agentlens.text_files import NotText, read_text
-from agentlens.values import as_text
+from agentlens.core.templates import compile_template, uses_variables, variables_of
+from agentlens.core.text_files import NotText, read_text
+from agentlens.core.values import as_text
+from agentlens.suite.parsing.documents import read_document
+from agentlens.suite.parsing.problems import Reading
 
 _CHAT_SUFFIXES = (".yaml", ".yml", ".json")
 

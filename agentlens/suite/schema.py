@@ -7,15 +7,23 @@ from typing import Any
 from msgspec import Struct
 from msgspec import inspect as types
 
+from agentlens.core.gates import COUNTERS
 from agentlens.evaluators import registry
 from agentlens.evaluators.base import Evaluator
 from agentlens.suite import gate_formats
-from agentlens.suite.checks import NEGATION, shorthand_key, shorthand_takes_mapping
-from agentlens.suite.convert import fields_of
-from agentlens.suite.formats import FREE_KEYS, CaseEntry, CaseFile, CheckOptions, Defaults, ExtendingFile, SuiteFile
-from agentlens.suite.gates import COUNTERS
 from agentlens.suite.model import FUNCTION_PATTERN
-from agentlens.suite.shapes import COLLECTIONS, unwrap
+from agentlens.suite.parsing.checks import NEGATION, shorthand_key, shorthand_takes_mapping
+from agentlens.suite.parsing.convert import fields_of
+from agentlens.suite.parsing.formats import (
+    FREE_KEYS,
+    CaseEntry,
+    CaseFile,
+    CheckOptions,
+    Defaults,
+    ExtendingFile,
+    SuiteFile,
+)
+from agentlens.suite.parsing.shapes import COLLECTIONS, unwrap
 
 Schema = dict[str, Any]
 

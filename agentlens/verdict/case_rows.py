@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from agentlens.records import CaseRecord
+from agentlens.core.records import CaseRecord
 from agentlens.stats.cases import examine_cases, lost_ground
 from agentlens.stats.intervals import Interval, paired_case_interval, unpaired_case_interval
 from agentlens.stats.observations import FAILED, PASSED, Observations

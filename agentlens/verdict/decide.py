@@ -5,12 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from agentlens.records import Experiment
+from agentlens.core.gates import COUNTERS
+from agentlens.core.records import Experiment
+from agentlens.core.values import shorten
 from agentlens.stats.observations import MOST_UNSCORED, UNSCORED, Observations
 from agentlens.stats.reliability import pass_all_k, pass_at_k
 from agentlens.stats.study import Paired
-from agentlens.suite.gates import COUNTERS
-from agentlens.values import shorten
 from agentlens.verdict import phrasing
 from agentlens.verdict.case_rows import DRIFTED, case_rows
 from agentlens.verdict.evidence import Evidence

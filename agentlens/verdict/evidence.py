@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from msgspec.structs import replace
 
-from agentlens.records import CaseRecord, Experiment, Trial
+from agentlens.core.gates import Acceptance, Gates
+from agentlens.core.records import CaseRecord, Experiment, Trial
 from agentlens.stats.arrays import Mask
 from agentlens.stats.observations import Observations
 from agentlens.stats.study import DEFAULT_MARGINS, Margin, Study
-from agentlens.suite.gates import Acceptance, Gates
 from agentlens.verdict.model import CaseRow, ModelCalls
 
 UNTOUCHED = "untouched cases"
@@ -22,13 +22,13 @@ def tag_scope(tag: str) -> str:
 
 
 @dataclass(frozen=True)
-class ExamChanges:
+class CaseChanges:
     added: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
     changed: tuple[str, ...] = ()
 
     @classmethod
-    def between(cls, before: Mapping[str, str | None], after: Mapping[str, str | None]) -> "ExamChanges":
+    def between(cls, before: Mapping[str, str | None], after: Mapping[str, str | None]) -> "CaseChanges":
         """From each side's fingerprints by case id."""
         return cls(
             added=tuple(case for case in after if case not in before),
@@ -69,7 +69,7 @@ class Evidence:
     policy: Policy
     candidate: Experiment
     baseline: Experiment | None = None
-    changes: ExamChanges = field(default_factory=ExamChanges)
+    changes: CaseChanges = field(default_factory=CaseChanges)
     trials_of: Callable[[Observations, str | None], Sequence[Trial]]
     """The stored trials behind one of the study's sides: of one case, or with None, those that carry labels."""
     reproduce: Callable[[str], str] | None = None
@@ -89,7 +89,7 @@ def tagged(cases: Sequence[CaseRecord], tag: str) -> Mask:
     return np.array([tag in case.tags for case in cases])
 
 
-def new_study(cases: Sequence[CaseRecord], policy: Policy = Policy(), changes: ExamChanges = ExamChanges()) -> Study:
+def new_study(cases: Sequence[CaseRecord], policy: Policy = Policy(), changes: CaseChanges = CaseChanges()) -> Study:
     """With no trials yet, and no baseline."""
     gates = policy.gates or Gates()
     scopes = {tag_scope(gate.tag): tagged(cases, gate.tag) for gate in gates.gates if gate.tag}

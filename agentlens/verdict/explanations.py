@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from agentlens.records import ToolCall, Trial
-from agentlens.values import as_text, shorten
+from agentlens.core.records import ToolCall, Trial
+from agentlens.core.values import as_text, shorten
 from agentlens.verdict.evidence import Evidence
 from agentlens.verdict.model import Divergence, Explanation
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import Literal
 
+from agentlens.core.gates import COUNTERS, CasePasses, Gate
 from agentlens.stats.metrics import WHOLE_SUITE
-from agentlens.suite.gates import COUNTERS, CasePasses, Gate
 from agentlens.verdict import phrasing
 from agentlens.verdict.evidence import UNTOUCHED, Evidence, tag_scope, tagged
 from agentlens.verdict.metric_rows import Metrics, scoped

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from agentlens.records import Trial
+from agentlens.core.records import Trial
 from agentlens.stats.arrays import Mask
 from agentlens.stats.metrics import WHOLE_SUITE, Finding, examine_metrics
 from agentlens.stats.observations import Observations

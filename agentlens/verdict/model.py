@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from agentlens.records import Score, ToolCall
+from agentlens.core.records import Score, ToolCall
 
 SCHEMA_VERSION = 1
 

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from agentlens.core.values import shorten
 from agentlens.stats.study import is_resource
-from agentlens.values import shorten
 
 
 def amount(metric: str, value: float | None, signed: bool = False) -> str:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from agentlens.errors import NoVerdict
+from agentlens.core.errors import NoVerdict
+from agentlens.core.records import Experiment
 from agentlens.history.cases import HISTORY, CaseHistory, case_histories
 from agentlens.history.evidence import evidence_of
-from agentlens.records import Experiment
+from agentlens.sides.repository import Repository
 from agentlens.store.store import Store
-from agentlens.trees.repository import Repository
 from agentlens.verdict.evidence import Policy
 from agentlens.verdict.metric_rows import Metrics
 from agentlens.verdict.model import MetricRow

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from agentlens.errors import UsageError
+from agentlens.commands.reports import report_of
+from agentlens.core.errors import UsageError
+from agentlens.core.records import Experiment
 from agentlens.history.evidence import evidence_of, require_complete
-from agentlens.jobs.reports import report_of
-from agentlens.records import Experiment
 from agentlens.report import html
+from agentlens.sides.repository import Repository
 from agentlens.store.store import Store
-from agentlens.trees.repository import Repository
 from agentlens.verdict.decide import decide
 from agentlens.verdict.evidence import Policy
 from agentlens.verdict.model import Verdict

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from agentlens.errors import AgentLensError, UsageError
+from agentlens.core.errors import AgentLensError, UsageError
 from agentlens.report import html
 from agentlens.store.store import Store, open_store
 from agentlens.viewer import pages

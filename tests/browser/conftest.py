@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from agentlens.records import CaseRecord, Experiment, Score, Trace, Trial
+from agentlens.core.records import CaseRecord, Experiment, Score, Trace, Trial
 from agentlens.store.store import open_store
 
 

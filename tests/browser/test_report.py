@@ -1,8 +1,8 @@
 import pytest
 from verdicts import failing_verdict
 
+from agentlens.core.records import AgentCall, ModelCall, ToolCall, Trace, Turn
 from agentlens.history.evidence import evidence_of
-from agentlens.records import AgentCall, ModelCall, ToolCall, Trace, Turn
 from agentlens.report import html
 from agentlens.verdict.decide import decide
 from agentlens.verdict.evidence import Policy

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 from shops import GATES, agent
 
-from agentlens.action import inputs
-from agentlens.action.skipping import can_skip
-from agentlens.errors import UsageError
-from agentlens.project.options import Options
+from agentlens.ci.action import inputs
+from agentlens.ci.action.skipping import can_skip
+from agentlens.core.errors import UsageError
+from agentlens.core.options import Options
 from agentlens.project.project import Project
 
 

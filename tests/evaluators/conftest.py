@@ -3,9 +3,9 @@ import asyncio
 import pytest
 from msgspec import UNSET
 
+from agentlens.core.records import Trace
 from agentlens.evaluators.base import Check, Evaluator, Sample
 from agentlens.evaluators.scoring import score_trial
-from agentlens.records import Trace
 
 
 @pytest.fixture(scope="session")

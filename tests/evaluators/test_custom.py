@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from agentlens.core.records import ToolCall
+from agentlens.core.values import WrittenFloat
 from agentlens.evaluators.custom import UserFunction
-from agentlens.records import ToolCall
-from agentlens.values import WrittenFloat
 
 
 class Returning:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agentlens.records import ToolCall
+from agentlens.core.records import ToolCall
 from agentlens.suite.load import load_suite
 
 SUITES = Path(__file__).parents[2] / "suites"

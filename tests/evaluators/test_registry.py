@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
 from agentlens.evaluators import registry
 
 PLUGIN = """

@@ -1,9 +1,9 @@
 import pytest
 
+from agentlens.core.records import ToolCall
 from agentlens.evaluators.base import CannotScore, Check, Evaluator, Outcome
 from agentlens.evaluators.budgets import MaxCost, MaxLatency, MaxSteps, NoError
 from agentlens.evaluators.text import Contains, EditDistance, ExactMatch, Label
-from agentlens.records import ToolCall
 
 PASS = Outcome(1.0, True, "fine")
 

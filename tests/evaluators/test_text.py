@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import UNSET
 
+from agentlens.core.values import WrittenFloat
 from agentlens.evaluators.base import Check
 from agentlens.evaluators.patterns import Regex
 from agentlens.evaluators.reasons import REASON_LIMIT
 from agentlens.evaluators.text import Contains, EditDistance, ExactMatch, Label, StartsWith
-from agentlens.values import WrittenFloat
 
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),

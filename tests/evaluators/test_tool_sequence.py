@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import UNSET
 
+from agentlens.core.records import ToolCall
 from agentlens.evaluators.matching import match_in_any_order, match_in_order
 from agentlens.evaluators.tool_sequence import ToolSequence
-from agentlens.records import ToolCall
 
 
 def sequence(**options):
@@ -51,8 +51,8 @@ def test_an_empty_list_requires_no_calls_and_forbidden_alone_requires_nothing(sc
 
 
 def test_a_loose_expectation_does_not_take_the_call_that_a_precise_one_needs(score):
-    made = (ToolCall("book", {"seat": 1}), ToolCall("book", {"seat": 2}))
-    assert score(sequence(tools=["book", book(seat=1)], mode="any_order"), tool_calls=made).passed
+    made = (ToolCall("book", {"slot": 1}), ToolCall("book", {"slot": 2}))
+    assert score(sequence(tools=["book", book(slot=1)], mode="any_order"), tool_calls=made).passed
 
 
 def test_a_near_miss_names_the_argument_of_the_closest_call(score):
@@ -66,9 +66,9 @@ def test_a_missing_call_is_shown_with_its_arguments(score):
 
 
 def test_unlisted_arguments_matter_only_when_asked(score):
-    made = (ToolCall("book", {"seat": 1, "meal": True}),)
-    assert score(sequence(tools=[book(seat=1)]), tool_calls=made).passed
-    assert "meal is extra" in score(sequence(tools=[book(seat=1)], exact_arguments=True), tool_calls=made).reason
+    made = (ToolCall("book", {"slot": 1, "meal": True}),)
+    assert score(sequence(tools=[book(slot=1)]), tool_calls=made).passed
+    assert "meal is extra" in score(sequence(tools=[book(slot=1)], exact_arguments=True), tool_calls=made).reason
 
 
 def test_failed_attempts_can_be_ignored(score):

@@ -6,7 +6,7 @@ import yaml
 from importers.promptfoo.projects import NAMES, RECORDED, ProjectModel, import_into, verdicts_in_agentlens
 from servers import Server
 
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
 from agentlens.importers.promptfoo.convert import convert
 from agentlens.suite.load import load_suite
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
 from agentlens.importers.result_logs import zipfile
 from agentlens.importers.results import read_results
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
 from agentlens.suite.load import load_suite
 from agentlens.suite.load_gates import load_gates
 

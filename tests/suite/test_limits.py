@@ -7,7 +7,7 @@ import zipfile
 import pytest
 from repos import COMMAND, clean_env
 
-from agentlens.suite import cases, parse_json, parse_yaml, parsed, tables
+from agentlens.suite.parsing import cases, json_text, parsed, tables, yaml_text
 
 MIB = 2**20
 DEEP = "[" * 50_000 + "]" * 50_000
@@ -69,8 +69,8 @@ def test_a_file_past_the_size_limit_is_refused(folder, capped):
 @pytest.mark.parametrize(
     ("module", "limit", "name", "text"),
     [
-        (parse_yaml, "MAX_VALUES", "a.yaml", "- {id: ID, input: x}\n"),
-        (parse_json, "MAX_VALUES", "a.jsonl", '{"id": ID, "input": [ID, "a, b"]}\n'),
+        (yaml_text, "MAX_VALUES", "a.yaml", "- {id: ID, input: x}\n"),
+        (json_text, "MAX_VALUES", "a.jsonl", '{"id": ID, "input": [ID, "a, b"]}\n'),
         (parsed, "MAX_VALUES", "a.jsonl", '{"id": ID, "input": 1}\n'),
         (tables, "MAX_VALUES", "a.csv", "id,input\nID,x\n"),
         (cases, "MAX_CASES", "a.csv", "id,input\nID,x\n"),

@@ -1,6 +1,6 @@
 import pytest
 
-from agentlens.suite.gates import Acceptance, CasePasses, Gate, Gates, Margin
+from agentlens.core.gates import Acceptance, CasePasses, Gate, Gates, Margin
 from agentlens.suite.load_gates import check_gates_fit
 
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentlens.suite.parse_json import parse_json
-from agentlens.suite.parse_yaml import parse_yaml
-from agentlens.suite.problems import Unreadable
-from agentlens.values import as_text
+from agentlens.core.values import as_text
+from agentlens.suite.parsing.json_text import parse_json
+from agentlens.suite.parsing.problems import Unreadable
+from agentlens.suite.parsing.yaml_text import parse_yaml
 
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(),

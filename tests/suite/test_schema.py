@@ -8,11 +8,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft7Validator
 
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
 from agentlens.evaluators import registry
-from agentlens.suite.convert import fields_of
 from agentlens.suite.fingerprint import case_fingerprint
-from agentlens.suite.parse_yaml import parse_yaml
+from agentlens.suite.parsing.convert import fields_of
+from agentlens.suite.parsing.yaml_text import parse_yaml
 from agentlens.suite.schema import gates_schema, suite_schema
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"

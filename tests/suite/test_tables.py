@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import UNSET
 
-from agentlens.suite.problems import Problems
-from agentlens.suite.tables import read_table
+from agentlens.suite.parsing.problems import Problems
+from agentlens.suite.parsing.tables import read_table
 
 CLEAN = 'id,input,expected\n007,"a, b; ""c""\nd",no\né,1.50,12:30\n'
 

@@ -12,9 +12,9 @@ from agentlens.importers.promptfoo.patterns import python_pattern
 from agentlens.importers.promptfoo.project import Project, Refused, is_file, plain, read_keys, reporting
 from agentlens.importers.promptfoo.providers import Provider, read_providers
 from agentlens.importers.promptfoo.variables import filled
-from agentlens.suite.documents import Entry, entries, parse_fragment
-from agentlens.suite.parse_yaml import parse_yaml
-from agentlens.suite.problems import Place, quoted
+from agentlens.suite.parsing.documents import Entry, entries, parse_fragment
+from agentlens.suite.parsing.problems import Place, quoted
+from agentlens.suite.parsing.yaml_text import parse_yaml
 
 JUDGED_TYPES = ("llm-rubric", "factuality")
 KNOWN_TYPES = (*TYPES, *JUDGED_TYPES)

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
 from agentlens.importers.conversion import Conversion
 from agentlens.importers.promptfoo import adapter
 from agentlens.importers.promptfoo.cases import write_cases
@@ -16,7 +16,7 @@ from agentlens.importers.promptfoo.prompts import read_prompts
 from agentlens.importers.promptfoo.providers import read_providers
 from agentlens.importers.promptfoo.subjects import pair_up, write_subject
 from agentlens.importers.promptfoo.tests import read_tests
-from agentlens.suite.problems import Place, Reading
+from agentlens.suite.parsing.problems import Place, Reading
 
 _WITHOUT_EFFECT = ("outputPath", "sharing", "writeLatestResults", "tags", "metadata", "showProgressBar", "cache")
 _KEYS = {

@@ -9,7 +9,7 @@ from agentlens.importers.promptfoo.adapter.schemas import unknown_keywords
 from agentlens.importers.promptfoo.adapter.text import to_text
 from agentlens.importers.promptfoo.assertions import JSON_TYPES, JUDGED_TYPES, SCRIPT_TYPES, kind_of
 from agentlens.importers.promptfoo.project import ADAPTER, Project, Refused, reporting
-from agentlens.suite.problems import quoted
+from agentlens.suite.parsing.problems import quoted
 
 Assertion = dict[str, Any]
 

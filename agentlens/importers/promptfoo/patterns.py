@@ -3,7 +3,7 @@
 import re
 
 from agentlens.importers.promptfoo.project import Refused
-from agentlens.suite.problems import quoted
+from agentlens.suite.parsing.problems import quoted
 
 _TOKEN = re.compile(r"\\k<\w+>|\\.|\[\^\]|\[(?:\\.|[^\]\\])*\]|\(\?<(?![=!])|\(\?[a-zA-Z]|\$", re.DOTALL)
 # Python's `$` also matches before a last newline.

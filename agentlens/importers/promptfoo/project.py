@@ -12,12 +12,12 @@ from typing import Any
 
 import msgspec
 
+from agentlens.core.text_files import NotText, read_text
+from agentlens.core.values import encode_written
 from agentlens.importers.promptfoo.adapter.expressions import TemplateError
 from agentlens.importers.promptfoo.adapter.scripts import NoNode, ScriptError, call_file, script_in
-from agentlens.suite.documents import Entry, read_document
-from agentlens.suite.problems import Place, Reading, location, quoted
-from agentlens.text_files import NotText, read_text
-from agentlens.values import encode_written
+from agentlens.suite.parsing.documents import Entry, read_document
+from agentlens.suite.parsing.problems import Place, Reading, location, quoted
 
 FILE = "file://"
 ADAPTER = "promptfoo_adapter"

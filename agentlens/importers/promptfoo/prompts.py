@@ -10,15 +10,15 @@ from typing import Any
 
 from jinja2 import TemplateError as JinjaError
 
-from agentlens.errors import UsageError
+from agentlens.core.errors import UsageError
 from agentlens.importers.promptfoo.adapter.expressions import TemplateError
 from agentlens.importers.promptfoo.adapter.prompts import fill_prompt, is_chat, messages_in, prompts_in
 from agentlens.importers.promptfoo.adapter.scripts import script_in
 from agentlens.importers.promptfoo.adapter.text import parsed, to_json
 from agentlens.importers.promptfoo.project import FILE, Project, Refused, is_file, read_keys, reporting
-from agentlens.suite.documents import entries, parse_fragment
-from agentlens.suite.parse_yaml import parse_yaml
-from agentlens.suite.problems import Place, quoted
+from agentlens.suite.parsing.documents import entries, parse_fragment
+from agentlens.suite.parsing.problems import Place, quoted
+from agentlens.suite.parsing.yaml_text import parse_yaml
 from agentlens.suite.prompts import load_prompt
 
 _KEYS = {"id": str, "label": str, "raw": str, "config": dict}

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from agentlens.gateway.providers import PROVIDERS
 from agentlens.importers.promptfoo.adapter.apis import wants_json
 from agentlens.importers.promptfoo.adapter.scripts import script_in
 from agentlens.importers.promptfoo.adapter.text import to_json
 from agentlens.importers.promptfoo.project import DATA_SUFFIXES, FILE, Project, Refused, is_file, read_keys, reporting
-from agentlens.models.providers import PROVIDERS
-from agentlens.suite.documents import entries
-from agentlens.suite.problems import Place, quoted
+from agentlens.suite.parsing.documents import entries
+from agentlens.suite.parsing.problems import Place, quoted
 
 _KEYS = {"id": str, "label": str, "config": dict, "transform": str, "prompts": list}
 _SERVICE_KEYS = {"url": str, "method": str, "headers": dict, "body": object, "transformResponse": str}

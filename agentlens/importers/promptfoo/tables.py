@@ -8,9 +8,9 @@ from typing import Any
 
 from agentlens.importers.promptfoo.assertions import KNOWN_TYPES, split_list
 from agentlens.importers.promptfoo.project import Project, Refused, is_file, reporting
-from agentlens.suite.documents import Entry, lines_of
-from agentlens.suite.problems import Place, quoted
-from agentlens.suite.tables import allow_long_cells
+from agentlens.suite.parsing.documents import Entry, lines_of
+from agentlens.suite.parsing.problems import Place, quoted
+from agentlens.suite.parsing.tables import allow_long_cells
 
 _ASSERTION = re.compile(r"(?P<type>[a-z][a-z0-9-]*)(?:\((?P<threshold>[\d.]+)\))?(?::(?P<value>.*))?", re.DOTALL)
 _ALIASES = {"fn": "javascript", "eval": "javascript", "grade": "llm-rubric"}

@@ -18,8 +18,8 @@ from agentlens.importers.promptfoo.project import (
 from agentlens.importers.promptfoo.providers import Provider, read_providers
 from agentlens.importers.promptfoo.tables import read_table
 from agentlens.importers.promptfoo.variables import expand
-from agentlens.suite.documents import Entry, entries, read_json_lines
-from agentlens.suite.problems import Place, quoted
+from agentlens.suite.parsing.documents import Entry, entries, read_json_lines
+from agentlens.suite.parsing.problems import Place, quoted
 
 _KEYS = {
     **dict.fromkeys(("metadata", "options"), dict),

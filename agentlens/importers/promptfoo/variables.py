@@ -10,7 +10,7 @@ from agentlens.importers.promptfoo.adapter.scripts import script_in
 from agentlens.importers.promptfoo.adapter.templates import render
 from agentlens.importers.promptfoo.adapter.text import to_json, to_text
 from agentlens.importers.promptfoo.project import FILE, Project, Refused, is_file
-from agentlens.suite.problems import quoted
+from agentlens.suite.parsing.problems import quoted
 
 _MOST_REFERENCES = 5
 _MEDIA = re.compile(r"\.(pdf|png|jpe?g|gif|webp|bmp|svg|mp[34]|wav|ogg|webm|[cm]?ts)$", re.IGNORECASE)

@@ -1,0 +1,88 @@
+"""The action's inputs, which all arrive as text."""
+
+import os
+import re
+from pathlib import Path
+
+import msgspec
+
+from agentlens.ci.comment import valid_marker
+from agentlens.core.errors import UsageError
+from agentlens.core.gates import CasePasses, Gate, Gates
+from agentlens.core.limits import MOST_REPETITIONS
+from agentlens.core.locations import CACHE_MAX_AGE_DAYS
+from agentlens.gateway.cache import Cache
+
+_WORDS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+
+
+def text(name: str) -> str:
+    return os.environ.get(f"AGENTLENS_INPUT_{name.upper().replace('-', '_')}", "").strip()
+
+
+def flag(name: str) -> bool:
+    value = text(name).lower() or "false"
+    if value not in _WORDS:
+        raise UsageError(f"The input `{name}` is true or false, not `{text(name)}`.")
+    return _WORDS[value]
+
+
+def number(name: str, most: int) -> int | None:
+    if not text(name):
+        return None
+    if not (text(name).isdecimal() and 1 <= int(text(name)) <= most):
+        raise UsageError(f"The input `{name}` is a whole number from 1 to {most}, not `{text(name)}`.")
+    return int(text(name))
+
+
+def split(value: str) -> list[str]:
+    """One a line, or separated by commas outside braces."""
+    entries = (entry.strip().removeprefix("- ").strip("'\" ") for entry in re.split(r"\n|,(?![^{\n]*\})", value))
+    return [entry for entry in entries if entry and not entry.startswith("#")]
+
+
+def marker() -> str:
+    return valid_marker(text("marker"))
+
+
+def suite() -> Path:
+    if not text("suite"):
+        raise UsageError("The input `suite` is required: the path of a suite file.")
+    return Path(text("suite"))
+
+
+def enter_working_directory() -> None:
+    try:
+        os.chdir(text("working-directory") or ".")
+    except OSError as error:
+        raise UsageError(f"The input `working-directory`, {error.filename}: {error.strerror}.") from None
+
+
+def cache() -> Cache:
+    return Cache(Path(text("cache-path")).absolute(), number("cache-max-age", 3650) or CACHE_MAX_AGE_DAYS)
+
+
+def gates(repetitions: int | None) -> Gates | None:
+    """The two gates that can be set without a file."""
+    least, threshold = number("min-pass", repetitions or MOST_REPETITIONS), _threshold()
+    if least and not repetitions:
+        raise UsageError("The input `min-pass` needs `repetitions`: each case must pass that many of them.")
+    made = Gates(
+        gates=() if threshold is None else (Gate(name="pass_rate", min=threshold),),
+        case_passes=(CasePasses(min=least, of=repetitions),) if least and repetitions else (),
+    )
+    return made if made != Gates() else None
+
+
+def _threshold() -> float | None:
+    given = text("fail-on-threshold")
+    if not given:
+        return None
+    try:
+        value = msgspec.convert(given.removesuffix("%").strip(), float, strict=False)
+    except msgspec.ValidationError:
+        value = -1
+    # 0.9 could be a share or a percentage; taking it for 0.9% would switch the gate off unnoticed.
+    if not 0 <= value <= 100 or (0 < value <= 1 and not given.endswith("%")):
+        raise UsageError(f"The input `fail-on-threshold` is a percentage, such as 90 or 90%, not `{given}`.")
+    return value / 100

@@ -1,0 +1,83 @@
+"""The last step: with the token, tell everyone."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from agentlens.ci.action import inputs, state
+from agentlens.ci.comment import publish_comment
+from agentlens.ci.github import GitHub, PullRequest, current_job
+from agentlens.ci.rest import ApiError
+from agentlens.commands.reports import report_from_file
+from agentlens.core.errors import AgentLensError, UsageError
+from agentlens.gateway.cache import Cache
+from agentlens.report import DEFAULT_MARKER, json_file, markdown
+from agentlens.sides.events import Event
+from agentlens.verdict.model import Verdict, no_verdict
+
+
+def publish(warn: Callable[[str], None]) -> Verdict:
+    try:
+        verdict = report_from_file(state.file("report.json"))
+    except UsageError:
+        verdict = no_verdict("AgentLens stopped before it could write a report. The job's log says why.", 3)
+        state.file("report.json").write_text(json_file.render(verdict), encoding="utf-8")
+    marker = None
+    with suppress(UsageError):  # Already the verdict's error.
+        marker = inputs.marker()
+    report = markdown.render(verdict, marker or DEFAULT_MARKER)
+    state.file("report.md").write_text(report, encoding="utf-8")
+    _append("GITHUB_STEP_SUMMARY", report)
+    _append("GITHUB_OUTPUT", _as_outputs(_outputs(verdict)))
+
+    event = Event.current()
+    for name, permission, send in (("comment", "pull-requests", _comment), ("check-run", "checks", _check_run)):
+        try:
+            if event and marker and inputs.flag(name):
+                send(GitHub(inputs.text("github-token")), event, marker, verdict, report)
+        except AgentLensError as error:
+            refused = isinstance(error, ApiError) and error.is_refusal
+            remedy = f" It needs `permissions: {permission}: write`, which a fork's token never has." * refused
+            warn(f"The {name} was not published; the report is in the job's summary.{remedy} {error}")
+    return verdict
+
+
+def _comment(github: GitHub, event: Event, marker: str, verdict: Verdict, report: str) -> None:
+    if event.pull_request:
+        publish_comment(PullRequest(github, event.pull_request), report, marker, current_job(event))
+
+
+def _check_run(github: GitHub, event: Event, marker: str, verdict: Verdict, report: str) -> None:
+    if event.head:
+        name = "AgentLens" if marker == DEFAULT_MARKER else f"AgentLens ({marker})"
+        github.publish_check_run(name, event.head, verdict, report)
+
+
+def _outputs(verdict: Verdict) -> dict[str, str]:
+    cache = Cache(Path(inputs.text("working-directory"), inputs.text("cache-path")).absolute())
+    score = next((row.candidate for row in verdict.metrics if row.name == "score"), None)
+    return {
+        "passed": str(verdict.passed).lower(),
+        "exit-code": str(verdict.exit_code),
+        "report-path": str(state.file("report.md")),
+        "json-path": str(state.file("report.json")),
+        "html-path": str(page) if (page := state.file("report.html")).exists() else "",
+        "baseline-experiment": verdict.baseline.name if verdict.baseline else "",
+        "candidate-experiment": verdict.candidate.name if verdict.candidate else "",
+        "score": "" if score is None else f"{score:.6g}",
+        "cache-path": str(cache.folder),
+        "cache-size": str(cache.stats().bytes),
+        "skipped": str(verdict.skipped).lower(),
+    }
+
+
+def _as_outputs(outputs: Mapping[str, str]) -> str:
+    end = os.urandom(16).hex()  # Random, so that no value can end itself early and set another.
+    return "".join(f"{name}<<{end}\n{value}\n{end}\n" for name, value in outputs.items())
+
+
+def _append(variable: str, text: str) -> None:
+    if path := os.environ.get(variable):
+        with open(path, "a", encoding="utf-8") as file:
+            file.write(text)

@@ -1,0 +1,118 @@
+"""`judge calibrate`: a judge against the user's own labels, and against itself."""
+
+import asyncio
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec import UNSET, Struct
+
+from agentlens.core.errors import UsageError, did_you_mean
+from agentlens.core.options import Options
+from agentlens.core.records import Trace, Trial
+from agentlens.evaluators.base import Check, Sample
+from agentlens.evaluators.scoring import score_trial
+from agentlens.gateway.call_log import CallLog
+from agentlens.project.project import Project
+from agentlens.runner.agents.base import LoadFailure
+from agentlens.runner.scorer import Scorer, TrialServices
+from agentlens.session.surroundings import open_surroundings
+from agentlens.stats.agreement import Agreement, agreement
+from agentlens.suite.parsing.convert import read_struct
+from agentlens.suite.parsing.documents import read_json_lines
+from agentlens.suite.parsing.problems import Place, Reading
+from agentlens.suite.parsing.tables import read_table
+
+_LABELS = {"pass": "true", "passed": "true", "fail": "false", "failed": "false"}
+
+
+class Labelled(Struct, frozen=True, kw_only=True):
+    output: Any
+    passed: bool
+    input: Any = ""
+    expected: Any = UNSET
+
+
+@dataclass(frozen=True)
+class Calibration:
+    check: str
+    agreement: Agreement
+    unreadable: int
+    disagreements: Sequence[tuple[int, bool, str]]
+    """The line, its label, and the judge's reason."""
+
+
+def calibrate(suite: Path, labels: Path, name: str | None, repetitions: int, options: Options) -> Calibration:
+    project = Project(suite, options)
+    check, rows = _judge_in(project, name), _read_labels(labels)
+    trials = asyncio.run(_ask(project, check, rows, repetitions))
+    verdicts = [[trial.passed for trial in each if trial.passed is not None] for each in trials]
+    if not any(verdicts):
+        raise UsageError(f"The judge gave no readable verdict: {trials[0][0].unscored}")
+    wrong = [
+        (line, row.passed, dissent.scores[0].reason)
+        for (line, row), each in zip(rows.items(), trials, strict=True)
+        if (dissent := next((trial for trial in each if trial.passed is (not row.passed)), None))
+    ]
+    unreadable = len(rows) * repetitions - sum(map(len, verdicts))
+    return Calibration(check.name, agreement([row.passed for row in rows.values()], verdicts), unreadable, wrong)
+
+
+def _judge_in(project: Project, name: str | None) -> Check:
+    checks = (check for case in project.cases for check in case.checks)
+    judges = [each for each in checks if each.evaluator.asks_a_judge and not each.evaluator.needs_rival]
+    chosen = [each for each in judges if name in (None, each.name)]
+    if not chosen:
+        raise UsageError(
+            f"The suite has no such `judge` or `rubric` check.{did_you_mean(name or '', (j.name for j in judges))}"
+        )
+    if any(each != chosen[0] for each in chosen):
+        names = ", ".join(sorted({each.name for each in chosen}))
+        raise UsageError(f"The suite has several judges ({names}). Choose one with --check, or its case with --case.")
+    return chosen[0]
+
+
+def _read_labels(path: Path) -> dict[int, Labelled]:
+    reading = Reading(path)
+    rows = {}
+    for entry, place in _entries(path, reading):
+        if isinstance(entry, Mapping):
+            entry = {key: value for key, value in entry.items() if key in Labelled.__struct_fields__}
+            entry["passed"] = _LABELS.get(str(entry.get("passed")).strip().lower(), entry.get("passed"))
+        if row := read_struct(Labelled, entry, place):
+            rows[place.line] = row
+    if not rows and not reading.problems.count:
+        reading.problems.add(path, 1, "there are no labels; give each row an `output` and whether it `passed`.")
+    reading.problems.raise_if_any()
+    return rows
+
+
+def _entries(path: Path, reading: Reading) -> Iterator[tuple[Any, Place]]:
+    if path.suffix.lower() == ".jsonl":
+        yield from read_json_lines(path, reading)
+    elif table := read_table(path, ("output", "passed"), reading.problems):
+        for row in table.rows:
+            cells = {name: cell for name, cell in row.cells.items() if cell or name != "expected"}
+            yield cells, Place.on_line(reading, path, row.line)
+
+
+async def _ask(project: Project, check: Check, rows: Mapping[int, Labelled], repetitions: int) -> list[list[Trial]]:
+    async with open_surroundings(project) as surroundings:
+        scorer, limit = (
+            Scorer(None, project.cases, surroundings, None),
+            asyncio.Semaphore(project.suite.concurrency),
+        )
+        try:
+            await scorer.start()
+        except LoadFailure as failure:
+            raise UsageError(str(failure)) from None
+
+        async def ask(line: int, row: Labelled, repetition: int) -> Trial:
+            services = TrialServices(scorer, CallLog(str(line), repetition, "candidate", fresh=True))
+            sample = Sample(row.input, row.output, Trace(output=row.output), services, row.expected)
+            async with limit:
+                return project.secrets.hide(await score_trial([check], sample, str(line), repetition))
+
+        asked = (asyncio.gather(*(ask(line, row, each) for each in range(repetitions))) for line, row in rows.items())
+        return list(map(list, await asyncio.gather(*asked)))

@@ -1,0 +1,243 @@
+"""Every model call passes here, and is answered by a recording, by the other side's same call, or by the provider."""
+
+import asyncio
+import hashlib
+import re
+import time
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
+
+from agentlens.core.records import ModelCall, Source
+from agentlens.core.secrets import Secrets
+from agentlens.gateway.call_log import CallLog
+from agentlens.gateway.http import Listener, Reply, Request, Send
+from agentlens.gateway.prices import Prices, load_price_list
+from agentlens.gateway.recordings import Recorded, Recordings
+from agentlens.gateway.wire import MALFORMED, read_answer, read_error
+from agentlens.gateway.wire.base import Answer
+
+if TYPE_CHECKING:
+    from agentlens.gateway.upstream import Upstream
+
+CassetteMode = Literal["auto", "record", "replay"]
+
+_KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+_MEANINGFUL_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
+_MODEL_IN_PATH = re.compile(r"/(?:models?|deployments)/([^/:]+)")
+
+
+@dataclass
+class Reuse:
+    """Where answers may come from, and go to."""
+
+    share: bool = True
+    cassette: Recordings | None = None
+    mode: CassetteMode = "auto"
+    stored_baseline: Recordings | None = None
+    """The calls of the baseline that the candidate is screened against."""
+    new_baseline: Recordings | None = None
+
+    @property
+    def is_offline(self) -> bool:
+        return self.cassette is not None and self.mode == "replay"
+
+
+class Broker:
+    def __init__(self, reuse: Reuse, prices: Prices, secrets: Secrets) -> None:
+        self.reuse, self._prices, self._secrets = reuse, prices, secrets
+        self.counts: Counter[str] = Counter()
+        self.saved_usd = 0.0
+        self.out_of_money: str | None = None
+        self._upstream: Upstream | None = None
+        self._offers: defaultdict[tuple[str, int], dict[object, tuple[str, asyncio.Future[Reply]]]] = defaultdict(dict)
+
+    async def exchange(
+        self, request: Request, log: CallLog | None, listener: Listener | None = None, send: Send | None = None
+    ) -> Reply:
+        keys = [request.headers[name].rpartition(" ")[2] for name in _KEY_HEADERS if name in request.headers]
+        self._secrets.learn_keys([*keys, *re.findall(r"(?:^|&)key=([^&]+)", request.parts.query)])
+        send = send or self._send
+        if request.wire is None or log is None:
+            if self.reuse.is_offline:
+                return Reply.failure(400, f"{request.parts.path} is not a trial's model call, so no cassette holds it")
+            return await send(request, listener)
+        started, owner = time.perf_counter(), log
+        with suppress(*MALFORMED):
+            log.keep_results(request.wire.tool_results(request.data))
+        content = self._content(request)
+        key = hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()[:24]
+        occurrence = log.sent[key]
+        log.sent[key] += 1
+        log.pending.append((started, request))
+        log.is_stateless &= request.is_stateless
+
+        async def live() -> Reply:
+            reply = await send(request, listener)
+            # Of calls that overlap, each is charged only for the time that it added to its trial.
+            return replace(reply, seconds=min(reply.seconds, time.perf_counter() - max(started, owner.busy_until)))
+
+        source: Source
+        if recorded := self._recorded(log, key, occurrence, request.route):
+            source, reply = "replayed", _reply_of(recorded)
+        elif self.reuse.cassette and self.reuse.is_offline:
+            where = (log.case, log.repetition, request.wire.NAME)
+            log.miss = log.miss or self.reuse.cassette.explain_miss(*where, key, content)
+            log.pending.remove((started, request))
+            return Reply.failure(400, log.miss)
+        else:
+            source, reply = await self._shared(request, log, (key, occurrence), live)
+        log.pending.remove((started, request))
+        log.was_delayed |= request.delayed
+        now = time.perf_counter()
+        log.owed_s += reply.seconds - (now - max(started, log.busy_until))
+        log.busy_until = now
+
+        answer = read_answer(request.wire, reply.body) if reply.status == 200 else None
+        if answer is None or answer.failure or reply.cut:
+            log.sent[key] -= 1  # The agent's own retry is the same call.
+            self._note_failure(request, reply, answer, log)
+            if log.outage:
+                log.unanswered[key] = log.outage
+            return reply
+        log.unanswered.pop(key, None)
+        self._note_success(request, reply, answer, log, source)
+        if self.reuse.new_baseline or (self.reuse.cassette and source == "live"):
+            log.to_record.append(self._recording(log, request, key, occurrence, content, reply))
+        return reply
+
+    def end_trial(self, log: CallLog) -> None:
+        """Keep the calls of a trial that counts."""
+        if not log.to_record:
+            return
+        if self.reuse.cassette and not self.reuse.is_offline:
+            self.reuse.cassette.add(log.to_record)
+        # A stored response's id expires, and a later request that continued it would be refused.
+        if self.reuse.new_baseline and log.is_stateless:
+            self.reuse.new_baseline.add(log.to_record)
+
+    def end_pair(self, case: str, repetition: int) -> None:
+        self._offers.pop((case, repetition), None)
+
+    async def close(self) -> None:
+        if self._upstream:
+            await self._upstream.close()
+        if self.reuse.cassette and not self.reuse.is_offline:
+            self.reuse.cassette.tidy()
+
+    async def _send(self, request: Request, listener: Listener | None) -> Reply:
+        if self._upstream is None:
+            from agentlens.gateway.upstream import Upstream
+
+            self._upstream = Upstream()
+            asyncio.get_running_loop().call_later(0.015, load_price_list)  # While the first answer is awaited.
+        return await self._upstream.send(request, listener)
+
+    def _content(self, request: Request) -> Any:
+        """What decides the answer, without the address or the key, so that a cassette replays anywhere."""
+        extras = {name: request.headers[name] for name in _MEANINGFUL_HEADERS if name in request.headers}
+        if in_path := _MODEL_IN_PATH.search(request.parts.path):
+            extras["path"] = request.parts.path[in_path.start() :]
+        return self._secrets.hide({**request.data, "_request": extras} if extras else request.data)
+
+    def _recorded(self, log: CallLog, key: str, occurrence: int, route: str) -> Recorded | None:
+        reuse = self.reuse
+        if log.fresh and not reuse.is_offline:
+            return None
+        where = (log.case, log.repetition, key, occurrence, log.side)
+        if reuse.cassette:
+            return None if reuse.mode == "record" else reuse.cassette.find(*where)
+        # The base must stay live: it is what tells a provider's drift from the change's doing.
+        found = reuse.stored_baseline.find(*where) if reuse.stored_baseline and log.side == "candidate" else None
+        return found if found and found.route == route else None
+
+    async def _shared(
+        self, request: Request, log: CallLog, call: object, live: Callable[[], Awaitable[Reply]]
+    ) -> tuple[Source, Reply]:
+        if not (self.reuse.share and log.paired and request.is_stateless) or log.fresh:
+            return "live", await live()
+        offers = self._offers[log.case, log.repetition]
+        identity = (call, request.route)
+        side, offer = offers.get(identity, (log.side, None))
+        if offer and side != log.side:
+            reply = await asyncio.shield(offer)
+            if (
+                reply.status == 200
+                and not reply.cut
+                and request.wire
+                and not read_answer(request.wire, reply.body).failure
+            ):
+                return "shared", reply
+        # Shielded, so that the other side still gets the answer if this trial is abandoned.
+        offers[identity] = log.side, (task := asyncio.ensure_future(live()))
+        return "live", await asyncio.shield(task)
+
+    def _note_failure(self, request: Request, reply: Reply, answer: Answer | None, log: CallLog) -> None:
+        from agentlens.gateway.upstream import is_out_of_money, is_outage
+
+        host = request.parts.netloc.rpartition("@")[2]
+        if answer:
+            log.outage = f"{host} failed: {answer.failure or 'the connection was lost'}"
+            return
+        message = f"{host} answered {reply.status}: {read_error(reply.body)}"
+        if is_out_of_money(reply):
+            self.out_of_money = log.outage = message
+        elif is_outage(reply) or reply.status == 401:
+            log.outage = message
+        else:
+            log.refusal = message
+
+    def _note_success(self, request: Request, reply: Reply, answer: Answer, log: CallLog, source: Source) -> None:
+        assert request.wire
+        in_path = _MODEL_IN_PATH.search(request.parts.path)
+        asked = str(request.data.get("model") or (in_path[1] if in_path else ""))
+        origin = f"{request.parts.scheme}://{request.parts.netloc}{request.parts.path}"
+        messages = []
+        with suppress(*MALFORMED):
+            messages = log.new_messages(request.wire.messages(request.data))
+        call = ModelCall(
+            api=request.wire.NAME,
+            model=answer.model or asked,
+            messages=messages,
+            text=answer.text,
+            tools=tuple(tool.name for tool in answer.tools),
+            input_tokens=answer.usage and answer.usage.input,
+            output_tokens=answer.usage and answer.usage.output,
+            cost_usd=self._prices.cost(answer.usage, origin, asked, answer.model),
+            latency_ms=1000 * reply.seconds,
+            finish=answer.finish,
+            truncated=answer.truncated,
+            source=source,
+        )
+        log.calls.append(call)
+        log.tools += answer.tools
+        log.outage = log.refusal = None
+        self.counts[source] += 1
+        self.saved_usd += (call.cost_usd or 0) * (source != "live")
+
+    def _recording(
+        self, log: CallLog, request: Request, key: str, occurrence: int, content: Any, reply: Reply
+    ) -> Recorded:
+        assert request.wire
+        return Recorded(
+            case=log.case,
+            repetition=log.repetition,
+            side=log.side,
+            api=request.wire.NAME,
+            # A cassette replays at any address; the cache must notice a change of address.
+            route=request.route if self.reuse.new_baseline else "",
+            key=key,
+            occurrence=occurrence,
+            request=content,
+            response=self._secrets.hide(reply.body.decode(errors="replace")),
+            content_type=reply.headers.get("content-type", "application/json"),
+            seconds=round(reply.seconds, 4),
+        )
+
+
+def _reply_of(recorded: Recorded) -> Reply:
+    return Reply(200, str(recorded.response).encode(), {"content-type": recorded.content_type}, recorded.seconds)

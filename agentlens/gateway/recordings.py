@@ -1,0 +1,141 @@
+"""Recorded calls, one JSON line each: the format of cassettes and of the cache."""
+
+import difflib
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from agentlens.core.errors import UsageError
+
+VERSION = 1
+_MOST_DIFF_LINES = 24
+
+
+class Recorded(msgspec.Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    case: str
+    repetition: int
+    side: str
+    api: str
+    key: str
+    route: str = ""
+    occurrence: int = 0
+    """How often the trial had sent the same request before."""
+    request: Any
+    response: Any
+    content_type: str = "application/json"
+    seconds: float = 0.0
+    recorded_at: int = msgspec.field(default_factory=lambda: int(time.time()))
+
+
+class Recordings:
+    def __init__(self, path: Path, *, max_age_s: float | None = None, replacing: Collection[str] = ()) -> None:
+        """A file with an age limit is a cache, whose unreadable lines are dropped instead of reported."""
+        self.path = path
+        self._outdated = set(replacing)
+        """Cases that are being recorded anew. Each keeps its old calls until its first new one is in."""
+        self._by_case: defaultdict[str, dict[tuple[int, str, int, str], Recorded]] = defaultdict(dict)
+        lines = self._read() if path.exists() else []
+        kept = [each for each in self._decode(lines, lenient=max_age_s is not None) if _is_young(each, max_age_s)]
+        self._untidy = len(kept) < len(lines)
+        for recorded in kept:
+            self._index(recorded)
+
+    def _read(self) -> list[bytes]:
+        try:
+            return self.path.read_bytes().splitlines(keepends=True)
+        except OSError as error:
+            raise UsageError(f"{self.path}: cannot be read ({error.strerror}).") from None
+
+    def _decode(self, lines: list[bytes], lenient: bool) -> Iterable[Recorded]:
+        for number, line in enumerate(lines, 1):
+            try:
+                recorded = msgspec.json.decode(line, type=Recorded)
+            except msgspec.DecodeError as error:
+                was_killed = number == len(lines) and line.startswith(b'{"version"') and not line.endswith(b"\n")
+                if lenient or was_killed or not line.strip():
+                    continue
+                raise UsageError(f"{self.path}:{number}: not a recorded call ({error}). Name another file.") from None
+            if recorded.version <= VERSION:
+                yield recorded
+            elif not lenient:
+                raise UsageError(f"{self.path} was recorded by a newer AgentLens. Upgrade to replay it.")
+
+    def _index(self, recorded: Recorded) -> None:
+        self._by_case[recorded.case][recorded.repetition, recorded.key, recorded.occurrence, recorded.side] = recorded
+
+    def find(self, case: str, repetition: int, key: str, occurrence: int, side: str) -> Recorded | None:
+        """That side's own, or else the other's."""
+        entries = self._by_case[case]
+        found = (entries.get((repetition, key, occurrence, each)) for each in (side, "candidate", "base"))
+        return next(filter(None, found), None)
+
+    def of_trial(self, case: str, repetition: int, api: str) -> list[Recorded]:
+        return [each for each in self._by_case[case].values() if (each.repetition, each.api) == (repetition, api)]
+
+    def add(self, recorded: Iterable[Recorded]) -> None:
+        """Appended at once, so that a crash loses no call that was paid for."""
+        lines = []
+        for each in recorded:
+            if each.case in self._outdated:
+                self._outdated.remove(each.case)
+                self._by_case[each.case].clear()
+            self._index(each)
+            lines.append(msgspec.json.encode(each) + b"\n")
+        if lines:
+            if self._untidy:  # A line that a crash left half written would swallow the next.
+                self.tidy()
+            else:
+                self._append(b"".join(lines))
+
+    def tidy(self) -> None:
+        """Rewrite the file in a stable order, without what was replaced or has expired."""
+        entries = [each for _, case in sorted(self._by_case.items()) for each in sorted(case.values(), key=_order)]
+        if entries:
+            temporary = self.path.with_name(f"{self.path.name}.tmp")
+            temporary.write_bytes(b"".join(msgspec.json.encode(each) + b"\n" for each in entries))
+            temporary.replace(self.path)
+        elif self._untidy:
+            self.path.unlink(missing_ok=True)
+        self._untidy = False
+
+    @property
+    def has_waste(self) -> bool:
+        return self._untidy
+
+    def _append(self, data: bytes) -> None:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("ab") as file:
+                file.write(data)
+        except OSError as error:
+            raise UsageError(f"{self.path}: cannot be written ({error.strerror}).") from None
+
+    def explain_miss(self, case: str, repetition: int, api: str, key: str, request: Any) -> str:
+        known = [each for each in self._by_case[case].values() if each.api == api]
+        opening = f"{self.path.name} has no such call for this case"
+        if any(each.key == key for each in known):
+            return f"{opening}: this request was recorded, but not as often (repetition {repetition + 1})."
+        if not known:
+            return f"{opening}, nor any like it."
+        wanted = _lines(request)
+        nearest = min((_lines(each.request) for each in known), key=lambda lines: len(set(lines) ^ set(wanted)))
+        diff = list(difflib.unified_diff(nearest, wanted, "recorded", "requested", n=1, lineterm=""))
+        return "\n".join([f"{opening}. The nearest differs so:", *(line[:300] for line in diff[:_MOST_DIFF_LINES])])
+
+
+def _order(recorded: Recorded) -> tuple[int, str]:
+    return recorded.repetition, recorded.side
+
+
+def _is_young(recorded: Recorded, max_age_s: float | None) -> bool:
+    return max_age_s is None or time.time() - recorded.recorded_at <= max_age_s
+
+
+def _lines(request: Any) -> list[str]:
+    """With a long prompt's own lines apart, so that a diff shows the one that changed."""
+    return msgspec.json.format(msgspec.json.encode(request, order="sorted")).decode().replace("\\n", "\n").splitlines()

@@ -1,0 +1,94 @@
+"""The gateway's HTTP side."""
+
+import socket
+from collections.abc import Mapping
+from contextlib import suppress
+
+from aiohttp import web
+
+from agentlens.gateway.broker import Broker
+from agentlens.gateway.endpoint import Endpoint
+from agentlens.gateway.faults import strikes, with_faulty_results
+from agentlens.gateway.http import Reply, Request
+from agentlens.gateway.upstream import lacks_usage, without_usage_event
+
+TRIAL_HEADER, UPSTREAM_HEADER = "x-agentlens-trial", "x-agentlens-upstream"
+MOST_BYTES = 256 * 2**20
+
+
+class _Relay:
+    """Passes a stream on as it arrives, event by event. An agent that hangs up does not stop the stream."""
+
+    def __init__(self, incoming: web.BaseRequest, hide_usage: bool) -> None:
+        self._incoming, self._hide_usage, self._partial = incoming, hide_usage, b""
+        self.is_to_be_cut = False
+        self.response: web.StreamResponse | None = None
+
+    async def begin(self, headers: dict[str, str]) -> None:
+        self.response = web.StreamResponse(headers=headers)
+        with suppress(ConnectionError):
+            await self.response.prepare(self._incoming)
+
+    async def write(self, chunk: bytes) -> None:
+        if self._hide_usage:
+            data = self._partial + chunk
+            end = (
+                max(data.rfind(b"\n\n") + 2, data.rfind(b"\r\n\r\n") + 4) if b"\n\n" in data.replace(b"\r", b"") else 0
+            )
+            chunk, self._partial = without_usage_event(data[:end]), data[end:]
+        await self.send(chunk)
+
+    async def send(self, chunk: bytes | None = None) -> None:
+        assert self.response
+        with suppress(ConnectionError, RuntimeError):
+            await self.response.write(self._partial if chunk is None else chunk)
+
+
+class Server:
+    def __init__(self, endpoints: Mapping[str, Endpoint], broker: Broker) -> None:
+        self._endpoints, self._broker = endpoints, broker
+        self._runner = web.ServerRunner(web.Server(self._answer, access_log=None), shutdown_timeout=0.01)
+
+    async def start(self, listening: socket.socket) -> "Server":
+        await self._runner.setup()
+        await web.SockSite(self._runner, listening, backlog=1024).start()
+        return self
+
+    async def stop(self) -> None:
+        await self._runner.cleanup()
+
+    async def _answer(self, incoming: web.BaseRequest) -> web.StreamResponse:
+        _, token, route, rest = (*incoming.raw_path.split("/", 3), "", "")[:4]
+        headers = {name.lower(): value for name, value in incoming.headers.items()}
+        endpoint = self._endpoints.get(token)
+        url = headers.pop(UPSTREAM_HEADER, None)
+        if endpoint is None or not (url or route in endpoint.upstreams):
+            return web.Response(status=403, text="This gateway serves only the AgentLens run that opened it.")
+        # A service that passes on W3C trace context names its trial that way.
+        trial = headers.pop(TRIAL_HEADER, None) or headers.get("traceparent", "")[3:35]
+        body = await incoming.clone(client_max_size=MOST_BYTES).read()
+        headers.pop("content-encoding", None)
+        request = Request(incoming.method, url or f"{endpoint.upstreams[route].rstrip('/')}/{rest}", headers, body)
+        relay = _Relay(incoming, hide_usage=lacks_usage(request))
+        log = endpoint.log_for(trial) if request.wire else None
+        if log and log.faults:
+            if strikes("throttled", log):
+                refusal = Reply.failure(429, "rate limit reached (a fault that the case asks for)")
+                return web.Response(status=429, body=refusal.body, headers=refusal.headers | {"retry-after": "0"})
+            request = with_faulty_results(request, log)
+            relay.is_to_be_cut = (bool(request.data.get("stream")) or "alt=sse" in request.url) and strikes(
+                "cut_stream", log
+            )
+        reply = await self._broker.exchange(request, log, None if relay.is_to_be_cut else relay)
+        if relay.is_to_be_cut and reply.status == 200:
+            await relay.begin(reply.headers)
+            await relay.write(reply.body[: reply.body.rfind(b"\n\n", 0, len(reply.body) // 2) + 2])
+        if relay.response is not None:
+            await relay.send()
+            if (reply.cut or relay.is_to_be_cut) and incoming.transport:
+                incoming.transport.close()
+            return relay.response
+        # The retries have been made here; the SDK's own would multiply them.
+        final = {"x-should-retry": "false"} if request.wire and reply.status != 200 else {}
+        body = without_usage_event(reply.body) if lacks_usage(request) else reply.body
+        return web.Response(status=reply.status, body=body, headers=reply.headers | final)

@@ -1,0 +1,66 @@
+"""Anthropic Messages, also as Bedrock and Vertex serve it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from agentlens.gateway.wire.base import CUT_SHORT, Answer, Data, RequestedTool, Usage, error_text, parsed_arguments
+
+NAME = "anthropic"
+
+
+def matches(path: str) -> bool:
+    is_bedrock = "anthropic" in path and path.endswith("/invoke")
+    return is_bedrock or path.endswith(("/v1/messages", ":rawPredict", ":streamRawPredict"))
+
+
+def messages(request: Data) -> list[Any]:
+    system = [{"role": "system", "content": request["system"]}] if request.get("system") else []
+    return system + list(request.get("messages") or ())
+
+
+def tool_results(request: Data) -> Iterator[tuple[str, Data, str]]:
+    blocks = (block for each in messages(request) if isinstance(each["content"], list) for block in each["content"])
+    return ((block["tool_use_id"], block, "content") for block in blocks if block.get("type") == "tool_result")
+
+
+def read(events: list[Data]) -> Answer:
+    message = events[0] if "content" in events[0] else _assembled(events)
+    answer = Answer(message.get("model"), finish=message.get("stop_reason"), failure=message.get("failure"))
+    answer.truncated = answer.finish in ("max_tokens", "model_context_window_exceeded")
+    for block in message["content"]:
+        if block["type"] == "text":
+            answer.text += block["text"]
+        elif block["type"].endswith("tool_use"):
+            answer.tools.append(RequestedTool(block["id"], block["name"], block.get("input")))
+    if usage := message.get("usage"):
+        cached, written = (usage.get(f"cache_{kind}_input_tokens") or 0 for kind in ("read", "creation"))
+        answer.usage = Usage(
+            usage.get("input_tokens", 0) + cached + written, usage.get("output_tokens", 0), cached, written
+        )
+    return answer
+
+
+def _assembled(events: list[Data]) -> Data:
+    message: Data = {"usage": {}, "failure": CUT_SHORT}
+    blocks: dict[int, Data] = {}
+    pieces: defaultdict[int, list[str]] = defaultdict(list)
+    for event in events:
+        kind, delta = event.get("type"), event.get("delta") or {}
+        if kind == "message_start":
+            message |= event["message"]
+        elif kind == "content_block_start":
+            blocks[event["index"]] = dict(event["content_block"])
+        elif kind == "content_block_delta":
+            pieces[event["index"]].append(delta.get("text") or delta.get("partial_json") or "")
+        elif kind == "message_delta":  # Its counts are totals so far, not increments.
+            counts = {name: count for name, count in (event.get("usage") or {}).items() if count is not None}
+            message |= {**delta, "usage": {**message["usage"], **counts}}
+        elif kind in ("message_stop", "error"):
+            message["failure"] = error_text(event["error"]) if kind == "error" else None
+    for index, block in blocks.items():
+        if joined := "".join(pieces[index]):
+            block |= (
+                {"text": block["text"] + joined} if block["type"] == "text" else {"input": parsed_arguments(joined)}
+            )
+    return message | {"content": list(blocks.values())}

@@ -1,0 +1,58 @@
+"""A prompt and a model, with no code."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from jinja2 import TemplateError
+
+from agentlens.core.errors import UsageError
+from agentlens.core.records import Trace
+from agentlens.core.values import as_text, encode_written
+from agentlens.gateway.providers import BadModel
+from agentlens.runner.agents.base import Attempt, History, LoadFailure, Slot, Surroundings, timed_out
+from agentlens.suite.model import Subject
+from agentlens.suite.prompts import Prompt, load_prompt
+
+
+class PromptAgent:
+    _prompt: Prompt
+
+    def __init__(self, file: Path, subject: Subject, surroundings: Surroundings) -> None:
+        self._file, self._model, self._surroundings = file, subject.model or "", surroundings
+        self._params = msgspec.to_builtins(subject.params, enc_hook=encode_written)
+
+    async def start(self) -> dict[str, str]:
+        if not self._model:
+            raise LoadFailure("a prompt needs a model: add `model: provider:name` to the suite, or pass --model")
+        try:
+            self._prompt = load_prompt(self._file)
+            return {"provider": self._surroundings.models.prepare(self._model)[0].provider}
+        except (BadModel, UsageError) as error:
+            raise LoadFailure(error) from None
+
+    @asynccontextmanager
+    async def slot(self, attempt: Attempt) -> AsyncIterator[Slot]:
+        async def say(message: Any, history: History | None) -> Trace:
+            try:
+                messages = self._prompt.render(attempt.case.input)
+            except (TemplateError, TypeError, ValueError, ArithmeticError) as error:
+                return Trace(error=f"{self._file.name}: {error}")
+            later = [*history[1:], {"role": "user", "content": message}] if history else []
+            messages += [{"role": each["role"], "content": as_text(each["content"])} for each in later]
+            limit, started = self._surroundings.suite.timeout_s, time.perf_counter()
+            try:
+                async with asyncio.timeout(limit):
+                    call = await self._surroundings.models.complete(self._model, messages, self._params, attempt.log)
+            except TimeoutError:
+                return timed_out(limit)
+            return Trace(output=call.text if call else None, latency_ms=1000 * (time.perf_counter() - started))
+
+        yield Slot(say)
+
+    async def close(self, gracefully: bool) -> None:
+        """The broker holds the connections."""

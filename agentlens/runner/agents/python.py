@@ -1,0 +1,98 @@
+"""A Python function, in worker processes."""
+
+import math
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from msgspec.structs import replace
+
+from agentlens.core.records import Trace
+from agentlens.gateway.recordings import Recorded
+from agentlens.runner.agents.base import Attempt, History, RunAlone, Slot, Surroundings
+from agentlens.runner.pool import Pool
+from agentlens.sides.side import Side
+from agentlens.suite.model import Subject
+
+_TOOL = "tool"
+
+
+class PythonAgent:
+    def __init__(self, side: Side, subject: Subject, surroundings: Surroundings) -> None:
+        self._suite = suite = surroundings.suite
+        self._reuse, self._secrets = surroundings.broker.reuse, surroundings.secrets
+        named = {*suite.side_effects, *suite.record_tools, *(tool for case in suite.cases for tool in case.mocks)}
+        named.update(each.tool for case in suite.cases for each in case.faults if each.tool and not each.at_gateway)
+        settings = {
+            **{
+                name: getattr(subject, name)
+                for name in ("agent", "model", "params", "setup", "teardown", "tools", "agents")
+            },
+            # A change that starts to check or mock a tool's calls needs them recorded on the base too.
+            "tools_if_present": suite.subject.tools,
+            "agents_if_present": suite.subject.agents,
+            "named_tools": [] if side.imports["is_base"] else sorted(named),
+        }
+        self._pool = Pool(side, settings, surroundings, slots=math.ceil(suite.concurrency / suite.processes))
+        replays = suite.record_tools if self._reuse.is_offline else ()
+        guards = {"side_effects": suite.side_effects, "allowed": suite.allow_side_effects, "must_replay": replays}
+        self._guards = {name: tools for name, tools in guards.items() if tools}
+
+    async def start(self) -> dict[str, str]:
+        return await self._pool.start()
+
+    @asynccontextmanager
+    async def slot(self, attempt: Attempt) -> AsyncIterator[Slot]:
+        case, log = attempt.case, attempt.log
+        common: dict[str, Any] = {"case": case.id, "input": case.input, **self._guards}
+        if case.mocks:
+            common["mocks"] = case.mocks
+        if case.faults:
+            common["faults"] = {fault.tool: fault for fault in case.faults if fault.tool and not fault.at_gateway}
+        if self._suite.record_tools:
+            common["recorded_tools"] = self._recorded_tools(attempt)
+        is_conversation, called = bool(case.turns or case.user), list[str]()
+
+        # An agent may remember a conversation in its process, so all the turns go to one.
+        async with self._pool.lease(alone=attempt.alone or is_conversation, log=log) as lease:
+
+            async def say(message: Any, history: History | None) -> Trace:
+                request = {**common, "input": message, "trial": lease.trial}
+                if history is not None:
+                    parts = ["run"] if history else ["setup", "run"]
+                    request |= {"history": history, "session_id": lease.trial, "parts": parts, "earlier_calls": called}
+                reply = await lease.ask(request)
+                if lease.is_shared and (reply.lost or log.ambiguous):
+                    raise RunAlone
+                called.extend(call.name for call in reply.trace.tool_calls)
+                return reply.trace
+
+            async def finish(trace: Trace) -> Trace:
+                if self._suite.record_tools and self._reuse.cassette:
+                    log.to_record += self._tool_recordings(attempt, trace)
+                if not is_conversation or not lease.is_alive:
+                    return trace
+                ended = (await lease.ask({**common, "parts": ["teardown"]})).trace
+                return replace(trace, error=trace.error or ended.error, traceback=trace.traceback or ended.traceback)
+
+            yield Slot(say, finish)
+
+    def _recorded_tools(self, attempt: Attempt) -> list[Any]:
+        cassette, log = self._reuse.cassette, attempt.log
+        if cassette is None or self._reuse.mode == "record" or (log.fresh and not self._reuse.is_offline):
+            return []
+        recorded = sorted(cassette.of_trial(log.case, log.repetition, _TOOL), key=lambda each: each.side != log.side)
+        return [each.response for each in recorded if each.key in self._suite.record_tools]
+
+    def _tool_recordings(self, attempt: Attempt, trace: Trace) -> list[Recorded]:
+        where: dict[str, Any] = {name: getattr(attempt.log, name) for name in ("case", "repetition", "side")}
+        return [
+            Recorded(
+                **where, api=_TOOL, key=call.name, occurrence=place, request=None, response=self._secrets.hide(call)
+            )
+            for place, call in enumerate(trace.tool_calls)
+            if call.name in self._suite.record_tools and call.name not in attempt.case.mocks
+        ]
+
+    async def close(self, gracefully: bool) -> None:
+        await self._pool.close(gracefully)

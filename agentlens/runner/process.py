@@ -1,0 +1,172 @@
+"""One worker process, seen from the runner."""
+
+import asyncio
+import os
+import signal
+import socket
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from agentlens import worker
+from agentlens.core.records import Trace
+from agentlens.core.values import encode_written
+from agentlens.runner.agents.base import timed_out
+from agentlens.sides.side import Side
+
+MAX_PRINTED_BYTES = 32_000
+EXIT_GRACE_S = 2.0
+_BOOT = str(Path(worker.__file__).with_name("boot.py"))
+
+
+class Reply(msgspec.Struct):
+    trace: Trace
+    strays: list[str] = []
+    environ: dict[str, str] = {}
+    """Variables that the agent has set."""
+    lost: bool = False
+    """No answer came: the process died or the time ran out."""
+
+
+class _Envelope(msgspec.Struct):
+    id: int
+    trace: msgspec.Raw
+    strays: list[str]
+    environ: dict[str, str]
+
+
+_encode = msgspec.json.Encoder(enc_hook=encode_written).encode
+_decode_envelope = msgspec.json.Decoder(_Envelope).decode
+_decode_trace = msgspec.json.Decoder(Trace, strict=False).decode
+
+
+def cause_of_death(code: int) -> str:
+    if code < 0:
+        return f"the process was killed by signal {-code} ({signal.strsignal(-code)})"
+    return f"the process exited with code {code}"
+
+
+class WorkerProcess(asyncio.Protocol):
+    """Requests may overlap; each gets exactly one reply, whatever becomes of the process."""
+
+    def __init__(self, side: Side, env: Mapping[str, str]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._socket, theirs = socket.socketpair()
+        self._output, their_output = os.pipe()
+        their_lifeline, self._lifeline = os.pipe()
+        descriptors = (theirs.fileno(), their_lifeline)
+        self._process = subprocess.Popen(
+            [side.python, _BOOT, *map(str, descriptors)],
+            cwd=side.cwd,
+            env={**env, **side.env, "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8:replace"},
+            stdin=subprocess.DEVNULL,
+            stdout=their_output,
+            stderr=their_output,
+            pass_fds=descriptors,
+            start_new_session=True,  # So that its children can be killed with it.
+        )
+        theirs.close()
+        os.close(their_output)
+        os.close(their_lifeline)
+        os.set_blocking(self._output, False)
+        self._loop.add_reader(self._output, self._read_output)
+        self._transport: asyncio.Transport | None = None
+        self._printed = bytearray()
+        self._partial = bytearray()
+        self._waiting: dict[int, asyncio.Future[Reply]] = {}
+        self._sent = 0
+        self.alive = True
+
+    async def load(self, settings: Mapping[str, Any], timeout_s: float) -> Reply:
+        self._transport, _ = await self._loop.create_connection(lambda: self, sock=self._socket)
+        return await self.ask(settings, timeout_s)
+
+    async def ask(self, request: Mapping[str, Any], timeout_s: float) -> Reply:
+        if not self.alive:
+            return Reply(Trace(error=cause_of_death(self._process.returncode)), lost=True)
+        assert self._transport
+        number, self._sent = self._sent, self._sent + 1
+        reply: asyncio.Future[Reply] = self._loop.create_future()
+        self._waiting[number] = reply
+        self._transport.write(_encode({**request, "id": number}) + b"\n")
+        timer = self._loop.call_later(timeout_s, self._time_out, number, timeout_s)
+        try:
+            return await reply
+        finally:
+            timer.cancel()
+
+    def data_received(self, data: bytes) -> None:
+        self._partial += data
+        if b"\n" not in data:
+            return
+        *lines, self._partial = self._partial.split(b"\n")
+        for line in lines:
+            envelope = _decode_envelope(line)
+            try:
+                trace = _decode_trace(envelope.trace)
+            except msgspec.ValidationError as error:
+                trace = Trace(error=f"the agent reported its run in the wrong form: {error}")
+            self._answer(envelope.id, Reply(trace, envelope.strays, envelope.environ))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self.alive:
+            self.kill()
+        for number in list(self._waiting):
+            self._answer(number, Reply(Trace(error=cause_of_death(self._process.returncode)), lost=True))
+
+    def _time_out(self, number: int, timeout_s: float) -> None:
+        with suppress(OSError):
+            os.kill(self._process.pid, signal.SIGUSR1)
+        late = Reply(timed_out(timeout_s), lost=True)
+        self._loop.call_later(0.05, self._answer, number, late)  # Time for the stack dump to arrive.
+
+    def _answer(self, number: int, reply: Reply) -> None:
+        waiting = self._waiting.pop(number, None)
+        if waiting is None or waiting.done():
+            return
+        if self.alive:
+            self._read_output()
+        if self._printed or reply.trace.printed:
+            printed = (self._printed.decode(errors="replace") + reply.trace.printed)[-MAX_PRINTED_BYTES:]
+            self._printed.clear()
+            reply.trace = msgspec.structs.replace(reply.trace, printed=printed)
+        waiting.set_result(reply)
+
+    def _read_output(self) -> None:
+        try:
+            chunk = os.read(self._output, 2**20)
+        except BlockingIOError:
+            return
+        if not chunk:
+            self._loop.remove_reader(self._output)
+        self._printed += chunk
+        del self._printed[:-MAX_PRINTED_BYTES]
+
+    async def finish(self) -> None:
+        """Let the agent's exit handlers flush their logs and traces, then kill what is left."""
+        if self.alive and self._transport and not self._waiting:
+            self._transport.write_eof()
+            deadline = self._loop.time() + EXIT_GRACE_S
+            while self.alive and self._loop.time() < deadline:
+                await asyncio.sleep(0.002)
+        self.kill()
+
+    def kill(self) -> None:
+        if not self.alive:
+            return
+        self.alive = False
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.wait()
+        self._read_output()
+        self._loop.remove_reader(self._output)
+        os.close(self._output)
+        os.close(self._lifeline)
+        if self._transport:
+            self._transport.abort()
+        else:
+            self._socket.close()

@@ -1,0 +1,133 @@
+"""What evaluators get from the runner: the suite's own functions, judges, the workspace and the other side."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any, TypeVar
+
+import msgspec
+
+from agentlens.core.records import Trace
+from agentlens.evaluators.base import CannotScore, Finished, Question
+from agentlens.evaluators.custom import UserFunction
+from agentlens.gateway.cache import Cache
+from agentlens.gateway.call_log import CallLog
+from agentlens.gateway.providers import BadModel
+from agentlens.gateway.recordings import Recorded, Recordings
+from agentlens.runner.agents.base import LoadFailure, Slot, Surroundings
+from agentlens.runner.pool import Pool
+from agentlens.sides.side import Side
+from agentlens.suite.model import Case
+
+Read = TypeVar("Read")
+
+
+class Scorer:
+    """For both sides, apart from any agent. The suite's own functions run in the candidate's environment."""
+
+    def __init__(
+        self, candidate: Side | None, cases: Sequence[Case], surroundings: Surroundings, cache: Cache | None
+    ) -> None:
+        self.surroundings, self._cases, self._cache = surroundings, cases, cache
+        checks = chain(surroundings.suite.properties, *(case.checks for case in cases))
+        self._evaluators = list({id(check.evaluator): check.evaluator for check in checks}.values())
+        functions = sorted({each.function for each in self._evaluators if isinstance(each, UserFunction)})
+        self._pool = Pool(candidate, {"functions": functions}, surroundings) if candidate and functions else None
+        self._unstructured: set[str] = set()
+
+    async def start(self) -> None:
+        try:
+            for model in set(self._models()):
+                if model is None:
+                    raise LoadFailure(
+                        "a judge or simulated user needs a model: add `judge: provider:name` to the suite"
+                    )
+                self.surroundings.models.prepare(model)
+        except BadModel as error:
+            raise LoadFailure(error) from None
+        if self._pool:
+            await self._pool.start()
+
+    def _models(self) -> Iterator[str | None]:
+        judge = self.surroundings.suite.judge
+        yield from (getattr(each, "model", None) or judge for each in self._evaluators if each.asks_a_judge)
+        yield from (case.user.model or judge for case in self._cases if case.user)
+
+    async def call(self, function: str, arguments: Mapping[str, Any]) -> Any:
+        assert self._pool
+        async with self._pool.lease() as lease:
+            trace = (await lease.ask({"function": function, "arguments": arguments})).trace
+        if problem := trace.error or trace.fault:
+            raise CannotScore(f"{function}: {problem}")
+        return trace.output
+
+    @cached_property
+    def _verdicts(self) -> Recordings | None:
+        # A cassette must see every call, or it would not replay where the cache is absent.
+        return self._cache.judges() if self._cache and not self.surroundings.broker.reuse.cassette else None
+
+    async def judge(self, question: Question, read: Callable[[str], Read], log: CallLog) -> Read:
+        """Only a verdict that could be read is kept. Each repetition has its own, so that an error is not repeated."""
+        reference = question.model or self.surroundings.suite.judge or ""
+        model = self.surroundings.models.prepare(reference)[0]
+        key = hashlib.sha256(
+            msgspec.json.encode([reference, model.url, question.messages, question.params])
+        ).hexdigest()
+        where = (log.case, log.repetition, key, 0, log.side)
+        verdicts = None if log.fresh else self._verdicts
+        if verdicts and (kept := verdicts.find(*where)):
+            return read(kept.response)
+        text = await self._ask(reference, question, log, structured=model.sdk == "openai")
+        verdict = read(text)
+        if verdicts:
+            hidden = self.surroundings.secrets.hide(text)
+            fields: dict[str, Any] = dict(zip(("case", "repetition", "key", "occurrence", "side"), where, strict=True))
+            verdicts.add([Recorded(**fields, api="judge", request=None, response=hidden)])
+        return verdict
+
+    async def _ask(self, model: str, question: Question, log: CallLog, structured: bool) -> str:
+        complete = self.surroundings.models.complete
+        shape = {"type": "json_schema", "json_schema": {"name": "verdict", "strict": True, "schema": question.schema}}
+        call = None
+        # Not every compatible server takes a schema, and a cassette may be from one that did not.
+        if tried := structured and model not in self._unstructured:
+            call = await complete(model, question.messages, {"response_format": shape, **question.params}, log)
+        if not tried or (call is None and (log.refusal or log.miss)):
+            miss, log.miss = log.miss, None
+            call = await complete(model, question.messages, question.params, log)
+            log.miss = None if call else miss or log.miss
+            if call and tried and not miss:
+                self._unstructured.add(model)
+        if call is None:
+            raise CannotScore(f"the judge failed: {log.miss or log.outage or log.refusal}")
+        return call.text
+
+    async def close(self, gracefully: bool) -> None:
+        if self._pool:
+            await self._pool.close(gracefully)
+
+
+@dataclass
+class TrialServices:
+    scorer: Scorer
+    log: CallLog
+    """Of the judge and the simulated user, whose calls are not the agent's."""
+    slot: Slot | None = None
+    rival: Trace | None = None
+    outage: str | None = None
+    """One that the agent carried on after."""
+
+    async def call(self, function: str, arguments: Mapping[str, Any]) -> Any:
+        return await self.scorer.call(function, arguments)
+
+    async def judge(self, question: Question, read: Callable[[str], Read]) -> Read:
+        return await self.scorer.judge(question, read, self.log)
+
+    async def run(self, argv: Sequence[str]) -> Finished:
+        if not (self.slot and self.slot.run_in_workspace):
+            raise CannotScore(
+                "there is no workspace to run it in; only a `command` agent has one, while its trial lasts"
+            )
+        return await self.slot.run_in_workspace(argv)

@@ -1,0 +1,40 @@
+"""A fingerprint of what is not committed."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from agentlens.sides.repository import Repository
+
+_REPORT_STARTS = (b'{\n "schema_version"', b"\xef\xbb\xbfcase,status,baseline,")
+
+
+def uncommitted_changes(repository: Repository, besides: Sequence[str] = ()) -> str | None:
+    """None for a checkout that is clean but for the paths that start with one of `besides`.
+
+    Large files count by size and time."""
+    digest = hashlib.sha256()
+    entries = repository.git.records("status", "--porcelain", "--untracked-files=all", "--no-renames")
+    entries = [entry for entry in entries if not (entry.startswith("??") and _is_report(repository.root / entry[3:]))]
+    entries = [entry for entry in entries if not entry[3:].startswith(tuple(besides))]
+    for entry in entries:
+        path = repository.root / entry[3:]
+        digest.update(os.fsencode(entry[3:]))
+        if path.is_file():
+            status = path.stat()
+            small = status.st_size < 2**20 and os.access(path, os.R_OK)
+            digest.update(path.read_bytes() if small else f"{status.st_size} {status.st_mtime_ns}".encode())
+        elif (path / ".git").exists():
+            inner = Repository(path)
+            digest.update(f"{inner.head()} {uncommitted_changes(inner)}".encode())
+    return digest.hexdigest()[:16] if entries else None
+
+
+def _is_report(path: Path) -> bool:
+    """What one run wrote must not make the next look like other code."""
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return False
+    with path.open("rb") as file:
+        start = file.read(1000)
+    return (b"agentlens" in start.lower() and start.startswith(b"<")) or start.startswith(_REPORT_STARTS)

@@ -1,0 +1,115 @@
+"""Finds the repository's own projects in the agent's environment, and what each stands for in a side's tree."""
+
+import csv
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from agentlens.sides.paths import counterpart, within
+from agentlens.sides.projects import Project, normalized, tracked_projects
+from agentlens.sides.repository import Repository
+
+
+@dataclass
+class Redirections:
+    moves: dict[Path, Path] = field(default_factory=dict)
+    """From a folder or module (without its suffix) that must not be loaded, to its place in the tree."""
+    roots: list[Path] = field(default_factory=list)
+    """The projects' import roots in the tree, for modules that the installed version does not know."""
+    shared: list[Path] = field(default_factory=list)
+    """Third-party code that merely lives in the checkout."""
+
+
+@dataclass
+class _Distribution:
+    metadata: Path
+    name: str
+    source: Path | None = None
+    """The folder that it was installed from."""
+    editable: bool = False
+
+    def copied_modules(self) -> set[Path]:
+        """Its outermost regular packages and loose modules. Namespace packages may be shared with other projects."""
+        files = {file for file in self._files() if file.suffix == ".py" and file.parts[0] not in ("..", "/")}
+        packages = {file.parent for file in files if file.name == "__init__.py"}
+        return {
+            next((folder for folder in reversed(file.parents) if folder in packages), file.with_suffix(""))
+            for file in files
+        }
+
+    def _files(self) -> Iterator[Path]:
+        with suppress(OSError), (self.metadata / "RECORD").open(encoding="utf-8", newline="") as record:
+            yield from (Path(row[0]) for row in csv.reader(record) if row)
+        with suppress(OSError):
+            for line in (self.metadata / "installed-files.txt").read_text(encoding="utf-8").splitlines():
+                yield Path(os.path.normpath(Path(self.metadata.name, line)))
+
+
+def find_redirections(
+    repository: Repository | None, checkout: Path, tree: Path, search_path: Sequence[Path], *, by_name: bool
+) -> Redirections:
+    """`by_name` also claims distributions that share only their name with a project: wheels, and other clones."""
+    in_checkout = tracked_projects(checkout) if repository and by_name else {}
+    in_tree = tracked_projects(tree) if repository and by_name and tree != checkout else in_checkout
+    if repository is None and by_name and (only := Project.read(checkout)).name:
+        in_checkout = in_tree = {only.name: only}
+    found = Redirections()
+    for distribution in _distributions(search_path):
+        source = distribution.source
+        candidate = in_checkout.get(distribution.name)
+        from_checkout = source is not None and within(checkout, source) is not None
+        if source and from_checkout and not (candidate and candidate.folder == source):
+            if repository and repository.ignores(source):
+                found.shared.append(source)
+                from_checkout = False
+            else:
+                candidate = Project.read(source)
+        project = in_tree.get(distribution.name)
+        if candidate:
+            # The name finds a project that the change moved; the place, one that it renamed.
+            in_same_place = Project.read(counterpart(candidate.folder, checkout, tree))
+            if project is None or project.name == in_same_place.name:
+                project = in_same_place
+        if project is None:
+            continue
+        if source and distribution.editable:
+            _redirect_editable(found, source, project)
+        else:
+            _redirect_copy(found, distribution, project, candidate, certain=from_checkout)
+    return found
+
+
+def _redirect_editable(found: Redirections, source: Path, project: Project) -> None:
+    found.moves[source] = project.folder
+    # Setuptools' strict mode builds a folder of links, which lacks the files added since.
+    found.moves |= dict.fromkeys(source.glob("build/__editable__.*"), project.import_root)
+    found.roots.append(project.import_root)
+
+
+def _redirect_copy(
+    found: Redirections, distribution: _Distribution, project: Project, candidate: Project | None, *, certain: bool
+) -> None:
+    places = {module: project.locate(module) for module in sorted(distribution.copied_modules())}
+    if not (certain or any(places.values()) or (candidate and any(map(candidate.locate, places)))):
+        return  # Only the name is the same.
+    for module, place in places.items():
+        found.moves[distribution.metadata.parent / module] = place or project.import_root / module
+        if place and place.parts[-len(module.parts) :] == module.parts:
+            found.roots.append(place.parents[len(module.parts) - 1])
+    found.roots.append(project.import_root)
+
+
+def _distributions(search_path: Sequence[Path]) -> Iterator[_Distribution]:
+    for folder in dict.fromkeys(entry.resolve() for entry in search_path if os.path.isdir(entry)):
+        for metadata in folder.glob("*.*-info"):
+            distribution = _Distribution(metadata, normalized(metadata.stem.partition("-")[0]))
+            with suppress(OSError, ValueError, KeyError):
+                origin = json.loads((metadata / "direct_url.json").read_bytes())
+                distribution.editable = origin["dir_info"].get("editable", False)
+                source = Path(unquote(urlsplit(origin["url"]).path), origin.get("subdirectory", ""))
+                distribution.source = source.resolve()
+            yield distribution

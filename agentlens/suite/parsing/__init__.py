@@ -1,0 +1,1 @@
+"""Reading the files that users write, with every problem reported at its line."""

@@ -1,0 +1,113 @@
+"""The keys of a suite file. These types both validate a file and generate its JSON Schema."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import NODEFAULT, UNSET, Meta, Struct, defstruct, structs
+
+from agentlens.core.limits import MAX_COUNT
+from agentlens.core.text_files import problem_with_encoding
+from agentlens.suite.model import Fault, Mock, Settings, SimulatedUser, Subject
+
+Name = Annotated[str, Meta(min_length=1)]
+WorkspacePath = Annotated[
+    str, Meta(pattern=r"^(?![/~])(?!(.*/)?\.\.(/|$)).*[^/]$", description="Name a file inside the workspace.")
+]
+Count = Annotated[int, Meta(ge=1, le=MAX_COUNT)]
+
+FREE_KEYS = re.compile(r"^(x-|\$schema$)")
+"""Top-level keys that are not read: a home for YAML anchors, and the editor's pointer to the schema."""
+
+
+def without_free_keys(document: Any) -> Any:
+    if not isinstance(document, dict):
+        return document
+    return {key: value for key, value in document.items() if not FREE_KEYS.match(key)}
+
+
+class CheckOptions(Struct, frozen=True, kw_only=True):
+    """What every evaluator takes, besides its own options."""
+
+    name: Annotated[Name, Meta(description="The check's name; its metric is score.<name>.")] | None = None
+    field: Annotated[Name, Meta(description="The part of the output to look at, such as order.status.")] | None = None
+    in_file: Annotated[Name, Meta(description="Look at this file of the workspace instead of the output.")] | None = (
+        None
+    )
+    turn: Annotated[Count | Literal["each"], Meta(description="Look at this turn of a conversation.")] | None = None
+    weight: Annotated[float, Meta(ge=0, description="Its share in the trial's score.")] = 1.0
+    min_score: Annotated[float, Meta(ge=0, le=1, description="The least score that passes, from 0 to 1.")] | None = None
+
+
+class CaseEntry(Struct, frozen=True, kw_only=True):
+    """One input for the agent, and what makes its answer right."""
+
+    id: Name
+    input: Any
+    expected: Any = UNSET
+    tags: tuple[Name, ...] = ()
+    evaluators: Any = None
+    group: Name | None = None
+    expected_failure: bool = False
+    metadata: dict[str, Any] = {}
+    min_score: (
+        Annotated[float, Meta(ge=0, le=1, description="If set, the weighted score alone decides the pass.")] | None
+    ) = None
+    files: Annotated[dict[WorkspacePath, str], Meta(description="A command's workspace: each file's text.")] = {}
+    mocks: Annotated[dict[str, tuple[Mock, ...]], Meta(description="By tool; a list answers call after call.")] = {}
+    faults: tuple[Fault, ...] = ()
+    like: Annotated[Name, Meta(description="An earlier case, whose other keys this one takes.")] | None = None
+    turns: Annotated[tuple[Any, ...], Meta(description="The user's further messages.")] = ()
+    user: SimulatedUser | None = None
+    description: str = ""
+
+
+class CaseFile(Struct, frozen=True, kw_only=True):
+    """Cases in a file that is not UTF-8."""
+
+    file: Annotated[Name, Meta(description="A path or glob.")]
+    encoding: Annotated[Name, Meta(description="Such as windows-1252. A byte-order mark overrides it.")] = "utf-8"
+
+    def __post_init__(self) -> None:
+        if problem := problem_with_encoding(self.encoding):
+            raise ValueError(problem)
+
+
+class Defaults(Struct, frozen=True, kw_only=True):
+    """What applies to every case."""
+
+    evaluators: Any = None
+
+
+# A Struct can have only one base with fields.
+_SubjectAndSettings: Any = defstruct(
+    "SubjectAndSettings",
+    [(each.name, each.type, {} if each.default is NODEFAULT else each.default) for each in structs.fields(Settings)],
+    bases=(Subject,),
+    frozen=True,
+    kw_only=True,
+)
+
+
+class SuiteFile(_SubjectAndSettings, frozen=True, kw_only=True):  # type: ignore[misc, call-arg]
+    """An agent, and the cases that it must pass."""
+
+    name: Annotated[Name, Meta(description="The default is the file's name without its extension.")] | None = None
+    description: str = ""
+    repetitions: Annotated[Count, Meta(description="The least number of trials per case and side.")] = 1
+    concurrency: Annotated[Count, Meta(description="Trials at a time, over both sides together.")] = 4
+    processes: Annotated[Count, Meta(description="The most worker processes per side.")] = 8
+    timeout_s: Annotated[float, Meta(gt=0, description="The seconds that one trial may take.")] = 120.0
+    carry: Annotated[tuple[Name, ...], Meta(description="Git-ignored paths that the baseline needs too.")] = ()
+    defaults: Any = None
+    properties: Any = None
+    cases: Any
+
+
+class ExtendingFile(Struct, frozen=True, kw_only=True):
+    """Further cases for another suite's agent, judged by that suite's properties."""
+
+    extends: Path
+    name: Name | None = None
+    description: str = ""
+    cases: Any
