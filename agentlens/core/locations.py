@@ -1,12 +1,24 @@
-"""Where AgentLens keeps its files, and for how long, unless told otherwise."""
+"""AgentLens's own files: where they are kept, for how long, and how to tell them from the user's."""
 
 import os
+import re
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 FOLDER = ".agentlens"
 DB, DB_VARIABLE = f"{FOLDER}/agentlens.db", "AGENTLENS_DB"
 CACHE, CACHE_VARIABLE = f"{FOLDER}/cache", "AGENTLENS_CACHE_DIR"
 CACHE_MAX_AGE_DAYS = 14
+
+_REPORT_START = re.compile(
+    rb'{\s*"(schema_version": ?\d+,\s*"passed|ranking": ?\[\s*{\s*"name|agentlens_archive)"'
+    rb"|\xef\xbb\xbfcase,status,baseline,"
+    rb"|<!-- .* -->\s+### \S+ AgentLens"
+    rb'|<\?xml .*\s+<testsuites name="AgentLens"'
+    rb"|<!doctype html>[^\0]*? \xc2\xb7 AgentLens</title>"
+)
+_TEXT_REPORT_END = re.compile(rb"^(baseline|experiment) .* \xc2\xb7 [\d,]+ cases?\b.*\n.*\n\Z", re.MULTILINE)
 
 
 def default_db() -> str:
@@ -22,3 +34,21 @@ def make_parent(path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.parent.name == FOLDER and not (ignore := path.parent / ".gitignore").exists():
         ignore.write_text("*\n")
+
+
+def private(path: str | Path, flags: int) -> int:
+    """An `opener` for files that hold what agents were asked and said."""
+    return os.open(path, flags, 0o600)
+
+
+def is_report(path: Path) -> bool:
+    """Whether AgentLens wrote this file: a report in any format, a ranking or an archive."""
+    if not path.is_file():
+        return False
+    with suppress(OSError, EOFError, zlib.error), path.open("rb") as file:
+        start = file.read(4000)
+        if start.startswith(b"\x1f\x8b"):
+            start = zlib.decompressobj(wbits=31).decompress(start, 100)
+        file.seek(max(path.stat().st_size - 4000, 0))
+        return bool(_REPORT_START.match(start) or _TEXT_REPORT_END.search(file.read()))
+    return False

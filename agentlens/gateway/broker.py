@@ -20,6 +20,7 @@ from agentlens.gateway.prices import Prices, load_price_list
 from agentlens.gateway.recordings import Recorded, Recordings
 from agentlens.gateway.wire import MALFORMED, read_answer, read_error
 from agentlens.gateway.wire.base import Answer
+from agentlens.worker.results import is_outage
 
 if TYPE_CHECKING:
     from agentlens.gateway.upstream import Upstream
@@ -86,7 +87,7 @@ class Broker:
             source, reply = "replayed", _reply_of(recorded)
         elif self.reuse.cassette and self.reuse.is_offline:
             where = (log.case, log.repetition, request.wire.NAME)
-            log.miss = log.miss or self.reuse.cassette.explain_miss(*where, key, content)
+            log.miss = log.miss or self.reuse.cassette.explain_miss(*where, key, self._secrets.hide(content))
             log.pending.remove((started, request))
             return Reply.failure(400, log.miss)
         else:
@@ -142,7 +143,7 @@ class Broker:
         extras = {name: request.headers[name] for name in _MEANINGFUL_HEADERS if name in request.headers}
         if in_path := _MODEL_IN_PATH.search(request.parts.path):
             extras["path"] = request.parts.path[in_path.start() :]
-        return self._secrets.hide({**request.data, "_request": extras} if extras else request.data)
+        return self._secrets.hide({**request.data, "_request": extras} if extras else request.data, only_keys=True)
 
     def _recorded(self, log: CallLog, key: str, occurrence: int, route: str) -> Recorded | None:
         reuse = self.reuse
@@ -177,7 +178,7 @@ class Broker:
         return "live", await asyncio.shield(task)
 
     def _note_failure(self, request: Request, reply: Reply, answer: Answer | None, log: CallLog) -> None:
-        from agentlens.gateway.upstream import is_out_of_money, is_outage
+        from agentlens.gateway.upstream import is_out_of_money
 
         host = request.parts.netloc.rpartition("@")[2]
         if answer:
@@ -186,7 +187,7 @@ class Broker:
         message = f"{host} answered {reply.status}: {read_error(reply.body)}"
         if is_out_of_money(reply):
             self.out_of_money = log.outage = message
-        elif is_outage(reply) or reply.status == 401:
+        elif is_outage(reply.status):
             log.outage = message
         else:
             log.refusal = message
@@ -232,7 +233,7 @@ class Broker:
             route=request.route if self.reuse.new_baseline else "",
             key=key,
             occurrence=occurrence,
-            request=content,
+            request=self._secrets.hide(content),
             response=self._secrets.hide(reply.body.decode(errors="replace")),
             content_type=reply.headers.get("content-type", "application/json"),
             seconds=round(reply.seconds, 4),

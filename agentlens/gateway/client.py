@@ -1,12 +1,15 @@
-"""AgentLens's own model calls. The official SDKs address and sign each request, and the broker carries it."""
+"""AgentLens's own model calls: those of prompts, judges and simulated users. The broker carries each.
+
+Most providers need only an address and a header. An SDK is an extra, for those that sign requests or have no chat API.
+"""
 
 import asyncio
+import base64
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextvars import ContextVar
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
-import httpx2
 import msgspec
 
 from agentlens.core.records import ModelCall
@@ -16,95 +19,82 @@ from agentlens.gateway.http import Listener, Reply, Request
 from agentlens.gateway.providers import BadModel, Model, resolve
 
 Message = Mapping[str, Any]
-_Post = Callable[[dict[str, Any]], Awaitable[object]]
+_Post = Callable[[dict[str, Any], CallLog], Awaitable[object]]
 
 DEFAULT_MAX_TOKENS = 4096
 """For Anthropic only, which demands one."""
 _NO_KEY = "none"
-
-_log: ContextVar[CallLog] = ContextVar("log")
-
-
-class _ToBroker(httpx2.AsyncBaseTransport):
-    def __init__(self, broker: Broker) -> None:
-        self._broker = broker
-
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        ours = Request(request.method, str(request.url), dict(request.headers), await request.aread())
-        await self._broker.exchange(ours, _log.get())
-        return httpx2.Response(200, content=b"{}")  # The log has the outcome, so the SDK need not parse it.
+_OPENAI_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
 
 
 class Models:
     def __init__(self, broker: Broker, env: Mapping[str, str]) -> None:
         self._broker, self._env = broker, env
-        self._http = httpx2.AsyncClient(transport=_ToBroker(broker), trust_env=False)
-        self._posts: dict[str, tuple[Model, _Post]] = {}
+        self._prepared: dict[str, tuple[Model, _Post]] = {}
 
-    def prepare(self, reference: str) -> tuple[Model, _Post]:
+    def prepare(self, reference: str) -> Model:
         """Raises BadModel."""
-        if reference not in self._posts:
+        if reference not in self._prepared:
             model = resolve(reference, self._env, self._broker.reuse.is_offline)
+            connect = {"openai": self._plain, "anthropic": self._plain, "replicate": self._replicate}
             try:
-                self._posts[reference] = model, self._connect(model)
+                self._prepared[reference] = model, connect.get(model.api, self._claude_in_a_cloud)(model)
             except ImportError as error:
                 raise BadModel(
                     f"`{reference}` needs {error.name}: install AgentLens with its `{model.provider}` extra."
                 ) from None
-        return self._posts[reference]
+        return self._prepared[reference][0]
 
     async def complete(
         self, reference: str, messages: Sequence[Message], params: Mapping[str, Any], log: CallLog
     ) -> ModelCall | None:
         """Sends only the parameters given. None if the call failed; the log then says why."""
-        model, post = self.prepare(reference)
-        made = len(log.calls)
-        _log.set(log)
+        model, made = self.prepare(reference), len(log.calls)
+        body = {"model": model.name, "messages": list(messages), **params}
         try:
-            await post({"model": model.name, "messages": list(messages), **params})
-        except Exception as error:  # Finding credentials is all that an SDK can fail at here.
+            await self._prepared[reference][1](_for_claude(body) if model.api.startswith("anthropic") else body, log)
+        except Exception as error:  # Finding credentials is all that can fail here.
             log.outage = f"{model.provider}: {type(error).__name__}: {error}"
         return log.calls[-1] if len(log.calls) > made else None
 
-    def _connect(self, model: Model) -> _Post:
-        if model.sdk == "replicate":
-            return self._replicate(model)
-        if model.sdk != "openai":
-            return self._anthropic(model)
-        from openai import AsyncOpenAI
+    def _plain(self, model: Model) -> _Post:
+        url, headers = urlsplit(model.url), self._headers(model)
+        if url.username:
+            login = unquote(f"{url.username}:{url.password or ''}")
+            headers["authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
+        path = url.path.rstrip("/") + ("/v1/messages" if model.api == "anthropic" else "/chat/completions")
+        address = url._replace(netloc=url.netloc.rpartition("@")[2], path=path).geturl()
+        needs_token = model.provider == "vertex" and not (model.key or self._broker.reuse.is_offline)
+        token = _google_token() if needs_token else None
 
-        key = model.key or (
-            _google_token() if model.provider == "vertex" and not self._broker.reuse.is_offline else None
-        )
-        client = AsyncOpenAI(api_key=key or _NO_KEY, base_url=model.url, http_client=self._http, max_retries=0)
-        if (
-            model.provider != "openai"
-        ):  # The SDK takes these from the environment, and they are OpenAI's business alone.
-            client.organization = client.project = None
-        options: Any = {"security": {"bearer_auth": True}}
-        addressed: httpx2.Request | None = None
-
-        async def post(body: dict[str, Any]) -> None:
-            nonlocal addressed
-            # With a fixed key, the SDK would write the same address and headers each time, at a quarter of our cost.
-            if addressed and not callable(key):
-                again = Request("POST", str(addressed.url), dict(addressed.headers), msgspec.json.encode(body))
-                await self._broker.exchange(again, _log.get())
-            else:
-                addressed = (
-                    await client.post("/chat/completions", body=body, cast_to=httpx2.Response, options=options)
-                ).request
+        async def post(body: dict[str, Any], log: CallLog) -> None:
+            renewed = {"authorization": f"Bearer {await token()}"} if token else {}
+            await self._broker.exchange(Request("POST", address, headers | renewed, msgspec.json.encode(body)), log)
 
         return post
 
-    def _anthropic(self, model: Model) -> _Post:
-        import anthropic
+    def _headers(self, model: Model) -> dict[str, str]:
+        """Those that the provider's own SDK would send."""
+        headers = {"content-type": "application/json", "authorization": f"Bearer {model.key or _NO_KEY}"}
+        if model.api == "anthropic":
+            headers["anthropic-version"] = "2023-06-01"
+        if model.provider == "openai":
+            headers |= {name: self._env[each] for name, each in _OPENAI_HEADERS.items() if self._env.get(each)}
+        custom = (line.partition(":") for line in self._env.get(f"{model.api.upper()}_CUSTOM_HEADERS", "").split("\n"))
+        return headers | {name.strip().lower(): value.strip() for name, colon, value in custom if colon}
 
-        env, offline = self._env, self._broker.reuse.is_offline
-        common: dict[str, Any] = {"base_url": model.url or None, "http_client": self._http, "max_retries": 0}
-        key = model.key or (_NO_KEY if offline else None)
+    def _claude_in_a_cloud(self, model: Model) -> _Post:
+        import anthropic
+        import httpx2
+
+        env, offline, key = self._env, self._broker.reuse.is_offline, model.key
+        key = key or (_NO_KEY if offline else None)
+        # The SDK only addresses and signs. Its request comes back unsent, for the broker to carry.
+        unsent = httpx2.MockTransport(lambda request: httpx2.Response(200, content=b"{}"))
+        http = httpx2.AsyncClient(transport=unsent, trust_env=False)
+        common: dict[str, Any] = {"base_url": model.url or None, "http_client": http, "max_retries": 0}
         client: Any
-        if model.sdk == "anthropic-bedrock":
+        if model.api == "anthropic-bedrock":
             names = {
                 "aws_access_key": "ACCESS_KEY_ID",
                 "aws_secret_key": "SECRET_ACCESS_KEY",
@@ -113,22 +103,15 @@ class Models:
             common |= {"api_key": key} if key else {option: env.get(f"AWS_{name}") for option, name in names.items()}
             region = env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION") or ("us-east-1" if offline else None)
             client = anthropic.AsyncAnthropicBedrock(aws_region=region, **common)
-        elif model.sdk == "anthropic-vertex":
+        else:
             project = env.get("GOOGLE_CLOUD_PROJECT") or env.get("ANTHROPIC_VERTEX_PROJECT_ID") or key
             region = env.get("GOOGLE_CLOUD_LOCATION") or env.get("CLOUD_ML_REGION") or "global"
             common |= {"project_id": project} if project and (offline or project != key) else {}
             client = anthropic.AsyncAnthropicVertex(region=region, access_token=key, **common)
-        else:
-            client = anthropic.AsyncAnthropic(api_key=key or _NO_KEY, **common)
 
-        def post(body: dict[str, Any]) -> Awaitable[object]:
-            system = [message["content"] for message in body["messages"] if message["role"] == "system"]
-            body["messages"] = [message for message in body["messages"] if message["role"] != "system"]
-            body |= {"system": "\n\n".join(system)} if system else {}
-            sent: Awaitable[object] = client.post(
-                "/v1/messages", body={"max_tokens": DEFAULT_MAX_TOKENS, **body}, cast_to=httpx2.Response
-            )
-            return sent
+        async def post(body: dict[str, Any], log: CallLog) -> None:
+            signed = (await client.post("/v1/messages", body=body, cast_to=httpx2.Response)).request
+            await self._broker.exchange(Request("POST", str(signed.url), dict(signed.headers), signed.content), log)
 
         return post
 
@@ -160,12 +143,18 @@ class Models:
             return Reply(200, msgspec.json.encode(body), seconds=time.perf_counter() - started)
 
         url = f"{model.url}/chat/completions"
-        return lambda body: self._broker.exchange(
-            Request("POST", url, {}, msgspec.json.encode(body)), _log.get(), send=predict
+        return lambda body, log: self._broker.exchange(
+            Request("POST", url, {}, msgspec.json.encode(body)), log, send=predict
         )
 
 
 _COUNTS = (("prompt", "input"), ("completion", "output"))
+
+
+def _for_claude(body: dict[str, Any]) -> dict[str, Any]:
+    system = [message["content"] for message in body["messages"] if message["role"] == "system"]
+    body["messages"] = [message for message in body["messages"] if message["role"] != "system"]
+    return {"max_tokens": DEFAULT_MAX_TOKENS, **body} | ({"system": "\n\n".join(system)} if system else {})
 
 
 def _google_token() -> Callable[[], Awaitable[str]]:

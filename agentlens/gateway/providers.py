@@ -1,4 +1,4 @@
-"""Providers, as a table: each is an SDK, an address and a key."""
+"""Providers, as a table: each is an API, an address and a key."""
 
 import re
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from agentlens.core.errors import did_you_mean
 
 
 class Provider(NamedTuple):
-    sdk: Literal["openai", "anthropic", "anthropic-bedrock", "anthropic-vertex", "replicate"]
+    api: Literal["openai", "anthropic", "anthropic-bedrock", "anthropic-vertex", "replicate"]
     keys: tuple[str, ...]
     """The variables that may hold its key. With none set, only a provider that `needs_key` is refused."""
     url: str | None
@@ -18,20 +18,39 @@ class Provider(NamedTuple):
     url_suffix: str = ""
     """What the variable's own SDK appends to it."""
     needs_key: bool = True
+    is_redirected: bool = False
+    """Its own SDKs obey `url_variable`, so the gateway can stand in there."""
+    former_url_variable: str | None = None
+
+    @property
+    def url_variables(self) -> list[str]:
+        return list(filter(None, (self.url_variable, self.former_url_variable)))
 
 
 _VERTEX = "https://{VERTEX_HOST}/v1/projects/{GOOGLE_CLOUD_PROJECT}/locations/{GOOGLE_CLOUD_LOCATION}/endpoints/openapi"
 
 PROVIDERS = {
-    "openai": Provider("openai", ("OPENAI_API_KEY",), "https://api.openai.com/v1", "OPENAI_BASE_URL"),
-    "azure": Provider("openai", ("AZURE_OPENAI_API_KEY",), None, "AZURE_OPENAI_ENDPOINT", "/openai/v1"),
-    "anthropic": Provider("anthropic", ("ANTHROPIC_API_KEY",), "https://api.anthropic.com", "ANTHROPIC_BASE_URL"),
+    "openai": Provider(
+        "openai",
+        ("OPENAI_API_KEY",),
+        "https://api.openai.com/v1",
+        "OPENAI_BASE_URL",
+        is_redirected=True,
+        former_url_variable="OPENAI_API_BASE",
+    ),
+    "azure": Provider(
+        "openai", ("AZURE_OPENAI_API_KEY",), None, "AZURE_OPENAI_ENDPOINT", "/openai/v1", is_redirected=True
+    ),
+    "anthropic": Provider(
+        "anthropic", ("ANTHROPIC_API_KEY",), "https://api.anthropic.com", "ANTHROPIC_BASE_URL", is_redirected=True
+    ),
     "gemini": Provider(
         "openai",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         "https://generativelanguage.googleapis.com/v1beta/openai",
         "GOOGLE_GEMINI_BASE_URL",
         "/v1beta/openai",
+        is_redirected=True,
     ),
     "vertex": Provider("openai", ("GOOGLE_OAUTH_ACCESS_TOKEN",), _VERTEX, "VERTEX_BASE_URL", needs_key=False),
     "bedrock": Provider(
@@ -41,7 +60,9 @@ PROVIDERS = {
         "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
         "/openai/v1",
     ),
-    "groq": Provider("openai", ("GROQ_API_KEY",), "https://api.groq.com/openai/v1", "GROQ_BASE_URL", "/openai/v1"),
+    "groq": Provider(
+        "openai", ("GROQ_API_KEY",), "https://api.groq.com/openai/v1", "GROQ_BASE_URL", "/openai/v1", is_redirected=True
+    ),
     "mistral": Provider("openai", ("MISTRAL_API_KEY",), "https://api.mistral.ai/v1", "MISTRAL_BASE_URL"),
     "cohere": Provider(
         "openai",
@@ -73,7 +94,7 @@ class BadModel(Exception):
 
 class Model(NamedTuple):
     provider: str
-    sdk: str
+    api: str
     name: str
     url: str
     key: str | None
@@ -103,7 +124,7 @@ def resolve(reference: str, env: Mapping[str, str], offline: bool = False) -> Mo
         if not offline:
             raise BadModel(f"`{reference}` needs an address: set {unset.args[0]}.") from None
         url = "http://replay.invalid/v1"
-    return Model(kind, provider.sdk, name, url, key)
+    return Model(kind, provider.api, name, url, key)
 
 
 def _places(env: Mapping[str, str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from agentlens.core.errors import UsageError
+from agentlens.core.locations import private
 
 VERSION = 1
 _MOST_DIFF_LINES = 24
@@ -97,7 +98,8 @@ class Recordings:
         entries = [each for _, case in sorted(self._by_case.items()) for each in sorted(case.values(), key=_order)]
         if entries:
             temporary = self.path.with_name(f"{self.path.name}.tmp")
-            temporary.write_bytes(b"".join(msgspec.json.encode(each) + b"\n" for each in entries))
+            with open(temporary, "wb", opener=private) as file:
+                file.writelines(msgspec.json.encode(each) + b"\n" for each in entries)
             temporary.replace(self.path)
         elif self._untidy:
             self.path.unlink(missing_ok=True)
@@ -110,7 +112,7 @@ class Recordings:
     def _append(self, data: bytes) -> None:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with self.path.open("ab") as file:
+            with open(self.path, "ab", opener=private) as file:
                 file.write(data)
         except OSError as error:
             raise UsageError(f"{self.path}: cannot be written ({error.strerror}).") from None

@@ -18,6 +18,7 @@ import msgspec
 from yarl import URL
 
 from agentlens.gateway.http import Listener, Reply, Request
+from agentlens.worker.results import is_transient
 
 ATTEMPTS = 3
 ATTEMPTS_WHEN_THROTTLED = 8
@@ -35,10 +36,6 @@ _USAGE_ONLY = re.compile(rb'^data:(?=.*"choices":\s*\[\s*\])(?=.*"usage":\s*\{).
 
 def is_out_of_money(reply: Reply) -> bool:
     return reply.status == 402 or (reply.status in (400, 403, 429) and bool(_OUT_OF_MONEY.search(reply.body)))
-
-
-def is_outage(reply: Reply) -> bool:
-    return reply.status in (408, 409, 429) or reply.status >= 500
 
 
 class _Throttle:
@@ -94,7 +91,7 @@ class Upstream:
             wait_s = _requested_wait(reply.headers)
             last = attempt >= (ATTEMPTS_WHEN_THROTTLED if reply.status == 429 else ATTEMPTS)
             hopeless = is_out_of_money(reply) or reply.headers.get("x-should-retry") == "false"
-            if not is_outage(reply) or last or hopeless or (wait_s or 0) > LONGEST_WAIT_S:
+            if not is_transient(reply.status) or last or hopeless or (wait_s or 0) > LONGEST_WAIT_S:
                 return reply
             request.delayed = True
             await asyncio.sleep(0.125 * 2**attempt * random.uniform(0.75, 1.25) if wait_s is None else wait_s)

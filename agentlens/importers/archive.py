@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from sqlalchemy.exc import IntegrityError
 
 from agentlens.core.errors import UsageError
+from agentlens.core.locations import private
 from agentlens.core.records import CaseRecord, Experiment, Trial
 from agentlens.core.text_files import MAX_LOG_BYTES
 from agentlens.store.store import Store
@@ -34,7 +35,7 @@ def write_archive(store: Store, experiment: Experiment, path: Path) -> None:
         VERSION, experiment, store.cases(experiment), msgspec.json.decode(report or "null", type=Verdict | None)
     )
     try:
-        with gzip.open(path, "wb", compresslevel=6) as file:
+        with open(path, "wb", opener=private) as raw, gzip.open(raw, "wb", compresslevel=6) as file:
             file.write(msgspec.json.encode(header) + b"\n")
             for trial in store.trials(experiment):
                 file.write(msgspec.json.encode(trial) + b"\n")

@@ -71,7 +71,7 @@ class Scorer:
     async def judge(self, question: Question, read: Callable[[str], Read], log: CallLog) -> Read:
         """Only a verdict that could be read is kept. Each repetition has its own, so that an error is not repeated."""
         reference = question.model or self.surroundings.suite.judge or ""
-        model = self.surroundings.models.prepare(reference)[0]
+        model = self.surroundings.models.prepare(reference)
         key = hashlib.sha256(
             msgspec.json.encode([reference, model.url, question.messages, question.params])
         ).hexdigest()
@@ -79,7 +79,7 @@ class Scorer:
         verdicts = None if log.fresh else self._verdicts
         if verdicts and (kept := verdicts.find(*where)):
             return read(kept.response)
-        text = await self._ask(reference, question, log, structured=model.sdk == "openai")
+        text = await self._ask(reference, question, log, structured=model.api == "openai")
         verdict = read(text)
         if verdicts:
             hidden = self.surroundings.secrets.hide(text)

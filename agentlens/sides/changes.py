@@ -3,11 +3,9 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
+from agentlens.core.locations import is_report
 from agentlens.sides.repository import Repository
-
-_REPORT_STARTS = (b'{\n "schema_version"', b"\xef\xbb\xbfcase,status,baseline,")
 
 
 def uncommitted_changes(repository: Repository, besides: Sequence[str] = ()) -> str | None:
@@ -16,7 +14,7 @@ def uncommitted_changes(repository: Repository, besides: Sequence[str] = ()) -> 
     Large files count by size and time."""
     digest = hashlib.sha256()
     entries = repository.git.records("status", "--porcelain", "--untracked-files=all", "--no-renames")
-    entries = [entry for entry in entries if not (entry.startswith("??") and _is_report(repository.root / entry[3:]))]
+    entries = [entry for entry in entries if not (entry.startswith("??") and is_report(repository.root / entry[3:]))]
     entries = [entry for entry in entries if not entry[3:].startswith(tuple(besides))]
     for entry in entries:
         path = repository.root / entry[3:]
@@ -29,12 +27,3 @@ def uncommitted_changes(repository: Repository, besides: Sequence[str] = ()) -> 
             inner = Repository(path)
             digest.update(f"{inner.head()} {uncommitted_changes(inner)}".encode())
     return digest.hexdigest()[:16] if entries else None
-
-
-def _is_report(path: Path) -> bool:
-    """What one run wrote must not make the next look like other code."""
-    if not (path.is_file() and os.access(path, os.R_OK)):
-        return False
-    with path.open("rb") as file:
-        start = file.read(1000)
-    return (b"agentlens" in start.lower() and start.startswith(b"<")) or start.startswith(_REPORT_STARTS)

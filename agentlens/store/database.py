@@ -1,5 +1,6 @@
 """Opening a database, and bringing it to today's schema."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from agentlens.core.errors import NoVerdict, UsageError
-from agentlens.core.locations import make_parent
+from agentlens.core.locations import make_parent, private
 from agentlens.store.schema import REVISION, metadata
 
 _BUSY_TIMEOUT_S = 60
@@ -55,8 +56,10 @@ def _url(location: str, create: bool) -> sa.URL:
             raise UsageError(f"{path}: no database here. Store an experiment with `agentlens run`, or pass --db.")
         try:
             make_parent(path)
+            if not path.exists() and url.database != ":memory:":
+                os.close(private(path, os.O_CREAT))  # SQLite gives its other files the same mode.
         except OSError as error:
-            raise UsageError(f"{path}: its folder cannot be made ({error.strerror}). Pass another --db.") from None
+            raise UsageError(f"{path}: cannot be made ({error.strerror}). Pass another --db.") from None
     return url
 
 
@@ -91,9 +94,11 @@ def _use_write_ahead_log(connection: sa.Connection) -> None:
 
 def _revision(connection: sa.Connection, shown: str) -> str | None:
     tables = set(sa.inspect(connection).get_table_names())
-    if not tables & {_version.name, *metadata.tables}:
+    ours = {_version.name, *metadata.tables}
+    # A server's database may be shared with other programs. A file is one program's own.
+    if not (tables if connection.dialect.name == "sqlite" else tables & ours):
         return None
-    revision = connection.scalar(sa.select(_version.c.version_num)) if _version.name in tables else None
+    revision = connection.scalar(sa.select(_version.c.version_num)) if ours <= tables else None
     if not (isinstance(revision, str) and len(revision) == len(REVISION) and revision.isdigit()):
         raise UsageError(f"{shown} belongs to another program. It was left as it is; pass another --db.")
     if revision > REVISION:

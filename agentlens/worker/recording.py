@@ -13,6 +13,10 @@ from agentlens.worker.stand_ins import RUN, StandIns
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_FRAMEWORKS = {"agents", "pydantic_ai", "langchain_core", "langgraph", "llama_index", "workflows", "google", "mcp"}
+_CONTEXTS = ("Context", "ContextWrapper", "Runtime", "Manager")
+_INJECTED = ("Injected", "RunnableConfig", "RunContext", "ToolContext", "ToolRuntime")
+
 
 class Recording:
     """One trial's notes."""
@@ -82,7 +86,7 @@ def as_tool(function: Function, name: str, side_effects: bool = False) -> Functi
             bound = signature.bind_partial(*args, **kwargs).arguments
         except TypeError:
             bound = dict(kwargs, args=args)
-        arguments = {key: value for key, value in bound.items() if key not in ("self", "cls")}
+        arguments = {key: value for key, value in bound.items() if not _is_injected(signature, key, value)}
         for parameter in signature.parameters.values():
             if parameter.kind is parameter.VAR_KEYWORD:
                 arguments.update(arguments.pop(parameter.name, {}))
@@ -98,6 +102,13 @@ def as_tool(function: Function, name: str, side_effects: bool = False) -> Functi
         entry["result"] = plain(call.result)
 
     return _wrapped(function, noted)
+
+
+def _is_injected(signature: Any, name: str, value: Any) -> bool:
+    """Whether a framework passed the argument, not the model. It may hold credentials, and the whole conversation."""
+    annotation = str(getattr(signature.parameters.get(name), "annotation", ""))
+    packages = {kind.__module__.partition(".")[0] for kind in type(value).__mro__ if kind.__name__.endswith(_CONTEXTS)}
+    return name in ("self", "cls") or bool(packages & _FRAMEWORKS) or any(mark in annotation for mark in _INJECTED)
 
 
 def as_agent(function: Function, name: str) -> Function:

@@ -75,7 +75,7 @@ def raised(error: BaseException) -> dict[str, Any]:
         frame for frame in shown.stack if not frame.filename.startswith((_PACKAGE, "<", contextlib.__file__))
     ]
     summary = f"{type(error).__name__}: {error}"[:2000].removesuffix(": ")
-    kind = "fault" if any(map(_is_outage, _causes(error))) else "error"
+    kind = "fault" if any(map(_tells_of_outage, _causes(error))) else "error"
     return {kind: summary, "traceback": "".join(shown.format())[-16_000:]}
 
 
@@ -87,13 +87,22 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
-def _is_outage(error: BaseException) -> bool:
-    """A provider that is down or throttling is not the agent's fault; a request that it refuses is."""
+def is_transient(status: int) -> bool:
+    """Whether asking a provider again may help."""
+    return status in (408, 409, 429) or status >= 500
+
+
+def is_outage(status: int) -> bool:
+    """A provider that is down, throttling or refusing the account is not the agent's fault; a bad request is."""
+    return is_transient(status) or status in (401, 402)
+
+
+def _tells_of_outage(error: BaseException) -> bool:
     if type(error).__module__.partition(".")[0] not in _MODEL_CLIENTS:
         return False
     status = getattr(error, "status_code", None) or getattr(error, "code", None)
     if isinstance(status, int):
-        return status in (408, 429) or status >= 500
+        return is_outage(status)
     return any(kind.__name__ == "APIConnectionError" for kind in type(error).__mro__)
 
 

@@ -78,7 +78,7 @@ class Provider:
                 f"{quoted(self.id)} works only with a single prompt file that is also valid Jinja, and without"
                 " tools, transforms, a prefix or a suffix; call it from a Python provider"
             )
-        api = {"model": name, "format": known.sdk, "url": url, "key_variable": known.keys[0]}
+        api = {"model": name, "format": known.api, "url": url, "key_variable": known.keys[0]}
         if vendor != "compatible":
             api |= {"url_variable": known.url_variable or "", "url_suffix": known.url_suffix}
         return {key: value for key, value in api.items() if value}

@@ -31,7 +31,7 @@ class PromptAgent:
             raise LoadFailure("a prompt needs a model: add `model: provider:name` to the suite, or pass --model")
         try:
             self._prompt = load_prompt(self._file)
-            return {"provider": self._surroundings.models.prepare(self._model)[0].provider}
+            return {"provider": self._surroundings.models.prepare(self._model).provider}
         except (BadModel, UsageError) as error:
             raise LoadFailure(error) from None
 
