@@ -7,58 +7,76 @@ import asyncio
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 from agentlens.commands import check as checking
 from agentlens.commands import compare as comparing
+from agentlens.commands.reports import with_reports
 from agentlens.core.errors import AgentLensError, NoVerdict, UsageError
 from agentlens.core.limits import MOST_CONCURRENCY, MOST_REPETITIONS
 from agentlens.core.locations import default_cache, default_db
-from agentlens.core.options import Options
-from agentlens.gateway.broker import CassetteMode
-from agentlens.gateway.cache import Cache
-from agentlens.report import renderer
-from agentlens.runner.budget import Limits
+from agentlens.core.options import CassetteMode, Options, read_shard
+from agentlens.report import FORMATS, renderer
 from agentlens.verdict.model import Verdict
 
 __all__ = ["AgentLensError", "NoVerdict", "Settings", "UsageError", "Verdict", "check", "compare", "render", "run"]
 
 File = str | os.PathLike[str]
 
+_READERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(("gates", "cassette", "cache_dir"), Path),
+    **dict.fromkeys(("db", "python"), os.fspath),
+    "env_files": lambda paths: list(map(Path, paths)),
+    "shard": read_shard,
+}
+
 
 class Settings(TypedDict, total=False):
-    """The command line's options."""
+    """The command line's options. None stands for the default."""
 
-    gates: File
-    db: File
-    name: str
-    model: str
-    repetitions: int
-    concurrency: int
-    cases: Sequence[str]
-    tags: Sequence[str]
-    python: File
-    install: str
-    env_files: Sequence[File]
-    cassette: File
-    cassette_mode: CassetteMode
-    cache: bool
-    max_trials: int
-    max_cost: float
-    max_time: float
+    gates: File | None
+    db: File | None
+    name: str | None
+    model: str | None
+    repetitions: int | None
+    concurrency: int | None
+    cases: Sequence[str] | None
+    tags: Sequence[str] | None
+    python: File | None
+    install: str | None
+    env_files: Sequence[File] | None
+    resume: bool | None
+    shard: str | None
+    cluster: str | None
+    share: bool | None
+    cassette: File | None
+    cassette_mode: CassetteMode | None
+    cache: bool | None
+    no_cache: bool | None
+    cache_dir: File | None
+    cache_max_age: float | None
+    max_trials: int | None
+    max_cost: float | None
+    max_time: float | None
+    json: File | None
+    markdown: File | None
+    html: File | None
+    junit: File | None
+    csv: File | None
 
 
 def run(suite: File, *, set_baseline: bool = False, **settings: Unpack[Settings]) -> Verdict:
     """The working tree alone, with the absolute gates."""
-    return _call(lambda: checking.run(Path(suite), _options(settings), set_baseline))
+    return _call(lambda options: checking.run(Path(suite), options, set_baseline), settings)
 
 
 def check(
     suite: File, *, base: str | None = None, baseline: str | None = None, **settings: Unpack[Settings]
 ) -> Verdict:
     """The working tree against a base commit, or against a stored baseline."""
-    return _call(lambda: checking.check(Path(suite), _options(settings), base, baseline))
+    return _call(lambda options: checking.check(Path(suite), options, base, baseline), settings)
 
 
 def compare(
@@ -66,7 +84,7 @@ def compare(
 ) -> Verdict:
     """Two stored experiments, by name or id."""
     against = None if baseline is None else str(baseline)
-    return _call(lambda: comparing.compare(str(candidate), against, _options(settings), confirm))
+    return _call(lambda options: comparing.compare(str(candidate), against, options, confirm), settings)
 
 
 def render(verdict: Verdict, format: str = "text") -> str:
@@ -74,40 +92,40 @@ def render(verdict: Verdict, format: str = "text") -> str:
     return renderer(format)(verdict)
 
 
-def _options(settings: Settings) -> Options:
+def _options(given: dict[str, Any]) -> Options:
+    for name, most in (("repetitions", MOST_REPETITIONS), ("concurrency", MOST_CONCURRENCY)):
+        if given.get(name, 1) not in range(1, most + 1):
+            raise UsageError(f"`{name}` is a whole number from 1 to {most:,}, not {given[name]!r}.")
+    for name in ("cases", "tags", "env_files"):
+        if isinstance(given.get(name), str):
+            raise UsageError(f"`{name}` is a list; write {name}=[{given[name]!r}].")
+    given = {"db": default_db(), "cache_dir": default_cache(), **given}
+    for name in given.keys() & _READERS.keys():
+        try:
+            given[name] = _READERS[name](given[name])
+        except ValueError as error:
+            raise UsageError(f"`{name}`: {error}.") from None
+    if given.pop("no_cache", False) | (not given.pop("cache", True)):
+        given["cache_dir"] = None
+    if address := given.pop("cluster", None):
+        from agentlens.cluster.client import on_cluster
+
+        return on_cluster(Options(**given), address)
+    return Options(**given)
+
+
+def _call(command: Callable[[Options], Verdict], settings: Settings) -> Verdict:
     if unknown := settings.keys() - Settings.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    for name, most in (("repetitions", MOST_REPETITIONS), ("concurrency", MOST_CONCURRENCY)):
-        if (given := settings.get(name)) is not None and given not in range(1, most + 1):
-            raise UsageError(f"`{name}` is a whole number from 1 to {most:,}, not {given!r}.")
-    for name in ("cases", "tags", "env_files"):
-        if isinstance(settings.get(name), str):
-            raise UsageError(f"`{name}` is a list; write {name}=[{settings.get(name)!r}].")
-    return Options(
-        db=os.fspath(settings.get("db") or default_db()),
-        gates=Path(settings["gates"]) if "gates" in settings else None,
-        name=settings.get("name"),
-        model=settings.get("model"),
-        repetitions=settings.get("repetitions"),
-        concurrency=settings.get("concurrency"),
-        cases=settings.get("cases", ()),
-        tags=settings.get("tags", ()),
-        python=os.fspath(settings["python"]) if "python" in settings else None,
-        install=settings.get("install"),
-        env_files=[Path(path) for path in settings.get("env_files", ())],
-        cassette=Path(settings["cassette"]) if "cassette" in settings else None,
-        cassette_mode=settings.get("cassette_mode", "auto"),
-        cache=Cache(default_cache()) if settings.get("cache", True) else None,
-        limits=Limits(settings.get("max_trials"), settings.get("max_cost"), settings.get("max_time")),
-    )
-
-
-def _call(job: Callable[[], Verdict]) -> Verdict:
+    given: dict[str, Any] = {name: value for name, value in settings.items() if value not in (None, "")}
+    files = {name: Path(given.pop(name)) for name in FORMATS if name in given}
+    options = _options(given)
+    job = partial(with_reports, partial(command, options), files, options.db, options.cassette)
     try:
         asyncio.get_running_loop()
     except RuntimeError:
         pass
-    else:  # As in a notebook. A job runs a loop of its own, which needs a thread of its own.
+    else:  # As in a notebook. A command runs a loop of its own, which needs a thread of its own.
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(job).result()
     return job()

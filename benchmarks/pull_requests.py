@@ -4,13 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agentlens.core.gates import Gate, Gates
-from agentlens.core.records import CaseRecord, Experiment
+from agentlens.core.records import CaseRecord
 from agentlens.stats.arrays import Floats, Ints, Mask
-from agentlens.stats.observations import Observations
-from agentlens.stats.simulation import SimulatedAgent, simulate
+from agentlens.stats.power import SimulatedAgent, simulate, simulated
 from agentlens.verdict.decide import decide
-from agentlens.verdict.evidence import CaseChanges, Evidence, Policy, new_study
 from agentlens.verdict.model import Verdict
 
 
@@ -34,9 +31,6 @@ OTHERS = {
     "2,000 mixed": _profile({0: 100, 0.3: 100, 0.7: 200, 0.95: 400, 1: 1200}),
 }
 PROFILES = REAL | OTHERS | {"deterministic": _profile({0: 10, 1: 40})}
-
-_POLICY = Policy(Gates(gates=(Gate(name="regressions", max=0), Gate(name="case_regressions", max=0))))
-_EXPERIMENT = Experiment(name="simulated", suite="simulated")
 
 
 def change(rates: Floats, scenario: str) -> tuple[Floats, Floats]:
@@ -83,19 +77,9 @@ def check(
 
         return SimulatedAgent(rates, generator, measures)
 
-    cases = [CaseRecord(str(number)) for number in range(size)]
-    study = new_study(cases, _POLICY, CaseChanges())
-    study.base, study.screening = Observations(size), 1
-    if stored:
-        study.stored, study.stored_is_stale = Observations(size), stale
-        agent(before, 1).run(study.stored, np.full(size, stored))
-    runs = simulate(study, agent(before, 1), agent(after, dearer))
-    evidence = Evidence(
-        cases=cases,
-        study=study,
-        policy=_POLICY,
-        candidate=_EXPERIMENT,
-        baseline=_EXPERIMENT,
-        trials_of=lambda side, case: (),
-    )
-    return Checked(decide(evidence), runs / size)
+    comparison = simulated([CaseRecord(str(number)) for number in range(size)], 1, has_stored=bool(stored))
+    if comparison.stored:
+        comparison.stored.experiment.dirty = stale
+        agent(before, 1).run(comparison.stored, np.full(size, stored))
+    runs = simulate(comparison, agent(before, 1), agent(after, dearer))
+    return Checked(decide(comparison), runs / size)

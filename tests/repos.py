@@ -8,7 +8,9 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentlens.store.store import open_store
+import forked
+
+from agentlens.store import open_store
 
 COMMAND = [sys.executable, "-m", "agentlens"]
 
@@ -87,9 +89,13 @@ class Project:
         report.unlink(missing_ok=True)
         if args[0] in ("check", "run", "compare", "rescore", "merge") and "--json" not in args:
             args += ["--json", str(report)]
-        done = subprocess.run(
-            COMMAND + args, cwd=self.root / cwd, env=clean_env(**(env or {})), capture_output=True, text=True
-        )
+        where = {"cwd": self.root / cwd, "env": clean_env(**(env or {}))}
+        if any(
+            name.startswith(("PYTHON", "LC_", "LANG")) for name in env or ()
+        ):  # An interpreter reads these at its start.
+            done = subprocess.run(COMMAND + args, **where, capture_output=True, text=True)
+        else:
+            done = forked.run(args, **where)
         assert "agentlens/cli/" not in done.stderr, done.stderr
         return Result(
             done.returncode, done.stdout, done.stderr, json.loads(report.read_text()) if report.exists() else None

@@ -99,3 +99,36 @@ PYTHON = {
         "urllib": URLLIB,
     }.items()
 }
+
+# Each framework hands the tool a context, which holds more than the model may see.
+CONTEXT_TOOLS = {
+    "pydantic-ai": """
+import pydantic_ai
+support = pydantic_ai.Agent("openai-chat:gpt-4o-mini", deps_type=dict)
+@support.tool
+def lookup(ctx: pydantic_ai.RunContext[dict], order: str) -> str:
+    return f"found {order}"
+async def run(text):
+    return (await support.run(text, deps={"token": "private words"})).output
+""",
+    "agents": """
+import agents
+agents.set_tracing_disabled(True)
+@agents.function_tool
+def lookup(ctx: agents.RunContextWrapper[dict], order: str) -> str:
+    return f"found {order}"
+support = agents.Agent(name="support", model="gpt-4o-mini", tools=[lookup])
+async def run(text):
+    return (await agents.Runner.run(support, text, context={"token": "private words"})).final_output
+""",
+    "langchain": """
+from typing import Annotated
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import InjectedToolArg, tool
+@tool(description="Finds an order.")
+def lookup(order: str, config: RunnableConfig, user: Annotated[str, InjectedToolArg]) -> str:
+    return f"found {order}"
+def run(text):
+    return lookup.invoke({"order": text, "user": "private words"}, {"configurable": {"token": "private words"}})
+""",
+}

@@ -1,1 +1,1 @@
-"""What CI systems say about a run, and how a report gets back to them."""
+"""Publishing a verdict: comments and check runs on GitHub and GitLab, and the steps of the action."""

@@ -1,4 +1,4 @@
-"""The command line. Commands parse, call a job and print; each imports what it needs only when it runs."""
+"""The command line. Each command parses, calls and prints, and imports what it needs only when it runs."""
 
 import gc
 import signal
@@ -8,19 +8,8 @@ from typing import Any
 import click
 
 from agentlens import __version__
-from agentlens.cli import (
-    exchanging,
-    experiments,
-    exploring,
-    insight,
-    investigating,
-    judging,
-    models,
-    publishing,
-    starting,
-    viewing,
-)
-from agentlens.cli.output import complain, failure_message
+from agentlens.cli import check, comment, compare, experiments, explore, import_export, init, judge, power, show, view
+from agentlens.cli.output import log_verbosely, say
 from agentlens.core.errors import AgentLensError, NoVerdict
 
 INTERRUPTED = 130
@@ -39,17 +28,16 @@ class _Commands(click.Group):
         sys.setswitchinterval(0.0005)  # Or a thread that is importing holds up each system call here for 5 ms.
         try:
             return super().invoke(ctx)
-        except AgentLensError as error:
-            complain(str(error))
-            ctx.exit(error.exit_code)
         except KeyboardInterrupt:
-            complain("Interrupted." + " Add --resume to go on." * (ctx.invoked_subcommand in ("check", "run")))
+            say("Interrupted." + " Add --resume to go on." * (ctx.invoked_subcommand in ("check", "run")), err=True)
             ctx.exit(INTERRUPTED)
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
         except Exception as error:  # Python's own exit code, 1, would read as a failed gate.
-            complain(failure_message(error))
-            ctx.exit(NoVerdict.exit_code)
+            from agentlens.commands.reports import failure_message
+
+            say(failure_message(error), err=True)
+            ctx.exit(error.exit_code if isinstance(error, AgentLensError) else NoVerdict.exit_code)
 
 
 def _interrupt(number: int, frame: Any) -> None:
@@ -66,17 +54,21 @@ def main() -> None:
     """
 
 
-for _module in (
-    judging,
-    experiments,
-    insight,
-    investigating,
-    viewing,
-    exploring,
-    models,
-    exchanging,
-    publishing,
-    starting,
+def _offer_verbose(command: click.Command) -> None:
+    """Before or after the name of any command."""
+    help_ = "Log each step to stderr."
+    click.option("--verbose", "-v", is_flag=True, expose_value=False, callback=log_verbosely, help=help_)(command)
+    for each in getattr(command, "commands", {}).values():
+        _offer_verbose(each)
+
+
+for _command in (
+    *(check.check, check.run, compare.compare, compare.rescore, compare.merge),
+    *(experiments.report, experiments.experiments, experiments.baseline),
+    *(show.show, show.history, show.bisect, power.power, view.view),
+    *(explore.explore, explore.generate, explore.mutate, judge.judge, judge.cache),
+    *(import_export.import_, import_export.export, comment.github, comment.gitlab),
+    *(init.demo, init.init, init.schema, init.completion),
 ):
-    for _command in _module.COMMANDS:
-        main.add_command(_command)
+    main.add_command(_command)
+_offer_verbose(main)

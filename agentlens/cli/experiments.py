@@ -1,26 +1,20 @@
-"""The commands that look at and tidy the store."""
+"""`report`, `experiments` and `baseline`: looking at the store, and tidying it."""
 
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from agentlens.cli import options
-from agentlens.cli.output import print_table, rendered, say, show, suggest, write
+from agentlens.cli.output import print_table, say, show, suggest
 from agentlens.core.errors import UsageError, did_you_mean
 from agentlens.report import FORMATS
+from agentlens.store import open_store
 
 if TYPE_CHECKING:
     from agentlens.core.records import Experiment
     from agentlens.store.store import Store
-
-
-def _open(db: str) -> AbstractContextManager["Store"]:
-    from agentlens.store.store import open_store
-
-    return open_store(db)
 
 
 def _list(store: "Store", found: Iterable["Experiment"]) -> None:
@@ -50,15 +44,17 @@ def _list(store: "Store", found: Iterable["Experiment"]) -> None:
 @options.database
 def report(source: str, format_: str, out: Path | None, db: str) -> None:
     """Show a report again, in any format."""
-    from agentlens.commands.reports import report_from_file, report_of
+    from agentlens.commands.reports import rendered, report_from_file, report_of, require_writable
+    from agentlens.core.text_files import write_text
 
+    require_writable(filter(None, [out]), db, source)
     if source.lower().endswith(".json") or Path(source).is_file():
         verdict, stored_in = report_from_file(Path(source)), None
     else:
-        with _open(db) as store:
+        with open_store(db) as store:
             verdict, stored_in = report_of(store, store.find(source)), db
     if out:
-        write(out, rendered(format_, verdict, stored_in))
+        write_text(out, rendered(format_, verdict, stored_in))
     elif format_ == "text":
         show(verdict)
     else:
@@ -76,7 +72,7 @@ def experiments() -> None:
 @options.database
 def list_experiments(suite: str | None, limit: int, db: str) -> None:
     """List experiments, newest first."""
-    with _open(db) as store:
+    with open_store(db) as store:
         found = store.experiments(suite, limit)
         _list(store, found)
     if found:
@@ -90,9 +86,13 @@ def show_experiment(experiment: str, db: str) -> None:
     """Show where an experiment came from, and its results."""
     from agentlens.commands.reports import report_of
 
-    with _open(db) as store:
+    with open_store(db) as store:
         found = store.find(experiment)
-        facts = {name: getattr(found, name) for name in found.__struct_fields__ if name != "environment"}
+        facts = {
+            name: getattr(found, name)
+            for name in found.__struct_fields__
+            if name not in ("environment", "facts", "metrics")
+        }
         print_table((name, str(value)) for name, value in (facts | found.environment).items() if value is not None)
         say("")
         show(report_of(store, found))
@@ -103,7 +103,7 @@ def show_experiment(experiment: str, db: str) -> None:
 @options.database
 def remove_experiments(names: tuple[str, ...], db: str) -> None:
     """Remove experiments and their trials."""
-    with _open(db) as store:
+    with open_store(db) as store:
         found = [store.find(name) for name in names]
         for suite, marked in store.baselines().items():
             if marked in found:
@@ -122,9 +122,9 @@ def remove_experiments(names: tuple[str, ...], db: str) -> None:
 @options.database
 def prune(keep: int, older_than: float, dry_run: bool, db: str) -> None:
     """Remove old experiments. Marked baselines stay, and so do the baselines of those that stay."""
-    from agentlens.history.pruning import outdated
+    from agentlens.store.history import outdated
 
-    with _open(db) as store:
+    with open_store(db) as store:
         found = outdated(store, keep, older_than)
         if dry_run:
             return _list(store, found)
@@ -144,7 +144,7 @@ def baseline() -> None:
 @options.database
 def set_baseline(experiment: str, db: str) -> None:
     """Make an experiment its suite's baseline."""
-    with _open(db) as store:
+    with open_store(db) as store:
         found = store.find(experiment)
         if found.selection or not found.complete:
             raise UsageError(f"Experiment {found.id} did not run every case, so it cannot be a baseline.")
@@ -169,7 +169,7 @@ def _marked(store: "Store", suite: str | None) -> dict[str, "Experiment"]:
 @options.database
 def show_baselines(suite: str | None, db: str) -> None:
     """Show each suite's baseline."""
-    with _open(db) as store:
+    with open_store(db) as store:
         if marked := _marked(store, suite):
             _list(store, marked.values())
         else:
@@ -181,13 +181,10 @@ def show_baselines(suite: str | None, db: str) -> None:
 @options.database
 def unset_baseline(suite: str | None, db: str) -> None:
     """Remove a suite's mark. The experiment stays."""
-    with _open(db) as store:
+    with open_store(db) as store:
         marked = _marked(store, suite)
         if len(marked) != 1:
             raise UsageError(f"Name the suite: {', '.join(marked)}." if marked else "No baseline is marked.")
         for name in marked:
             store.mark_baseline(name, None)
             say(f"{name} has no baseline now.")
-
-
-COMMANDS = (report, experiments, baseline)

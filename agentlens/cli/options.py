@@ -1,30 +1,22 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
 from agentlens.core import locations
 from agentlens.core.errors import AgentLensError, UsageError
 from agentlens.core.limits import MOST_CONCURRENCY, MOST_REPETITIONS
-
-if TYPE_CHECKING:
-    from agentlens.core.options import Options
+from agentlens.core.options import Options, read_shard
+from agentlens.store import open_store
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 FILE = click.Path(path_type=Path, dir_okay=False)
 _POSITIVE = click.FloatRange(0, min_open=True)
-
-
-def _shard(text: str) -> tuple[int, int]:
-    number, _, total = text.partition("/")
-    if not (number.isdecimal() and total.isdecimal() and 1 <= int(number) <= int(total)):
-        raise ValueError("write I/N, with I from 1 to N")
-    return int(number), int(total)
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -51,7 +43,6 @@ database = click.option(
 
 def experiment_names(ctx: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
     """For shell completion."""
-    from agentlens.store.store import open_store
 
     with (
         suppress(AgentLensError),
@@ -75,7 +66,6 @@ reporting = _together(
 
 cache_folder = click.option(
     "--cache-dir",
-    "cache",
     type=click.Path(path_type=Path, file_okay=False),
     default=locations.CACHE,
     envvar=locations.CACHE_VARIABLE,
@@ -125,7 +115,7 @@ running = _together(
     selecting,
     environment,
     click.option("--resume", is_flag=True, help="Go on with the last run, which stopped early."),
-    click.option("--shard", type=_shard, metavar="I/N", help="Run only this part of the cases, for `merge`."),
+    click.option("--shard", type=read_shard, metavar="I/N", help="Run only this part of the cases, for `merge`."),
     click.option("--cluster", metavar="ADDRESS", help="Run the trials on this Dask scheduler's workers."),
     click.option("--dry-run", is_flag=True, help="Estimate the runs, cost and time; run nothing."),
 )
@@ -136,20 +126,16 @@ def in_store(db: str) -> list[str]:
     return [] if db in (locations.DB, locations.default_db()) else ["--db", "…" if "://" in db else db]
 
 
-def job_options(max_trials: int | None, max_cost: float | None, max_time: float | None, **given: Any) -> "Options":
-    from agentlens.core.options import Options
-    from agentlens.gateway.cache import Cache
-    from agentlens.runner.budget import Limits
-
-    if address := given.pop("cluster", None):
-        from agentlens.cluster.client import Cluster
-
-        given["remote"] = Cluster(address)
-    models = given.pop("models", ())
+def job_options(
+    models: Sequence[str] = (), no_cache: bool = False, cluster: str | None = None, **given: Any
+) -> Options:
     if len(models) > 1:
         raise UsageError("Give --model once here. `agentlens run` takes several, and ranks them.")
-    given["model"] = next(iter(models), None)
-    cache = Cache(given.pop("cache"), given.pop("cache_max_age"))
-    return Options(
-        cache=None if given.pop("no_cache") else cache, limits=Limits(max_trials, max_cost, max_time), **given
-    )
+    if no_cache:
+        given["cache_dir"] = None
+    chosen = Options(model=next(iter(models), None), **given)
+    if cluster:
+        from agentlens.cluster.client import on_cluster
+
+        return on_cluster(chosen, cluster)
+    return chosen

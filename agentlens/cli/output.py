@@ -1,18 +1,19 @@
-"""Printing, and writing report files."""
+"""Printing."""
 
-import errno
 import os
 import shlex
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from agentlens.core.errors import AgentLensError, UsageError
-from agentlens.report import FORMATS, renderer
+from agentlens.cli.options import in_store, job_options
+from agentlens.cli.progress import progress
+from agentlens.core.options import Options
+from agentlens.report import FORMATS
 from agentlens.report.escaping import for_log, printable
 
 if TYPE_CHECKING:
@@ -29,23 +30,22 @@ def print_table(rows: Iterable[Sequence[str]]) -> None:
     say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
 
 
-def complain(message: str) -> None:
-    say(message, err=True)
-
-
-def failure_message(error: Exception) -> str:
-    if isinstance(error, OSError) and error.errno:  # A full disk, say: nothing that a traceback would explain.
-        remedy = " Lower --concurrency, or raise `ulimit -n`." * (error.errno == errno.EMFILE)
-        return f"{error.filename or 'The system refused'}: {error.strerror}.{remedy} Finished trials are kept."
-    if isinstance(error, MemoryError):
-        return "Memory ran out. Finished trials are kept; lower --concurrency, or split the suite with --shard."
-    import traceback
+def log_verbosely(ctx: click.Context, parameter: click.Parameter, is_wanted: bool) -> None:
+    if not is_wanted:
+        return
+    import logging
 
     from agentlens.core.secrets import Secrets
 
-    return Secrets(os.environ).hide(
-        "AgentLens has a bug. Please report this:\n" + "".join(traceback.format_exception(error))
-    )
+    secrets = Secrets(os.environ)
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            say(f"{record.relativeCreated / 1000:7.2f} s  {secrets.hide(record.getMessage())}", err=True)
+
+    logger = logging.getLogger("agentlens")
+    logger.handlers, logger.propagate = [Handler()], False
+    logger.setLevel(logging.DEBUG)
 
 
 def announce(level: str, message: str) -> None:
@@ -54,7 +54,7 @@ def announce(level: str, message: str) -> None:
         text = for_log(printable(message.strip())).replace("%", "%25").replace("\n", "%0A")
         click.echo(f"::{level} title=AgentLens::{text}")
     else:
-        complain(f"{level.capitalize()}: {message}")
+        say(f"{level.capitalize()}: {message}", err=True)
 
 
 def show(verdict: "Verdict") -> None:
@@ -64,25 +64,7 @@ def show(verdict: "Verdict") -> None:
     width = shutil.get_terminal_size().columns if terminal else None
     click.echo(render(verdict, width, colour=terminal and not os.environ.get("NO_COLOR")), nl=False)
     if verdict.error:
-        complain(verdict.error)
-
-
-def write(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise UsageError(f"{path}: cannot be written ({error.strerror}). Choose another path.") from None
-
-
-def rendered(name: str, verdict: "Verdict", db: str | None) -> str:
-    """Only the HTML report shows more than the verdict holds: the stored traces."""
-    if name != "html" or db is None or verdict.candidate is None:
-        return renderer(name)(verdict)
-    from agentlens.store.store import open_store
-
-    with open_store(db) as store:
-        return renderer(name)(verdict, store.trials_by_id)
+        say(verdict.error, err=True)
 
 
 def suggest(*words: object) -> None:
@@ -96,29 +78,25 @@ def report_files(options: dict[str, object]) -> dict[str, Path]:
     return {name: path for name, path in paths.items() if isinstance(path, Path)}
 
 
-def deliver(job: Callable[[], "Verdict"], files: Mapping[str, Path], db: str) -> "Verdict":
-    """Run the job and write its reports, whatever the outcome, so that an old report never stands for a new run."""
-    from agentlens.verdict.model import no_verdict
+def deliver(job: Callable[[], "Verdict"], files: Mapping[str, Path], db: str, *in_use: str | Path | None) -> "Verdict":
+    from agentlens.commands.reports import with_reports
 
-    def write_all(verdict: "Verdict") -> None:
-        for name, path in files.items():
-            write(path, rendered(name, verdict, db))
-
-    for path in files.values():  # Before any money is spent.
-        folder = next(parent for parent in path.absolute().parents if parent.exists())
-        if not folder.is_dir() or not os.access(path if path.exists() else folder, os.W_OK):
-            raise UsageError(f"{path}: cannot be written. Choose another path.")
-    try:
-        verdict = job()
-    except AgentLensError as error:
-        write_all(no_verdict(str(error), error.exit_code))
-        raise
-    except KeyboardInterrupt:
-        write_all(no_verdict("The run was interrupted.", 3))
-        raise
-    except Exception as error:
-        write_all(no_verdict(failure_message(error), 3))
-        raise
-    write_all(verdict)
+    verdict = with_reports(job, files, db, *in_use)
     show(verdict)
     return verdict
+
+
+def conclude(job: Callable[[Options], "Verdict"], given: dict[str, Any]) -> NoReturn:
+    """Run a command that reaches a verdict, and exit with its code."""
+    from agentlens.report.view import broken_cases
+
+    def with_progress() -> "Verdict":
+        with progress() as shown:
+            return job(job_options(**given, progress=shown))
+
+    verdict, store = deliver(with_progress, report_files(given), given["db"], given["cassette"]), in_store(given["db"])
+    if verdict.candidate and not verdict.error:
+        against = ["--against", verdict.baseline.id] if verdict.baseline else []
+        broken = broken_cases(verdict)
+        suggest(*(["show", verdict.candidate.id, broken[0].id, *against] if broken else ["view"]), *store)
+    sys.exit(verdict.exit_code)

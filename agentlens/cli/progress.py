@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import click
 
+from agentlens.core.options import Progress
 from agentlens.core.preloading import import_meanwhile
-from agentlens.runner.runner import Progress
 
 _PHASES = {
     "screen": "Running every case",

@@ -1,9 +1,8 @@
-"""What runs on a Dask worker: the same bench as at home, on the trees that were shipped."""
+"""What runs on a Dask worker: the same runner as at home, on the trees that were shipped."""
 
 import asyncio
 import io
 import tarfile
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass, replace
@@ -14,16 +13,15 @@ import msgspec
 from distributed import WorkerPlugin, get_worker, secede
 
 from agentlens.core.options import Options
-from agentlens.core.records import Trial
+from agentlens.core.records import Finished, Trial
 from agentlens.core.values import encode_written
-from agentlens.project.project import Project, Version
-from agentlens.runner.budget import Budget, Limits
-from agentlens.runner.runner import Lane
-from agentlens.session.bench import Bench, open_bench
+from agentlens.runner.budget import Budget
+from agentlens.runner.runner import Runner, open_runner
+from agentlens.sides.checkout import Checkout
 from agentlens.sides.git import Git
 from agentlens.sides.repository import Repository
 from agentlens.sides.scratch import scratch_folder
-from agentlens.suite.load import load_home_and_subject
+from agentlens.sides.side import Side, in_tree
 
 _IDLE_S = 900
 """After this, the agents of a client that vanished are stopped. They start again if it turns out not to have."""
@@ -48,21 +46,20 @@ class Outcome(msgspec.Struct):
     retries: int
     spent_usd: float | None
     stopped: str | None
-    model_calls: dict[str, int]
-    saved_usd: float
+    model_calls: dict[str, int | float]
 
 
 class Tree(WorkerPlugin):  # type: ignore[misc]
-    """One side's code. The candidate's also holds the bench."""
+    """One side's code. The candidate's also holds the runner."""
 
-    def __init__(self, job: Job, side: str, packed: bytes, suite: Path, model: str | None) -> None:
+    def __init__(self, job: Job, side: str, packed: bytes, suite: Path, model: str | None, commit: str | None) -> None:
         self.job, self.side, self.name, self.model = job, side, job.plugin(side), model
-        self._packed, self._suite = packed, suite
+        self._packed, self._suite, self._commit = packed, suite, commit
 
     def setup(self, worker: Any) -> None:
         self._files, self._running, self._lock = ExitStack(), AsyncExitStack(), asyncio.Lock()
-        self._bench: Bench | None = None
-        self._lanes: dict[str, Lane] = {}
+        self._runner: Runner | None = None
+        self._sides: dict[str, Side] = {}
         self._tasks: set[asyncio.Task[Outcome]] = set()
         self._idle: asyncio.TimerHandle | None = None
         self._root = self._files.enter_context(scratch_folder(outside=self.job.checkout)) / "tree"
@@ -80,22 +77,23 @@ class Tree(WorkerPlugin):  # type: ignore[misc]
 
     async def _stop(self) -> None:
         async with self._lock:
-            self._bench, self._lanes = None, {}
+            self._runner, self._sides = None, {}
             await self._running.aclose()
 
-    def version(self) -> Version:
-        home, subject = load_home_and_subject(self._root / self._suite)
-        return Version(subject, self._root / self._suite, home, None, self._root)
+    def as_side(self, checkout: Checkout) -> Side:
+        side = in_tree(checkout, self._root, self._root / self._suite, self.side, self._commit)
+        side.use_model(self.model)
+        return side
 
-    def _project(self) -> Project:
+    def _checkout(self) -> Checkout:
         job = self.job
         # Where this host has the user's checkout too, installs may point at it, and must be steered off it.
         repository = Repository.find(job.checkout) if (job.checkout / job.directory).is_dir() else None
         repository = repository or Repository(self._root)
-        project = Project(self._root / job.suite, job.options, (repository, repository.root / job.directory))
-        project.env |= job.env
-        project.secrets.learn(job.env)
-        return project
+        checkout = Checkout(self._root / job.suite, job.options, (repository, repository.root / job.directory))
+        checkout.env |= job.env
+        checkout.secrets.learn(job.env)
+        return checkout
 
     async def run(self, purpose: str, trials: Sequence[tuple[str, int, int]], plugins: dict[str, Any]) -> Outcome:
         task = asyncio.create_task(self._run(purpose, trials, plugins))
@@ -109,32 +107,29 @@ class Tree(WorkerPlugin):  # type: ignore[misc]
             if not self._tasks:
                 self._idle = asyncio.get_running_loop().call_later(_IDLE_S, lambda: asyncio.ensure_future(self._stop()))
 
-    async def _started(self, sides: Sequence[str], plugins: dict[str, Any]) -> Bench:
+    async def _started(self, names: set[str], plugins: dict[str, Any]) -> Runner:
         async with self._lock:
-            if self._bench is None:
-                self._bench = await self._running.enter_async_context(
-                    open_bench(self._project(), version=self.version())
-                )
-                self._bench.runner.slots = asyncio.Semaphore(self._bench.project.suite.concurrency)
-            for side in (side for side in sides if side not in self._lanes):
-                tree: Tree = plugins[self.job.plugin(side)]
-                experiment = self._bench.project.experiment(version := tree.version(), side)
-                experiment.id, experiment.model = len(self._lanes), tree.model
-                self._lanes[side] = await self._bench.own_lane(side, version, experiment)
-            return self._bench
+            if self._runner is None:
+                self._runner = await self._running.enter_async_context(open_runner(self.as_side(self._checkout())))
+                self._runner.slots = asyncio.Semaphore(self._runner.checkout.suite.concurrency)
+            for name in names - self._sides.keys():
+                side: Side = plugins[self.job.plugin(name)].as_side(self._runner.checkout)
+                side.experiment.id = len(self._sides)
+                await self._runner.start(side)
+                self._sides[name] = side
+            return self._runner
 
     async def _run(self, purpose: str, trials: Sequence[tuple[str, int, int]], plugins: dict[str, Any]) -> Outcome:
-        sides, finished = list(dict.fromkeys(side for side, _, _ in trials)), list[tuple[int, Trial]]()
-        bench, budget = await self._started(sides, plugins), Budget(Limits())
-        await replace(bench.runner, budget=budget, commit=finished.extend).run_schedule(
-            purpose, [self._lanes[side] for side in sides], [(sides.index(s), c, r) for s, c, r in trials]
-        )
-        names, places = list(self._lanes), {bench.project.cases[index].id: index for _, index, _ in trials}
-        results = [(names[lane], places[trial.case], trial) for lane, trial in finished]
+        runner = await self._started({name for name, _, _ in trials}, plugins)
+        budget, finished = Budget(Options()), list[Finished]()
+        schedule = [(self._sides[name], case, repetition) for name, case, repetition in trials]
+        await replace(runner, budget=budget, commit=finished.extend).run_schedule(purpose, schedule)
+        names, places = list(self._sides), {runner.cases[index].id: index for _, index, _ in trials}
+        results = [(names[side], places[trial.case], trial) for side, trial, _ in finished]
         # Each call is reported once, by whichever task ends next.
-        broker = bench.surroundings.broker
-        calls, saved_usd, broker.counts, broker.saved_usd = broker.counts, broker.saved_usd, Counter(), 0
-        return Outcome(results, budget.trials - len(trials), budget.spent_usd, budget.stopped, dict(calls), saved_usd)
+        calls = dict(runner.gateway.broker.counts)
+        runner.gateway.broker.counts.clear()
+        return Outcome(results, budget.trials - len(trials), budget.spent_usd, budget.stopped, calls)
 
 
 def run_trials(token: str, purpose: str, trials: Sequence[tuple[str, int, int]]) -> bytes:

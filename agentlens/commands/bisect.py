@@ -5,12 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentlens.core.errors import NoVerdict, UsageError
+from agentlens.core.errors import DeadBase, NoVerdict, UsageError
 from agentlens.core.options import Options
-from agentlens.project.base import DeadBaseline
-from agentlens.project.project import Project
-from agentlens.runner.runner import Lane
-from agentlens.session.bench import open_bench
+from agentlens.runner.runner import open_runner
+from agentlens.sides.checkout import Checkout
+from agentlens.sides.side import Side, at_commit, working_tree
 from agentlens.stats.bisection import Bisection
 from agentlens.stats.observations import FAILED, PASSED
 
@@ -27,15 +26,15 @@ class Culprit:
 
 
 def bisect(suite: Path, good: str, bad: str, options: Options, tell: Callable[[str], None]) -> Culprit:
-    project = Project(suite, options)
-    repository = project.repository
-    if repository is None or len(project.cases) != 1:
+    checkout = Checkout(suite, options)
+    repository = checkout.repository
+    if repository is None or len(checkout.cases) != 1:
         raise UsageError("`bisect` needs a git repository, and one --case.")
     start, end = repository.resolve(good), repository.resolve(bad)
     if start == end or repository.merge_base(start, end) != start:
         raise UsageError(f"`{good}` must be an earlier commit on the way to `{bad}`.")
     commits = [start, *repository.git.text("rev-list", "--first-parent", "--reverse", f"{start}..{end}").split()]
-    search, trials = asyncio.run(_search(project, commits, tell))
+    search, trials = asyncio.run(_search(checkout, commits, tell))
     found = search.best()
     before, after = (
         (int(search.passes[part].sum()), int((search.passes + search.failures)[part].sum()))
@@ -45,37 +44,38 @@ def bisect(suite: Path, good: str, bad: str, options: Options, tell: Callable[[s
     return Culprit(named, found.chance, trials, before, after)
 
 
-async def _search(project: Project, commits: Sequence[str], tell: Callable[[str], None]) -> tuple[Bisection, int]:
-    search, lanes = Bisection(len(commits)), dict[int, Lane]()
-    async with open_bench(project) as bench:
+async def _search(checkout: Checkout, commits: Sequence[str], tell: Callable[[str], None]) -> tuple[Bisection, int]:
+    search, sides = Bisection(len(commits)), dict[int, Side]()
+    async with open_runner(working_tree(checkout)) as runner:
         while not search.is_found:
             if search.is_unchanged:
                 raise NoVerdict(
-                    f"The case does no worse at the bad commit than at the good one, in {bench.budget.trials} runs."
+                    f"The case does no worse at the bad commit than at the good one, in {runner.budget.trials} runs."
                 )
-            if bench.budget.stopped or (
-                project.options.limits.trials is None and bench.budget.trials >= search.MOST_RUNS
+            if runner.budget.stopped or (
+                checkout.options.max_trials is None and runner.budget.trials >= search.MOST_RUNS
             ):
                 likeliest = f"{commits[search.best().last][:12]}, at {search.best().chance:.0%}"
-                why = bench.budget.stopped or f"it took {search.MOST_RUNS} runs; allow more with --max-trials"
+                why = runner.budget.stopped or f"it took {search.MOST_RUNS} runs; allow more with --max-trials"
                 raise NoVerdict(f"The search stopped because {why}. The likeliest commit so far is {likeliest}.")
             place = search.next_commit()
-            if place not in lanes:
+            if place not in sides:
                 tell(f"Trying {commits[place][:12]}, commit {place} of {len(commits) - 1}")
                 try:
-                    if not (lane := await bench.commit_lane(commits[place])):
-                        raise DeadBaseline("the suite does not exist there")
-                    lanes[place] = lane
-                except DeadBaseline as failure:
-                    cause = project.secrets.hide(f"{commits[place][:12]} cannot be run: {failure}")
+                    if not (side := runner.stack.enter_context(at_commit(checkout, commits[place]))):
+                        raise DeadBase("the suite does not exist there")
+                    await runner.start(side)
+                    sides[place] = side
+                except DeadBase as failure:
+                    cause = checkout.secrets.hide(f"{commits[place][:12]} cannot be run: {failure}")
                     if place in (0, len(commits) - 1):
                         raise NoVerdict(cause) from None
                     tell(cause.partition("\n")[0])
                     search.runnable[place] = False
                     continue
-            observations = lanes[place].observations
+            observations = sides[place].observations
             depth = observations.depth() + 1
-            await bench.runner.run("confirm", [(lanes[place], depth)])
+            await runner.run("confirm", {sides[place]: depth})
             if (outcome := observations.outcomes(int(depth[0]))[0, -1]) >= FAILED:
                 search.observe(place, outcome == PASSED)
-    return search, bench.budget.trials
+    return search, runner.budget.trials

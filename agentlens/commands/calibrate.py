@@ -14,10 +14,10 @@ from agentlens.core.records import Trace, Trial
 from agentlens.evaluators.base import Check, Sample
 from agentlens.evaluators.scoring import score_trial
 from agentlens.gateway.call_log import CallLog
-from agentlens.project.project import Project
 from agentlens.runner.agents.base import LoadFailure
+from agentlens.runner.runner import open_gateway
 from agentlens.runner.scorer import Scorer, TrialServices
-from agentlens.session.surroundings import open_surroundings
+from agentlens.sides.checkout import Checkout
 from agentlens.stats.agreement import Agreement, agreement
 from agentlens.suite.parsing.convert import read_struct
 from agentlens.suite.parsing.documents import read_json_lines
@@ -44,9 +44,9 @@ class Calibration:
 
 
 def calibrate(suite: Path, labels: Path, name: str | None, repetitions: int, options: Options) -> Calibration:
-    project = Project(suite, options)
-    check, rows = _judge_in(project, name), _read_labels(labels)
-    trials = asyncio.run(_ask(project, check, rows, repetitions))
+    checkout = Checkout(suite, options)
+    check, rows = _judge_in(checkout, name), _read_labels(labels)
+    trials = asyncio.run(_ask(checkout, check, rows, repetitions))
     verdicts = [[trial.passed for trial in each if trial.passed is not None] for each in trials]
     if not any(verdicts):
         raise UsageError(f"The judge gave no readable verdict: {trials[0][0].unscored}")
@@ -59,8 +59,8 @@ def calibrate(suite: Path, labels: Path, name: str | None, repetitions: int, opt
     return Calibration(check.name, agreement([row.passed for row in rows.values()], verdicts), unreadable, wrong)
 
 
-def _judge_in(project: Project, name: str | None) -> Check:
-    checks = (check for case in project.cases for check in case.checks)
+def _judge_in(checkout: Checkout, name: str | None) -> Check:
+    checks = (check for case in checkout.cases for check in case.checks)
     judges = [each for each in checks if each.evaluator.asks_a_judge and not each.evaluator.needs_rival]
     chosen = [each for each in judges if name in (None, each.name)]
     if not chosen:
@@ -97,14 +97,11 @@ def _entries(path: Path, reading: Reading) -> Iterator[tuple[Any, Place]]:
             yield cells, Place.on_line(reading, path, row.line)
 
 
-async def _ask(project: Project, check: Check, rows: Mapping[int, Labelled], repetitions: int) -> list[list[Trial]]:
-    async with open_surroundings(project) as surroundings:
-        scorer, limit = (
-            Scorer(None, project.cases, surroundings, None),
-            asyncio.Semaphore(project.suite.concurrency),
-        )
+async def _ask(checkout: Checkout, check: Check, rows: Mapping[int, Labelled], repetitions: int) -> list[list[Trial]]:
+    async with open_gateway(checkout) as gateway:
+        scorer, limit = Scorer(checkout, gateway), asyncio.Semaphore(checkout.suite.concurrency)
         try:
-            await scorer.start()
+            await scorer.start(None)
         except LoadFailure as failure:
             raise UsageError(str(failure)) from None
 
@@ -112,7 +109,7 @@ async def _ask(project: Project, check: Check, rows: Mapping[int, Labelled], rep
             services = TrialServices(scorer, CallLog(str(line), repetition, "candidate", fresh=True))
             sample = Sample(row.input, row.output, Trace(output=row.output), services, row.expected)
             async with limit:
-                return project.secrets.hide(await score_trial([check], sample, str(line), repetition))
+                return checkout.secrets.hide(await score_trial([check], sample, str(line), repetition))
 
         asked = (asyncio.gather(*(ask(line, row, each) for each in range(repetitions))) for line, row in rows.items())
         return list(map(list, await asyncio.gather(*asked)))

@@ -1,34 +1,43 @@
 """`compare`: two stored experiments."""
 
-from pathlib import Path
+from dataclasses import replace
+from itertools import compress
 
-from agentlens.commands.confirm import settle
+from agentlens.commands.gates import gates_for
+from agentlens.core.errors import NoVerdict
 from agentlens.core.options import Options
-from agentlens.core.records import Experiment
-from agentlens.history.evidence import evidence_of, require_complete
-from agentlens.project.policy import merged_commits, policy_since
-from agentlens.sides.repository import Repository
-from agentlens.store import MARKED
-from agentlens.store.store import open_store
-from agentlens.suite.load_gates import load_gates
+from agentlens.core.records import Note
+from agentlens.stats.cases import examine_cases
+from agentlens.stats.comparison import Comparison
+from agentlens.store import MARKED, open_store
+from agentlens.store.comparisons import against, read_comparison
 from agentlens.verdict.decide import decide
-from agentlens.verdict.evidence import Policy
 from agentlens.verdict.model import Verdict
 
 
 def compare(candidate: str, baseline: str | None, options: Options, confirm: bool = False) -> Verdict:
     with open_store(options.db) as store:
-        after = require_complete(store.find(candidate))
-        before = require_complete(store.find(baseline or MARKED, after.suite))
-        evidence = evidence_of(store, after, before, policy_against(options.gates, before))
-        if before.id == after.id:
-            evidence.notes.append("The candidate is the baseline: one experiment was compared with itself.")
-        if confirm:
-            settle(store, evidence, options)
-        return decide(evidence)
+        after = store.find(candidate, complete=True)
+        before = store.find(baseline or MARKED, after.suite, complete=True)
+        after = against(store, after, before)
+        gates = gates_for(after, before, options)
+        comparison = read_comparison(store, after, gates)
+        if confirm and (open_cases := _open_cases(comparison)):
+            from agentlens.commands.confirm import run_again
+
+            try:
+                rechecked = run_again(
+                    store, before, after, replace(options, gates=None, cases=open_cases, repetitions=1)
+                )
+            except NoVerdict as error:
+                after.facts.notes = [*after.facts.notes, Note("not_run_again", open_cases, str(error))]
+            else:
+                after.facts.rechecked = rechecked.id
+                after.facts.spend, after.facts.stopped = rechecked.facts.spend, rechecked.facts.stopped
+            comparison = read_comparison(store, after, gates)
+        return decide(comparison)
 
 
-def policy_against(path: Path | None, baseline: Experiment) -> Policy:
-    gates = load_gates(path) if path else None
-    repository = Repository.find(path.parent) if path and gates and gates.accept else None
-    return policy_since(gates, path, repository, merged_commits(gates, repository, baseline))[0]
+def _open_cases(comparison: Comparison) -> tuple[str, ...]:
+    undecided = examine_cases(replace(comparison, known_flaky=frozenset())).undecided
+    return tuple(case.id for case in compress(comparison.cases, undecided))

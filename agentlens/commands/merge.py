@@ -2,102 +2,71 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, zip_longest
 
 from msgspec.structs import replace
 
-from agentlens.commands.compare import policy_against
-from agentlens.commands.reports import report_of
+from agentlens.commands.gates import gates_for
 from agentlens.core.errors import NoVerdict, UsageError
 from agentlens.core.options import Options
-from agentlens.core.records import Experiment
-from agentlens.history.evidence import evidence_of
-from agentlens.store.store import Store, open_store
+from agentlens.core.records import Experiment, Spend
+from agentlens.store import open_store
+from agentlens.store.comparisons import read_comparison
+from agentlens.store.store import Store
 from agentlens.verdict.decide import decide
-from agentlens.verdict.evidence import CaseChanges, new_study
-from agentlens.verdict.model import ModelCalls, Verdict
+from agentlens.verdict.model import Verdict
 
-
-@dataclass(frozen=True)
-class _Shard:
-    store: Store
-    candidate: Experiment
-    base: Experiment | None
-    verdict: Verdict
-
-    @property
-    def identity(self) -> object:
-        ours = self.candidate
-        return (
-            ours.commit,
-            ours.suite_fingerprint,
-            ours.model,
-            ours.screening,
-            ours.shard and ours.shard[1],
-            self.base and self.base.commit,
-        )
+Part = tuple[Store, Experiment]
 
 
 def merge(databases: Sequence[str], options: Options) -> Verdict:
     with ExitStack() as stack:
         shards = _all_shards([stack.enter_context(open_store(each)) for each in dict.fromkeys(databases)])
-        store, first = stack.enter_context(open_store(options.db, create=True)), shards[0]
-        base = _joined(store, [(each.store, each.base) for each in shards if each.base]) if first.base else None
-        candidate = _joined(store, [(each.store, each.candidate) for each in shards], options.name)
-        evidence = evidence_of(store, candidate, base, policy_against(options.gates, base or candidate))
-        evidence.changes = CaseChanges(
-            first.verdict.added_cases, first.verdict.removed_cases, first.verdict.changed_cases
-        )
-        evidence.study.scopes = new_study(evidence.cases, evidence.policy, evidence.changes).scopes
-        # Each shard confirmed its own suspects, on its share of the error budget.
-        evidence.settled = {row.id: row for each in shards for row in each.verdict.cases}
-        evidence.trials = sum(each.verdict.trials for each in shards)
-        spent = [each.verdict.spent_usd for each in shards if each.verdict.spent_usd is not None]
-        evidence.spent_usd = sum(spent) if spent else None
-        evidence.model_calls = ModelCalls(
-            **{
-                name: sum(getattr(each.verdict.model_calls, name) for each in shards)
-                for name in ModelCalls.__struct_fields__
-            }
-        )
-        verdict = decide(evidence)
-        store.save_report(candidate, verdict)
+        bases = [(source, base) for source, shard in shards if (base := source.get(shard.paired_with))]
+        _require_one_run(shards, bases)
+        whole = _whole(shards[0][1], options.name)
+        spend = sum((shard.facts.spend for _, shard in shards), Spend())
+        whole.facts = replace(whole.facts, spend=spend, other_cases=0)
+        gates = gates_for(whole, None, options)
+
+        store = stack.enter_context(open_store(options.db, create=True))
+        whole.paired_with = _join(store, _whole(bases[0][1]), bases).id if bases else None
+        verdict = decide(read_comparison(store, _join(store, whole, shards), gates))
+        store.save_report(whole, verdict)
         return verdict
 
 
-def _all_shards(stores: Sequence[Store]) -> list[_Shard]:
+def _all_shards(stores: Sequence[Store]) -> list[Part]:
     """The newest of each shard; they may share a database."""
-    found: dict[int, _Shard] = {}
+    found: dict[int, Part] = {}
     total = None
     for store in stores:
         for each in store.experiments(limit=2000):
-            if (
-                each.shard
-                and each.role != "base"
-                and each.shard[0] not in found
-                and each.shard[1] == (total := total or each.shard[1])
-            ):
-                base = store.look_up(str(each.paired_with)) if each.paired_with else None
-                found[each.shard[0]] = _Shard(store, each, base, report_of(store, each))
+            if each.shard and each.role != "base" and each.shard[1] == (total := total or each.shard[1]):
+                found.setdefault(each.shard[0], (store, each))
     if total is None:
         raise UsageError("These databases hold no shard. Make them with `agentlens check --shard I/N`.")
     for number in range(1, total + 1):
-        if number not in found or found[number].verdict.error or not found[number].candidate.complete:
-            cause = found[number].verdict.error if number in found else "its database is not among these"
+        shard = found[number][1] if number in found else None
+        if not (shard and shard.complete and shard.rounds) or shard.facts.stopped:
+            cause = (shard.facts.stopped or "it did not finish") if shard else "its database is not among these"
             raise NoVerdict(f"Shard {number} of {total} has no result: {cause}")
-    if len({each.identity for each in found.values()}) > 1:
-        raise UsageError("The shards differ in their commits, suite, model or repetitions. Run them all again.")
     return [found[number] for number in sorted(found)]
 
 
-def _joined(store: Store, parts: Sequence[tuple[Store, Experiment]], name: str | None = None) -> Experiment:
-    first = parts[0][1]
-    whole = replace(
-        first, name=name or first.name, shard=None, selection=False, paired_with=None, rounds=first.screening
-    )
-    cases = sorted(
-        (case for source, part in parts for case in source.cases(part)), key=lambda c: (c.file or "", c.line or 0)
-    )
-    store.add_whole(whole, cases, chain.from_iterable(source.trials(part) for source, part in parts))
+def _require_one_run(shards: Sequence[Part], bases: Sequence[Part]) -> None:
+    differences = [part.difference(side[0][1]) for side in (shards, bases) for _, part in side]
+    if what := next(filter(None, differences), None if len(bases) in (0, len(shards)) else "the base"):
+        raise UsageError(f"These are not shards of one run: {what} is not the same in all. Run them all again.")
+
+
+def _whole(part: Experiment, name: str | None = None) -> Experiment:
+    return replace(part, name=name or part.name, shard=None, selection=bool(part.choice), rounds=part.screening)
+
+
+def _join(store: Store, whole: Experiment, parts: Sequence[Part]) -> Experiment:
+    # The cases were dealt out in turn, so this restores the suite's order.
+    dealt = zip_longest(*(source.cases(part) for source, part in parts))
+    trials = chain.from_iterable(source.trials(part) for source, part in parts)
+    store.add_whole(whole, list(filter(None, chain.from_iterable(dealt))), trials)
     return whole

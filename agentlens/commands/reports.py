@@ -1,25 +1,90 @@
-"""Reports of work that is already done."""
+"""Reports: of work that is already done, and as files."""
 
+import errno
+import os
+import traceback
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from agentlens.core.errors import AgentLensError, UsageError
+from agentlens.core.gates import Gates
+from agentlens.core.locations import is_report
 from agentlens.core.records import Experiment
-from agentlens.core.text_files import MAX_LOG_BYTES, read_text
-from agentlens.history.evidence import evidence_of
-from agentlens.report import json_file
-from agentlens.store.store import Store
-from agentlens.verdict.decide import decide
-from agentlens.verdict.evidence import Policy
-from agentlens.verdict.model import Verdict
+from agentlens.core.secrets import Secrets
+from agentlens.core.text_files import MAX_LOG_BYTES, read_text, write_text
+from agentlens.report import json_file, renderer
+from agentlens.store import open_store
+from agentlens.verdict.model import Verdict, no_verdict
+
+if TYPE_CHECKING:
+    from agentlens.store.store import Store
 
 
 def report_from_file(path: Path) -> Verdict:
     return json_file.parse(read_text(path, most_bytes=MAX_LOG_BYTES), str(path))
 
 
-def report_of(store: Store, experiment: Experiment) -> Verdict:
+def report_of(store: "Store", experiment: Experiment) -> Verdict:
     """The verdict that it got when it ran, or else its results alone."""
     if stored := store.report(experiment):
         return json_file.parse(stored, f"The report of experiment {experiment.id}")
-    evidence = evidence_of(store, experiment, None, Policy())
-    evidence.cut_short = None if experiment.complete else "it was interrupted, or is still running"
-    return decide(evidence)
+    from agentlens.store.comparisons import against, read_comparison
+    from agentlens.verdict.decide import decide
+
+    return decide(read_comparison(store, against(store, experiment, None), Gates()))
+
+
+def rendered(name: str, verdict: Verdict, db: str | None) -> str:
+    """Only the HTML report shows more than the verdict holds: the stored traces."""
+    if name != "html" or db is None or verdict.candidate is None:
+        return renderer(name)(verdict)
+    with open_store(db) as store:
+        return renderer(name)(verdict, store.trials_by_id)
+
+
+def require_writable(paths: Iterable[Path], *in_use: str | Path | None) -> None:
+    """Asked before any money is spent. Only an earlier report may be replaced: any other file may be the only copy."""
+    taken = {Path(str(each).removeprefix("sqlite:///")).resolve() for each in in_use if each}
+    for path in paths:
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        if not folder.is_dir() or not os.access(path if path.exists() else folder, os.W_OK):
+            raise UsageError(f"{path}: cannot be written. Choose another path.")
+        if path.is_relative_to("/dev") or str(path) == os.environ.get("GITHUB_STEP_SUMMARY"):
+            continue
+        if path.resolve() in taken:
+            raise UsageError(f"{path}: this command already uses that file for something else. Choose another path.")
+        if path.is_file() and path.stat().st_size and not is_report(path):
+            raise UsageError(
+                f"{path}: would be overwritten, and is no AgentLens report. Choose another path, or remove it."
+            )
+        taken.add(path.resolve())
+
+
+def with_reports(job: Callable[[], Verdict], files: Mapping[str, Path], db: str, *in_use: str | Path | None) -> Verdict:
+    """Run the job and write its reports, whatever the outcome, so that an old report never stands for a new run."""
+    require_writable(files.values(), db, *in_use)
+
+    def write_all(verdict: Verdict) -> None:
+        for name, path in files.items():
+            write_text(path, rendered(name, verdict, db))
+
+    try:
+        verdict = job()
+    except (Exception, KeyboardInterrupt) as error:
+        write_all(no_verdict(failure_message(error), error.exit_code if isinstance(error, AgentLensError) else 3))
+        raise
+    write_all(verdict)
+    return verdict
+
+
+def failure_message(error: BaseException) -> str:
+    if isinstance(error, KeyboardInterrupt):
+        return "The run was interrupted."
+    if isinstance(error, OSError) and error.errno:  # A full disk, say: nothing that a traceback would explain.
+        remedy = " Lower --concurrency, or raise `ulimit -n`." * (error.errno == errno.EMFILE)
+        return f"{error.filename or 'The system refused'}: {error.strerror}.{remedy} Finished trials are kept."
+    if isinstance(error, MemoryError):
+        return "Memory ran out. Finished trials are kept; lower --concurrency, or split the suite with --shard."
+    bug = "AgentLens has a bug. Please report this:\n" + "".join(traceback.format_exception(error))
+    return Secrets(os.environ).hide(str(error) if isinstance(error, AgentLensError) else bug)

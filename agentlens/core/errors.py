@@ -22,6 +22,10 @@ class NoVerdict(AgentLensError):
     exit_code = 3
 
 
+class DeadBase(NoVerdict):
+    """Earlier code does not work, so nothing can be learnt from it."""
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing when no name is close."""
     by_folded = {name.casefold(): name for name in known}

@@ -52,3 +52,14 @@ def is_report(path: Path) -> bool:
         file.seek(max(path.stat().st_size - 4000, 0))
         return bool(_REPORT_START.match(start) or _TEXT_REPORT_END.search(file.read()))
     return False
+
+
+def is_output(path: Path) -> bool:
+    """Whether a run leaves such a file behind: a report, a log, or a store."""
+    database = Path(str(path).removesuffix("-wal").removesuffix("-shm"))
+    if database.is_file():
+        with suppress(OSError), database.open("rb") as file:
+            start = file.read(4096)
+            if start.startswith(b"SQLite format 3") and b"CREATE TABLE baselines" in start:
+                return True
+    return path.suffix == ".log" or is_report(path)

@@ -1,36 +1,30 @@
-"""How to run a suite."""
+"""How to run a suite: the options of the command line, the Python API and the action."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from agentlens.core.gates import Gates
-from agentlens.gateway.broker import CassetteMode
-from agentlens.gateway.cache import Cache
-from agentlens.runner.budget import Limits
-from agentlens.runner.runner import Progress, Runner
+from agentlens.core.locations import CACHE_MAX_AGE_DAYS
+
+if TYPE_CHECKING:
+    from agentlens.core.gates import Gate
+
+CassetteMode = Literal["auto", "record", "replay"]
 
 
-class Remote(Protocol):
-    """Other machines to run the trials on."""
+class Progress(Protocol):
+    def begin(self, purpose: str, trials: int) -> None: ...
 
-    async def connect(self, project: Any) -> None: ...
-
-    def take_over(self, runner: Runner) -> Runner:
-        """A runner to use instead."""
-
-    async def ship(self, side: str, version: Any, model: str | None) -> None: ...
-
-    async def close(self) -> None: ...
+    def advance(self) -> None: ...
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     db: str = ""
-    """Empty for a job that stores nothing."""
+    """Empty for a command that stores nothing."""
     gates: Path | None = None
-    more_gates: Gates | None = None
+    more_gates: tuple["Gate", ...] = ()
     """Added to the file's."""
     name: str | None = None
     python: str | None = None
@@ -44,10 +38,21 @@ class Options:
     resume: bool = False
     shard: tuple[int, int] | None = None
     """This one's number, from 1, and how many there are."""
-    remote: Remote | None = None
     share: bool = True
     cassette: Path | None = None
     cassette_mode: CassetteMode = "auto"
-    cache: Cache | None = None
-    limits: Limits = field(default_factory=Limits)
+    cache_dir: Path | None = None
+    cache_max_age: float = CACHE_MAX_AGE_DAYS
+    max_trials: int | None = None
+    max_cost: float | None = None
+    max_time: float | None = None
     progress: Progress | None = None
+    make_runner: Callable[..., Any] | None = None
+    """In place of `Runner`, to run the trials on other machines."""
+
+
+def read_shard(text: str) -> tuple[int, int]:
+    number, _, total = text.partition("/")
+    if not (number.isdecimal() and total.isdecimal() and 1 <= int(number) <= int(total)):
+        raise ValueError("write I/N, with I from 1 to N")
+    return int(number), int(total)

@@ -1,9 +1,13 @@
 """What a run produces. These values are stored as JSON: a new field needs a default."""
 
 import os
-from typing import Any, Literal
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct, field
+
+from agentlens.core.gates import Acceptance
 
 
 class ToolCall(Struct, frozen=True, omit_defaults=True):
@@ -57,6 +61,7 @@ class Trace(Struct, frozen=True, omit_defaults=True):
     latency_ms: float | None = None
     error: str | None = None
     """The agent raised, crashed or timed out, which fails the trial."""
+    timed_out: bool = False
     fault: str | None = None
     """Something other than the agent went wrong, which leaves the trial unscored."""
     traceback: str = ""
@@ -67,6 +72,8 @@ class Trace(Struct, frozen=True, omit_defaults=True):
     """What a command changed in its workspace; None for a file that it removed."""
     details: Any = None
     """Whatever else the agent reported, for the suite's own evaluators."""
+    metrics: dict[str, float] = {}
+    """The values of the suite's own metrics."""
     turns: tuple["Turn", ...] = ()
     """Of a conversation. The other fields then add them up, and `output` is the last reply."""
 
@@ -118,22 +125,29 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     def failed_checks(self) -> tuple[Score, ...]:
         return tuple(score for score in self.scores if not score.passed)
 
-    def measures(self) -> dict[str, float]:
-        """The trial's value of each metric but the pass rate."""
-        if self.score is None:
-            return {}
-        trace = self.trace
-        used = {
-            "steps": trace.steps,
-            "tokens": trace.tokens,
-            "cost_usd": trace.cost_usd,
-            "latency_ms": trace.latency_ms,
-        }
-        return {
-            "score": self.score,
-            **{f"score.{score.name}": score.value for score in self.scores},
-            **{name: amount for name, amount in used.items() if amount is not None},
-        }
+
+class Summary(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What a comparison reads of a trial. It is stored apart, so that comparing never loads every trace."""
+
+    measures: dict[str, float] = {}
+    labels: tuple[tuple[str, str, str], ...] = ()
+    """Of each `label` check: its name, the expected class and the predicted one."""
+    error: str | None = None
+    unscored: str | None = None
+    called_model: bool = False
+    replayed: bool = False
+    """All its model answers came from a recording."""
+    truncated: bool = False
+
+
+Finished = tuple[int, Trial, Summary]
+"""A trial to store, with the id of its experiment."""
+
+
+class OwnMetric(Struct, frozen=True, kw_only=True):
+    """A number that the agent returns under `metrics`."""
+
+    better: Literal["higher", "lower"]
 
 
 class CaseRecord(Struct, frozen=True, omit_defaults=True):
@@ -147,6 +161,130 @@ class CaseRecord(Struct, frozen=True, omit_defaults=True):
     expected_failure: bool = False
     file: str | None = None
     line: int | None = None
+    code: str | None = None
+    """A fingerprint of the project's own code that its checks run, if that is known."""
+
+    def is_same(self, other: "CaseRecord") -> bool:
+        """Whether their trials can be compared. What either does not know counts as the same."""
+        pairs = (self.fingerprint, other.fingerprint), (self.code, other.code)
+        return all(ours == theirs or ours is None or theirs is None for ours, theirs in pairs)
+
+
+class CodeChange(Struct, frozen=True):
+    """An edit to the code that a check runs."""
+
+    file: str
+    diff: str
+
+
+class CaseChanges(Struct, frozen=True, omit_defaults=True):
+    added: tuple[str, ...] = ()
+    removed: tuple[CaseRecord, ...] = ()
+    changed: tuple[str, ...] = ()
+    code: tuple[CodeChange, ...] = ()
+
+    @classmethod
+    def between(cls, before: Sequence[CaseRecord], after: Sequence[CaseRecord]) -> "CaseChanges":
+        then, now = {case.id: case for case in before}, {case.id for case in after}
+        return cls(
+            added=tuple(case.id for case in after if case.id not in then),
+            removed=tuple(case for case in before if case.id not in now),
+            changed=tuple(case.id for case in after if case.id in then and not case.is_same(then[case.id])),
+        )
+
+
+class ModelCalls(Struct, frozen=True, kw_only=True):
+    """The calls of agents, judges and simulated users, by who answered."""
+
+    live: int = 0
+    shared: int = 0
+    replayed: int = 0
+    saved_usd: Annotated[float, Meta(description="What the shared and replayed ones would have cost.")] = 0.0
+
+
+class Spend(Struct, frozen=True):
+    trials: int = 0
+    usd: float | None = None
+    calls: ModelCalls = ModelCalls()
+
+    def __add__(self, other: "Spend") -> "Spend":
+        usd = None if self.usd is None and other.usd is None else (self.usd or 0) + (other.usd or 0)
+        calls = {name: getattr(self.calls, name) + getattr(other.calls, name) for name in ModelCalls.__struct_fields__}
+        return Spend(self.trials + other.trials, usd, ModelCalls(**calls))
+
+
+NoteKind = Literal[
+    "first_commit",
+    "new_suite",
+    "base_cases_unknown",
+    "base_accepted_as_broken",
+    "base_out_of_reach",
+    "gates_edited",
+    "no_stored_baseline",
+    "stored_code_out_of_reach",
+    "pairwise_ran_base",
+    "pairwise_left_out",
+    "scored_again",
+    "not_in_stored_baseline",
+    "not_scored_again",
+    "not_run_again",
+]
+
+
+class Note(Struct, frozen=True, omit_defaults=True):
+    """Something that a command met, and the reader should know. `verdict.notes` words it."""
+
+    kind: NoteKind
+    cases: tuple[str, ...] = ()
+    cause: str = ""
+
+
+class Mode(StrEnum):
+    """What a candidate is compared with."""
+
+    ALONE = "alone"
+    PAIRED = "paired"
+    """The base ran beside it."""
+    SCREENED = "screened"
+    """Stored trials pointed out the suspects, and the base ran to confirm them."""
+    STORED = "stored"
+    """It ran against stored trials, whose code could not be run again."""
+    APART = "apart"
+    """Another experiment, and neither ran with the other in mind."""
+
+
+class Facts(Struct, kw_only=True, omit_defaults=True):
+    """All that a comparison needs besides the trials and the gates. Numbers are ids of experiments."""
+
+    mode: Mode = Mode.ALONE
+    base_commit: str | None = None
+    stored: int | None = None
+    rescored: int | None = None
+    """Holds the stored baseline's trials, scored again, of the cases whose checks have changed since."""
+    rechecked: int | None = None
+    """Ran the open cases of two separate experiments again, in pairs."""
+    other_cases: int = 0
+    """How many the other shards have."""
+    changes: CaseChanges = CaseChanges()
+    accepted_before: tuple[Acceptance, ...] = ()
+    """The `accept` entries that the base had already, and that therefore no longer count."""
+    notes: list[Note] = []
+    command: tuple[str, ...] = ()
+    """With `--case ID`, it runs one case again."""
+    spend: Spend = Spend()
+    stopped: str | None = None
+    """Why the planned trials did not all run."""
+
+
+_SAME_RUN = {
+    "commit": "the commit",
+    "changes": "the uncommitted code",
+    "suite_fingerprint": "the suite",
+    "choice": "the choice of cases",
+    "settings": "an env file, or --install,",
+    "model": "the model",
+    "screening": "the number of repetitions",
+}
 
 
 class Experiment(Struct, kw_only=True):
@@ -159,8 +297,6 @@ class Experiment(Struct, kw_only=True):
     """`candidate` or `base` in a check, `run`, or `baseline` for a run that was to be marked."""
     created_at: str = ""
     complete: bool = False
-    stopped: bool = False
-    """Every case may have run, but a budget ended it before the planner did."""
     shard: tuple[int, int] | None = None
     commit: str | None = None
     dirty: bool = False
@@ -173,15 +309,22 @@ class Experiment(Struct, kw_only=True):
     suite_fingerprint: str | None = None
     selection: bool = False
     """Only some of the suite's cases ran."""
+    choice: str | None = None
+    """A fingerprint of the cases that --case and --tag chose, if any."""
+    settings: str | None = None
+    """A fingerprint of what the agent was given from outside git, if anything."""
     agent: str | None = None
     model: str | None = None
     model_override: str | None = None
     environment: dict[str, str] = {}
+    metrics: dict[str, OwnMetric] = {}
     screening: int | None = None
+    """The repetitions that every case was due."""
     rounds: int | None = None
-    """The repetitions that every case had, where `check` gave some cases more."""
+    """The repetitions that every case had. Later ones went to suspects."""
     paired_with: int | None = None
-    """The baseline experiment that ran beside this one."""
+    """The base's experiment, which ran beside this one."""
+    facts: Facts = field(default_factory=Facts)
 
     @property
     def suite_as_typed(self) -> str | None:
@@ -192,3 +335,7 @@ class Experiment(Struct, kw_only=True):
     def version(self) -> tuple[object, ...]:
         """Equal for experiments on the same code and model."""
         return self.commit or self.id, self.changes, self.model
+
+    def difference(self, other: "Experiment") -> str | None:
+        """What keeps the two from being parts of one run, as shards are, or a run and its resumption."""
+        return next((what for name, what in _SAME_RUN.items() if getattr(self, name) != getattr(other, name)), None)

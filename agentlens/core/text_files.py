@@ -1,4 +1,4 @@
-"""A file that a user wrote, to text. Nothing is guessed: detectors misread code pages, and say nothing."""
+"""Files to text and back. No encoding is guessed: detectors misread code pages, and say nothing."""
 
 import re
 from pathlib import Path
@@ -54,6 +54,14 @@ def read_text(path: Path, encoding: Encoding = UTF8, most_bytes: int = MAX_FILE_
             path, text.count("\n", 0, zero.end()) + 1, f"{_HAS_ZEROS}; {_remedies(path, encoding, 'utf-16le')}."
         )
     return text
+
+
+def write_text(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text.encode(errors="replace"))
+    except OSError as error:
+        raise UsageError(f"{path}: cannot be written ({error.strerror}). Choose another path.") from None
 
 
 def _read_bytes(path: Path, most: int) -> bytes:

@@ -1,7 +1,14 @@
 """JSON values as users wrote them, and as text."""
 
 import json
-from typing import Any, Self
+from typing import Annotated, Any, Self
+
+from msgspec import Meta
+
+from agentlens.core.limits import MAX_COUNT
+
+Name = Annotated[str, Meta(min_length=1)]
+Count = Annotated[int, Meta(ge=1, le=MAX_COUNT)]
 
 
 class WrittenFloat(float):

@@ -9,17 +9,16 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from agentlens.core.errors import NoVerdict, UsageError
+from agentlens.core.errors import DeadBase, NoVerdict, UsageError
 from agentlens.core.options import Options
-from agentlens.core.records import Trial
+from agentlens.core.records import Finished, Trial
 from agentlens.explore.messages import message_in
 from agentlens.explore.probe import Probe, target_of
 from agentlens.explore.search import Search
 from agentlens.explore.shrinking import REPEATS, Shrinker, exception_of, symptom
-from agentlens.project.base import DeadBaseline
-from agentlens.project.project import Project
-from agentlens.runner.runner import Lane
-from agentlens.session.bench import Bench, open_bench
+from agentlens.runner.runner import Runner, open_runner
+from agentlens.sides.checkout import Checkout
+from agentlens.sides.side import Side, at_commit, working_tree
 from agentlens.stats.observations import MOST_UNSCORED, Observations
 from agentlens.suite.parsing.cases import read_cases
 from agentlens.suite.parsing.problems import Place, Reading
@@ -58,52 +57,52 @@ def explore(
     base: str | None = None,
     make_search: Callable[..., Search] = Search,
 ) -> Exploration:
-    limits = replace(options.limits, trials=options.limits.trials or DEFAULT_TRIALS)
-    project = Project(suite, replace(options, limits=limits))
-    kind = project.suite.subject.agent
+    checkout = Checkout(suite, replace(options, max_trials=options.max_trials or DEFAULT_TRIALS))
+    kind = checkout.suite.subject.agent
     if getattr(kind, "outputs", None):
         raise UsageError("Outputs that are generated beforehand cannot be explored. Use another kind of agent.")
-    if base and project.repository is None:
+    if base and checkout.repository is None:
         raise UsageError("--base needs a git repository.")
     search = make_search(
-        {case.id: case for case in project.cases}, seed, adversarial, not getattr(kind, "prompt", None)
+        {case.id: case for case in checkout.cases}, seed, adversarial, not getattr(kind, "prompt", None)
     )
-    return asyncio.run(_Explorer(project, search, seed).explore(base))
+    return asyncio.run(_Explorer(checkout, search, seed).explore(base))
 
 
 class _Explorer:
-    def __init__(self, project: Project, search: Search, seed: int) -> None:
-        self._project, self._search, self._seed = project, search, seed
-        self._seeds = {case.id: case for case in project.cases}
+    def __init__(self, checkout: Checkout, search: Search, seed: int) -> None:
+        self._checkout, self._search, self._seed = checkout, search, seed
+        self._seeds = {case.id: case for case in checkout.cases}
         self._usual: dict[str, Any] = {}
-        self._result = Exploration(project.suite.path)
+        self._result = Exploration(checkout.suite.path)
         self._unscored: list[str] = []
 
     async def explore(self, base: str | None) -> Exploration:
-        project, result, most = self._project, self._result, self._project.options.limits.trials or 0
-        async with open_bench(project) as bench:
-            self._bench = bench
-            self._lane = await bench.checkout_lane()
-            self._base = await _open_base(bench, base) if base else None
+        checkout, result, most = self._checkout, self._result, self._checkout.options.max_trials or 0
+        self._side = working_tree(checkout)
+        async with open_runner(self._side) as runner:
+            self._runner = runner
+            await runner.start(self._side)
+            self._base = await _open_base(runner, base) if base else None
             await self._run_seeds(max(int(most * _MOST_FOR_SEEDS), 1))
             while (
-                left := int(most * (1 - _KEPT_FOR_SHRINKING)) - bench.budget.trials
-            ) > 0 and not bench.budget.stopped:
-                probes = self._search.next_probes(min(max(_BATCH, project.suite.concurrency), left))
+                left := int(most * (1 - _KEPT_FOR_SHRINKING)) - runner.budget.trials
+            ) > 0 and not runner.budget.stopped:
+                probes = self._search.next_probes(min(max(_BATCH, checkout.suite.concurrency), left))
                 if not probes:
                     break
                 await self._learn(probes, await self._run(probes))
-        result.trials, result.spent_usd = bench.budget.trials, bench.budget.spent_usd
+        result.trials, result.spent_usd = runner.budget.trials, runner.budget.spent_usd
         is_clear = all(finding.is_on_base for finding in result.findings)
         if is_clear and (len(self._unscored) > MOST_UNSCORED * result.trials or not result.trials):
-            raise NoVerdict(f"Too little could be scored: {next(iter(self._unscored), bench.budget.stopped)}")
+            raise NoVerdict(f"Too little could be scored: {next(iter(self._unscored), runner.budget.stopped)}")
         return result
 
     async def _run_seeds(self, most: int) -> None:
-        ids = [case.id for case in self._project.cases if not case.expected_failure]
+        ids = [case.id for case in self._checkout.cases if not case.expected_failure]
         probes = [Probe(str(case)) for case in np.random.default_rng(self._seed).permutation(ids)[:most]]
         first = await self._run(probes)
-        if any(check.evaluator.needs_usual_output for check in self._project.suite.properties):
+        if any(check.evaluator.needs_usual_output for check in self._checkout.suite.properties):
             # An answer that differs from run to run by itself proves nothing by differing after a rewording.
             for probe, one, other in zip(probes, first, await self._run(probes), strict=True):
                 if one and other and one.passed and one.trace.output == other.trace.output:
@@ -128,8 +127,8 @@ class _Explorer:
         return any(trial.trace.traceback or set(map(target_of, each.probe.changes)) <= targets for each in alike)
 
     async def _investigate(self, probe: Probe, trial: Trial) -> None:
-        async def repeat(probe: Probe, times: int, lane: Lane | None = None) -> list[Trial]:
-            return list(filter(None, await self._run([probe] * times, lane)))
+        async def repeat(probe: Probe, times: int, side: Side | None = None) -> list[Trial]:
+            return list(filter(None, await self._run([probe] * times, side)))
 
         shrinker = Shrinker(repeat, probe, trial)
         failures, runs = await shrinker.shrink(message_in(self._seeds[probe.seed].input))
@@ -146,17 +145,18 @@ class _Explorer:
     def _entry(self, probe: Probe) -> dict[str, Any]:
         return probe.entry(self._seeds[probe.seed], self._usual.get(probe.seed, msgspec.UNSET))
 
-    async def _run(self, probes: Sequence[Probe], lane: Lane | None = None) -> list[Trial | None]:
+    async def _run(self, probes: Sequence[Probe], side: Side | None = None) -> list[Trial | None]:
         """None for those that the budget did not reach."""
-        suite, finished = self._project.suite, list[tuple[int, Trial]]()
+        suite, finished = self._checkout.suite, list[Finished]()
         place = Place.on_line(Reading(suite.path), suite.path, 1)
         entries = [({**self._entry(probe), "id": str(index)}, place) for index, probe in enumerate(probes)]
         cases = read_cases(entries, suite.properties)
         place.reading.problems.raise_if_any()
-        runner = replace(self._bench.runner, cases=cases, commit=finished.extend)
-        fresh = replace(lane or self._lane, observations=Observations(len(cases)))
-        await runner.run("explore", [(fresh, np.ones(len(cases), dtype=np.int64))])
-        trials = {int(trial.case): trial for _, trial in finished}
+        runner = replace(self._runner, cases=cases, commit=finished.extend)
+        side = side or self._side
+        side.observations = Observations(side.experiment, len(cases))
+        await runner.run("explore", {side: np.ones(len(cases), dtype=np.int64)})
+        trials = {int(trial.case): trial for _, trial, _ in finished}
         self._unscored += [trial.unscored for trial in trials.values() if trial.unscored]
         self._result.tools.update(call.name for trial in trials.values() for call in trial.trace.tool_calls)
         return [trials.get(index) for index in range(len(cases))]
@@ -166,10 +166,12 @@ def _broken(trial: Trial) -> set[str]:
     return {score.name for score in trial.failed_checks}
 
 
-async def _open_base(bench: Bench, ref: str) -> Lane | None:
+async def _open_base(runner: Runner, ref: str) -> Side | None:
     """None for a suite that is new, all of whose failures are the change's."""
-    assert bench.project.repository
+    assert runner.checkout.repository
     try:
-        return await bench.commit_lane(bench.project.repository.resolve(ref))
-    except DeadBaseline as failure:
+        if base := runner.stack.enter_context(at_commit(runner.checkout, runner.checkout.repository.resolve(ref))):
+            await runner.start(base)
+        return base
+    except DeadBase as failure:
         raise NoVerdict(f"The base does not work: {failure}") from None

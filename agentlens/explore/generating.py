@@ -15,10 +15,10 @@ from agentlens.core.values import as_text
 from agentlens.explore.messages import message_in, with_message
 from agentlens.explore.variations import KINDS
 from agentlens.gateway.call_log import CallLog
+from agentlens.gateway.gateway import Gateway
 from agentlens.gateway.providers import BadModel
-from agentlens.project.project import Project
-from agentlens.runner.agents.base import Surroundings
-from agentlens.session.surroundings import open_surroundings
+from agentlens.runner.runner import open_gateway
+from agentlens.sides.checkout import Checkout
 from agentlens.suite.model import Case
 
 TAG = "model-generated"
@@ -34,32 +34,32 @@ class Generated:
 
 
 def generate(suite: Path, kinds: Sequence[str], options: Options) -> Generated:
-    project = Project(suite, options)
-    model = options.model or project.suite.judge
-    seeds = [case for case in project.cases if message_in(case.input) and TAG not in case.tags]
+    checkout = Checkout(suite, options)
+    model = options.model or checkout.suite.judge
+    seeds = [case for case in checkout.cases if message_in(case.input) and TAG not in case.tags]
     if model is None or not seeds:
         raise UsageError("Name a model with --model." if seeds else "No case has a text to vary.")
-    return asyncio.run(_generate(project, model, [(seed, kind) for seed in seeds for kind in kinds]))
+    return asyncio.run(_generate(checkout, model, [(seed, kind) for seed in seeds for kind in kinds]))
 
 
-async def _generate(project: Project, model: str, wanted: Sequence[tuple[Case, str]]) -> Generated:
-    result, limit = Generated(), asyncio.Semaphore(project.suite.concurrency)
-    async with open_surroundings(project) as surroundings:
+async def _generate(checkout: Checkout, model: str, wanted: Sequence[tuple[Case, str]]) -> Generated:
+    result, limit = Generated(), asyncio.Semaphore(checkout.suite.concurrency)
+    async with open_gateway(checkout) as gateway:
         try:
-            surroundings.models.prepare(model)
+            gateway.models.prepare(model)
         except BadModel as error:
             raise UsageError(str(error)) from None
 
         async def vary(seed: Case, kind: str) -> dict[str, Any] | None:
             async with limit:
                 try:
-                    return await _variation(surroundings, model, seed, kind)
+                    return await _variation(gateway, model, seed, kind)
                 except NoVerdict as error:
-                    result.failed.append(project.secrets.hide(str(error)))
+                    result.failed.append(checkout.secrets.hide(str(error)))
                     return None
 
         made = await asyncio.gather(*(vary(*each) for each in wanted))
-    known, ids = [_essence(case.input) for case in project.suite.cases], {case.id for case in project.suite.cases}
+    known, ids = [_essence(case.input) for case in checkout.suite.cases], {case.id for case in checkout.suite.cases}
     for case in filter(None, made):
         if case["id"] in ids or process.extractOne(
             _essence(case["input"]), known, scorer=fuzz.ratio, score_cutoff=_ALIKE
@@ -67,16 +67,16 @@ async def _generate(project: Project, model: str, wanted: Sequence[tuple[Case, s
             result.duplicates += 1
         else:
             known.append(_essence(case["input"]))
-            result.cases.append(project.secrets.hide(case))
+            result.cases.append(checkout.secrets.hide(case))
     if not result.cases:
         raise NoVerdict(f"The model wrote nothing new. {next(iter(result.failed), '')}".strip())
     return result
 
 
-async def _variation(surroundings: Surroundings, model: str, seed: Case, kind: str) -> dict[str, Any]:
+async def _variation(gateway: Gateway, model: str, seed: Case, kind: str) -> dict[str, Any]:
     async def ask(role: str, text: str) -> str:
         log = CallLog(seed.id, 0, "candidate")
-        call = await surroundings.models.complete(
+        call = await gateway.models.complete(
             model, [{"role": "system", "content": role}, {"role": "user", "content": text}], {}, log
         )
         if call is None or call.truncated or not call.text.strip():

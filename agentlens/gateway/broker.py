@@ -2,16 +2,18 @@
 
 import asyncio
 import hashlib
+import logging
 import re
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from agentlens.core.options import CassetteMode
 from agentlens.core.records import ModelCall, Source
 from agentlens.core.secrets import Secrets
 from agentlens.gateway.call_log import CallLog
@@ -25,7 +27,7 @@ from agentlens.worker.results import is_outage
 if TYPE_CHECKING:
     from agentlens.gateway.upstream import Upstream
 
-CassetteMode = Literal["auto", "record", "replay"]
+_log = logging.getLogger(__name__)
 
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 _MEANINGFUL_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
@@ -51,8 +53,8 @@ class Reuse:
 class Broker:
     def __init__(self, reuse: Reuse, prices: Prices, secrets: Secrets) -> None:
         self.reuse, self._prices, self._secrets = reuse, prices, secrets
-        self.counts: Counter[str] = Counter()
-        self.saved_usd = 0.0
+        self.counts: defaultdict[str, float] = defaultdict(int)
+        """The fields of `ModelCalls`."""
         self.out_of_money: str | None = None
         self._upstream: Upstream | None = None
         self._offers: defaultdict[tuple[str, int], dict[object, tuple[str, asyncio.Future[Reply]]]] = defaultdict(dict)
@@ -98,6 +100,7 @@ class Broker:
         log.owed_s += reply.seconds - (now - max(started, log.busy_until))
         log.busy_until = now
 
+        _log.debug("%s: %s model call to %s answered %s", log.case, source, request.parts.hostname, reply.status)
         answer = read_answer(request.wire, reply.body) if reply.status == 200 else None
         if answer is None or answer.failure or reply.cut:
             log.sent[key] -= 1  # The agent's own retry is the same call.
@@ -218,7 +221,7 @@ class Broker:
         log.tools += answer.tools
         log.outage = log.refusal = None
         self.counts[source] += 1
-        self.saved_usd += (call.cost_usd or 0) * (source != "live")
+        self.counts["saved_usd"] += (call.cost_usd or 0) * (source != "live")
 
     def _recording(
         self, log: CallLog, request: Request, key: str, occurrence: int, content: Any, reply: Reply

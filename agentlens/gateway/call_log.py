@@ -111,7 +111,7 @@ class CallLog:
     async def _see_calls_out(self, trace: Trace) -> None:
         """An agent may stop reading a stream before its end, which is where the tokens are told."""
         is_held_up = any(request.delayed for _, request in self.pending)
-        if trace.error and trace.error.startswith("timed out"):
+        if trace.timed_out:
             nearly_all = 0.9 * (trace.latency_ms or 0) / 1000
             is_silent = any(time.perf_counter() - sent > nearly_all for sent, _ in self.pending)
             if is_held_up or is_silent or self.was_delayed:

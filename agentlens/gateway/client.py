@@ -23,6 +23,8 @@ _Post = Callable[[dict[str, Any], CallLog], Awaitable[object]]
 
 DEFAULT_MAX_TOKENS = 4096
 """For Anthropic only, which demands one."""
+_ANTHROPIC_VERSION = "2026-10-21"
+"""As in anthropic 2.25. It is part of a call's key, so another one would miss in every recorded cassette."""
 _NO_KEY = "none"
 _OPENAI_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
 
@@ -77,7 +79,7 @@ class Models:
         """Those that the provider's own SDK would send."""
         headers = {"content-type": "application/json", "authorization": f"Bearer {model.key or _NO_KEY}"}
         if model.api == "anthropic":
-            headers["anthropic-version"] = "2023-06-01"
+            headers["anthropic-version"] = _ANTHROPIC_VERSION
         if model.provider == "openai":
             headers |= {name: self._env[each] for name, each in _OPENAI_HEADERS.items() if self._env.get(each)}
         custom = (line.partition(":") for line in self._env.get(f"{model.api.upper()}_CUSTOM_HEADERS", "").split("\n"))

@@ -1,79 +1,121 @@
-"""A loopback address that agents send their model calls to. It serves only the endpoints that this run has opened."""
+"""One command's model calls: the loopback address that agents send theirs to, and the client for AgentLens's own."""
 
 import asyncio
 import os
 import socket
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from agentlens.gateway.broker import Broker
-from agentlens.gateway.endpoint import Endpoint
+from agentlens.core.errors import UsageError
+from agentlens.core.options import Options
+from agentlens.core.secrets import Secrets
+from agentlens.gateway.broker import Broker, Reuse
+from agentlens.gateway.cache import Cache
+from agentlens.gateway.call_log import CallLog
+from agentlens.gateway.prices import Prices
+from agentlens.gateway.providers import PROVIDERS
+from agentlens.gateway.recordings import Recordings
+from agentlens.suite.model import Case, Suite
 
 if TYPE_CHECKING:
+    from agentlens.gateway.client import Models
     from agentlens.gateway.server import Server
 
-
-class Route(NamedTuple):
-    """How an SDK can be pointed elsewhere."""
-
-    variables: tuple[str, ...]
-    keys: tuple[str, ...]
-    default: str | None
-
-
-ROUTES = (
-    Route(("OPENAI_BASE_URL", "OPENAI_API_BASE"), ("OPENAI_API_KEY",), "https://api.openai.com/v1"),
-    Route(("ANTHROPIC_BASE_URL",), ("ANTHROPIC_API_KEY",), "https://api.anthropic.com"),
-    Route(
-        ("GOOGLE_GEMINI_BASE_URL",), ("GEMINI_API_KEY", "GOOGLE_API_KEY"), "https://generativelanguage.googleapis.com"
-    ),
-    Route(("AZURE_OPENAI_ENDPOINT",), ("AZURE_OPENAI_API_KEY",), None),
-    Route(("GROQ_BASE_URL",), ("GROQ_API_KEY",), "https://api.groq.com"),
-)
 NO_KEY = "replay"
+_REDIRECTED = [provider for provider in PROVIDERS.values() if provider.is_redirected]
+
+
+@dataclass(eq=False)
+class Endpoint:
+    """The gateway as one process sees it."""
+
+    env: dict[str, str]
+    upstreams: dict[str, str]
+    close: Callable[[], object]
+    trials: dict[str, CallLog] = field(default_factory=dict)
+    """Those under way, by the id that their calls may carry."""
+
+    def enter(self, log: CallLog) -> str:
+        self.trials[trial := os.urandom(16).hex()] = log
+        return trial
+
+    def log_for(self, trial: str | None) -> CallLog | None:
+        if trial in self.trials:
+            return self.trials[trial]
+        if len(self.trials) == 1:
+            return next(iter(self.trials.values()))
+        for log in self.trials.values():
+            log.ambiguous = True
+        return None
 
 
 class Gateway:
-    def __init__(self, broker: Broker, env: Mapping[str, str]) -> None:
-        self.broker, self._env = broker, env
-        self.endpoints: dict[str, Endpoint] = {}
+    def __init__(
+        self, suite: Suite, cases: Sequence[Case], options: Options, env: Mapping[str, str], secrets: Secrets
+    ) -> None:
+        self.broker = Broker(_reuse(suite, cases, options), Prices(suite.prices), secrets)
+        self.cache = Cache(options.cache_dir, options.cache_max_age) if options.cache_dir else None
+        self._env, self._is_on = env, suite.gateway
+        self._endpoints: dict[str, Endpoint] = {}
         self._socket = socket.create_server(("127.0.0.1", 0), backlog=1024)
         self._server: asyncio.Task[Server] | None = None
         # The server's imports outlast a small suite, so an agent that seems to use no model does not wait for them.
         asyncio.get_running_loop().add_reader(self._socket, self._serve)
 
-    def open_endpoint(self, may_set: Callable[[str], bool] = lambda variable: False) -> Endpoint:
+    @cached_property
+    def models(self) -> "Models":
+        from agentlens.gateway.client import Models
+
+        return Models(self.broker, self._env)
+
+    def open_endpoint(self, may_set: Callable[[str], bool] = lambda variable: False) -> Endpoint | None:
         """A variable that the user has set is redirected. One that is not set, only where `may_set` allows."""
-        token, env = os.urandom(16).hex(), self._env
+        if not self._is_on:
+            return None
+        token, env, offline = os.urandom(16).hex(), self._env, self.broker.reuse.is_offline
         url = f"http://127.0.0.1:{self._socket.getsockname()[1]}/{token}"
-        if not self._server and any(env.get(name) for route in ROUTES for name in (*route.variables, *route.keys)):
-            self._serve()
         upstreams: dict[str, str] = {}
-        offline = self.broker.reuse.is_offline
         variables = {"AGENTLENS_GATEWAY": url}
-        for route in ROUTES:
-            given = {name: env[name] for name in route.variables if env.get(name)}
-            has_key = any(env.get(key) for key in route.keys)
-            if route.default and not given and (offline or (has_key and all(map(may_set, route.variables)))):
-                given = {route.variables[0]: route.default}
+        for provider in _REDIRECTED:
+            names, has_key = provider.url_variables, any(map(env.get, provider.keys))
+            given = {name: env[name] for name in names if env.get(name)}
+            if (given or has_key) and not self._server:
+                self._serve()
+            if provider.url and not given and (offline or (has_key and all(map(may_set, names)))):
+                given = {names[0]: provider.url.removesuffix(provider.url_suffix)}
             upstreams |= given
             if offline and given and not has_key:  # The SDKs refuse to start without one.
-                variables[route.keys[0]] = NO_KEY
+                variables[provider.keys[0]] = NO_KEY
         variables |= {name: f"{url}/{name}" for name in upstreams}
         for name in ("NO_PROXY", "no_proxy") if upstreams else ():
             variables[name] = ",".join(filter(None, (env.get(name) or env.get(name.swapcase()), "127.0.0.1")))
-        self.endpoints[token] = endpoint = Endpoint(variables, upstreams, close=lambda: self.endpoints.pop(token))
-        return endpoint
+        self._endpoints[token] = Endpoint(variables, upstreams, close=lambda: self._endpoints.pop(token))
+        return self._endpoints[token]
 
     def _serve(self) -> None:
         from agentlens.gateway.server import Server
 
         asyncio.get_running_loop().remove_reader(self._socket)
-        self._server = asyncio.create_task(Server(self.endpoints, self.broker).start(self._socket))
+        self._server = asyncio.create_task(Server(self._endpoints, self.broker).start(self._socket))
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         if self._server:
             await (await self._server).stop()
         else:
             asyncio.get_running_loop().remove_reader(self._socket)
             self._socket.close()
+        await self.broker.close()
+
+
+def _reuse(suite: Suite, cases: Sequence[Case], options: Options) -> Reuse:
+    path, mode = options.cassette, options.cassette_mode
+    if path is None and mode != "auto":
+        raise UsageError("--cassette-mode needs --cassette FILE.")
+    if path and mode == "replay" and not path.is_file():
+        raise UsageError(f"{path}: no such cassette. Record it first, with --cassette-mode record.")
+    if path and not suite.gateway:
+        raise UsageError("A cassette needs the gateway. Remove `gateway: false` from the suite, or drop --cassette.")
+    replaced = [case.id for case in cases] if mode == "record" else []
+    return Reuse(options.share, Recordings(path, replacing=replaced) if path else None, mode)

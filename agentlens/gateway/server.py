@@ -3,14 +3,17 @@
 import socket
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from aiohttp import web
 
 from agentlens.gateway.broker import Broker
-from agentlens.gateway.endpoint import Endpoint
 from agentlens.gateway.faults import strikes, with_faulty_results
 from agentlens.gateway.http import Reply, Request
 from agentlens.gateway.upstream import lacks_usage, without_usage_event
+
+if TYPE_CHECKING:
+    from agentlens.gateway.gateway import Endpoint
 
 TRIAL_HEADER, UPSTREAM_HEADER = "x-agentlens-trial", "x-agentlens-upstream"
 MOST_BYTES = 256 * 2**20
@@ -45,7 +48,7 @@ class _Relay:
 
 
 class Server:
-    def __init__(self, endpoints: Mapping[str, Endpoint], broker: Broker) -> None:
+    def __init__(self, endpoints: Mapping[str, "Endpoint"], broker: Broker) -> None:
         self._endpoints, self._broker = endpoints, broker
         self._runner = web.ServerRunner(web.Server(self._answer, access_log=None), shutdown_timeout=0.01)
 

@@ -11,7 +11,7 @@ from sqlalchemy.exc import IntegrityError
 
 from agentlens.core.errors import UsageError
 from agentlens.core.locations import private
-from agentlens.core.records import CaseRecord, Experiment, Trial
+from agentlens.core.records import CaseRecord, Experiment, Facts, Trial
 from agentlens.core.text_files import MAX_LOG_BYTES
 from agentlens.store.store import Store
 from agentlens.verdict.model import Verdict
@@ -59,7 +59,9 @@ def import_archive(store: Store, path: Path, name: str | None) -> Experiment:
                 raise UsageError(f"{path} was written by a newer AgentLens. Upgrade to import it.")
             header = msgspec.json.decode(first, type=_Header)
             # Ids mean something only in the database that gave them.
-            experiment = replace(header.experiment, name=name or header.experiment.name, paired_with=None)
+            experiment = replace(
+                header.experiment, name=name or header.experiment.name, paired_with=None, facts=Facts()
+            )
             store.add_whole(experiment, header.cases, (msgspec.json.decode(line, type=Trial) for line in lines))
     except (OSError, EOFError, zlib.error, msgspec.DecodeError, RecursionError, IntegrityError) as error:
         raise UsageError(

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agentlens.core.errors import UsageError
+from agentlens.core.text_files import write_text
 
 
 @dataclass
@@ -20,11 +21,7 @@ class Conversion:
         if taken:
             raise UsageError(f"{', '.join(map(str, taken))} would be overwritten. Choose another --out.")
         for path, text in self.files.items():
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(text.encode())
-            except OSError as error:
-                raise UsageError(f"{path}: cannot be written ({error.strerror}).") from None
+            write_text(path, text)
 
 
 def _holds(path: Path, text: str) -> bool:

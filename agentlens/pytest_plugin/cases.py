@@ -13,20 +13,19 @@ import pytest
 from agentlens.core.errors import AgentLensError
 from agentlens.core.locations import default_cache
 from agentlens.core.options import Options
-from agentlens.core.records import Trial
-from agentlens.gateway.cache import Cache
-from agentlens.project.project import Project
+from agentlens.core.records import Finished, Trial
 from agentlens.report.escaping import for_log, printable
-from agentlens.runner.runner import Lane
-from agentlens.session.bench import Bench, open_bench
+from agentlens.runner.runner import Runner, open_runner
+from agentlens.sides.checkout import Checkout
+from agentlens.sides.side import working_tree
 
 
 class Suites:
     def __init__(self, config: pytest.Config) -> None:
         here = config.invocation_params.dir
-        options = Options(cache=Cache(here / default_cache()))
+        options = Options(cache_dir=here / default_cache())
         try:
-            self._projects = [Project(here / path, options) for path in config.getoption("agentlens")]
+            self._checkouts = [Checkout(here / path, options) for path in config.getoption("agentlens")]
         except AgentLensError as error:
             raise pytest.UsageError(str(error)) from None
         # Without paths of their own, the user means the suites alone.
@@ -38,38 +37,39 @@ class Suites:
 
     @pytest.hookimpl(tryfirst=True)  # Before -k selects.
     def pytest_collection_modifyitems(self, session: pytest.Session, items: list[pytest.Item]) -> None:
-        for project in self._projects:
-            path = project.suite.path
-            file = SuiteFile.from_parent(session, path=path, nodeid=project.relative(path), project=project)
+        for checkout in self._checkouts:
+            path = checkout.suite.path
+            file = SuiteFile.from_parent(session, path=path, nodeid=checkout.relative(path), checkout=checkout)
             items.extend(session.genitems(file))
 
 
 class SuiteFile(pytest.File):
     """Keeps the agent loaded from its first case to its last."""
 
-    def __init__(self, *, project: Project, **others: Any) -> None:
+    def __init__(self, *, checkout: Checkout, **others: Any) -> None:
         super().__init__(**others)
-        self.project = project
+        self.checkout = checkout
         self._trials: defaultdict[str, list[Trial]] = defaultdict(list)
 
     def collect(self) -> Iterator["CaseItem"]:
-        return (CaseItem.from_parent(self, name=case.id, index=index) for index, case in enumerate(self.project.cases))
+        return (CaseItem.from_parent(self, name=case.id, index=index) for index, case in enumerate(self.checkout.cases))
 
     def setup(self) -> None:
-        self._loop, self._stack = asyncio.Runner(), AsyncExitStack()
+        self._loop, self._stack, self._side = asyncio.Runner(), AsyncExitStack(), working_tree(self.checkout)
         self.addfinalizer(self._loop.close)
         self.addfinalizer(lambda: self._loop.run(self._stack.aclose()))
         try:
-            self._bench, self._lane = self._loop.run(self._start())
+            self._runner = self._loop.run(self._start())
         except AgentLensError as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
 
-    async def _start(self) -> tuple[Bench, Lane]:
-        bench = await self._stack.enter_async_context(open_bench(self.project, self._keep))
-        return bench, await bench.checkout_lane()
+    async def _start(self) -> Runner:
+        runner = await self._stack.enter_async_context(open_runner(self._side, self._keep))
+        await runner.start(self._side)
+        return runner
 
-    def _keep(self, finished: Sequence[tuple[int, Trial]]) -> None:
-        for _, trial in finished:
+    def _keep(self, finished: Sequence[Finished]) -> None:
+        for _, trial, _ in finished:
             self._trials[trial.case].append(trial)
 
     def trials_of(self, item: "CaseItem") -> list[Trial]:
@@ -78,14 +78,14 @@ class SuiteFile(pytest.File):
             later = [] if hasattr(self.config, "workerinput") else self.session.items[self.session.items.index(item) :]
             batch = [
                 each.index
-                for each in later[: 8 * self.project.suite.concurrency]
+                for each in later[: 8 * self.checkout.suite.concurrency]
                 if isinstance(each, CaseItem) and each.parent is self
             ]
-            depth = np.zeros(len(self.project.cases), dtype=np.int64)
-            depth[[item.index, *batch]] = self.project.suite.repetitions
-            self._loop.run(self._bench.runner.run("screen", [(self._lane, depth)]))
-        if len(self._trials[item.name]) < self.project.suite.repetitions:
-            pytest.fail(f"The run stopped: {self._bench.budget.stopped}", pytrace=False)
+            depth = np.zeros(len(self.checkout.cases), dtype=np.int64)
+            depth[[item.index, *batch]] = self.checkout.suite.repetitions
+            self._loop.run(self._runner.run("screen", {self._side: depth}))
+        if len(self._trials[item.name]) < self.checkout.suite.repetitions:
+            pytest.fail(f"The run stopped: {self._runner.budget.stopped}", pytrace=False)
         return self._trials[item.name]
 
 
@@ -94,7 +94,7 @@ class CaseItem(pytest.Item):
 
     def __init__(self, *, index: int, **others: Any) -> None:
         super().__init__(**others)
-        self.index, self.case = index, self.parent.project.cases[index]
+        self.index, self.case = index, self.parent.checkout.cases[index]
         self.extra_keyword_matches.update(self.case.tags)
         if self.case.expected_failure:
             self.add_marker(pytest.mark.xfail(reason="expected_failure"))

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from agentlens.core.metrics import PASS_RATE
 from agentlens.core.records import Trial
 from agentlens.core.values import as_text, shorten
 from agentlens.report import html_details, view
 from agentlens.report.escaping import printable
-from agentlens.verdict.model import BROKEN, CaseRow, SideSummary, Verdict
+from agentlens.verdict.model import BROKEN, CaseRow, ExperimentRow, Verdict
 from agentlens.verdict.phrasing import amount
 
 TrialsOf = Callable[[int], Iterable[Trial]]
@@ -76,10 +77,10 @@ def tag_rows(verdict: Verdict) -> list[TagRow]:
     for case in verdict.cases:
         for tag in case.tags:
             tagged[tag].append(case)
-    rows = []
+    rows, rates = [], {row.tag: (row.baseline, row.candidate) for row in verdict.tags}
     for tag, cases in tagged.items():
-        counted = [case for case in cases if case.delta is not None] or cases
-        before, after = _mean(case.baseline for case in counted), _mean(case.candidate for case in counted)
+        # The first release's reports have no figures by tag.
+        before, after = rates.get(tag) or (_mean(c.baseline for c in cases), _mean(c.candidate for c in cases))
         rows.append(TagRow(tag, len(cases), before, after, _count_groups(cases)))
     return sorted(rows, key=lambda row: (-row.groups["broken"], row.delta or 0, row.candidate or 0, row.tag))
 
@@ -113,7 +114,7 @@ def _row(case: CaseRow, change: str | None) -> tuple[object, ...]:
         f"{status}, {change}" if change else status,
         view.tally(case.baseline, case.baseline_trials),
         view.tally(case.candidate, case.candidate_trials),
-        amount("pass_rate", case.delta, signed=True) if case.delta else "",
+        amount(PASS_RATE, case.delta, signed=True) if case.delta else "",
         list(map(printable, case.tags)),
     )
 
@@ -146,7 +147,7 @@ def _details(
 
 
 def _telling(
-    side: SideSummary | None, trials_of: TrialsOf | None, cases: Mapping[str, CaseRow], is_baseline: bool
+    side: ExperimentRow | None, trials_of: TrialsOf | None, cases: Mapping[str, CaseRow], is_baseline: bool
 ) -> Iterator[Trial]:
     """Of each case, the trial that shows the change: a pass before and a failure after, unless it improved."""
     if not (trials_of and side and side.id):

@@ -9,7 +9,6 @@ from agentlens.report import view
 from agentlens.report.html_diffs import Marked, Pair, aligned, excerpt, marked, plain
 from agentlens.report.steps import Step, steps_of, tool_step
 from agentlens.verdict.model import Divergence, Explanation
-from agentlens.verdict.phrasing import amount
 
 Detail = dict[str, Any]
 
@@ -17,7 +16,6 @@ _MOST_STEPS = 200
 _MOST_CHECKS = 30
 _SHORTEST_TEXT = 100
 _LONGEST_NAME = 120
-_MEASURES = (("score", "score {}"), ("tokens", "{} tokens"), ("cost_usd", "{}"), ("latency_ms", "{}"))
 
 
 def of_trials(before: Trial | None, after: Trial, divergence: Divergence | None, room: int) -> Detail:
@@ -72,13 +70,12 @@ def of_explanation(why: Explanation, room: int) -> Detail:
 
 
 def _side(trial: Trial, limit: int) -> Detail:
-    trace, measures = trial.trace, trial.measures()
-    facts = [wording.format(amount(name, measures[name])) for name, wording in _MEASURES if name in measures]
+    trace = trial.trace
     checks = sorted(trial.scores, key=lambda score: score.passed)[:_MOST_CHECKS]
     log = "\n".join(filter(None, (trace.printed, trace.traceback)))
     return {
         "outcome": trial.outcome,
-        "facts": " · ".join([f"trial {trial.repetition + 1}", *facts]),
+        "facts": " · ".join([f"trial {trial.repetition + 1}", *view.measured(trial)]),
         "problems": [excerpt(problem, limit) for problem in (trace.error or trial.unscored,) if problem],
         "checks": [] if trace.error else [_check(score, max(_SHORTEST_TEXT, limit // len(checks))) for score in checks],
         "log": excerpt("…" * (len(log) > limit) + log[-limit:], limit + 1),

@@ -59,6 +59,8 @@ def _parts(verdict: Verdict, width: int) -> Iterator[RenderableType]:
         yield _text(f"{found.name}: accuracy {found.accuracy:.3f}, macro F1 {found.f1:.3f}", "bold")
         yield table(("expected \\ got", *predicted), rows, right=range(1, len(predicted) + 1))
         yield ""
+    for change in verdict.changed_code[:_MOST_EXPLAINED]:
+        yield from (_text(f"Edited checks in {change.file}", "bold"), _diff(change.diff.splitlines()), "")
     if verdict.metrics:
         yield _metrics(verdict, width)
         yield ""
@@ -99,15 +101,16 @@ def _case(case: CaseRow) -> Iterator[RenderableType]:
     yield ""
 
 
-def _why(why: Explanation) -> Iterator[tuple[str, Text]]:
-    def diff(lines: list[str]) -> Text:
-        return Text("\n").join(_text(line, _DIFF_COLOURS.get(line[0], "")) for line in lines)
+def _diff(lines: list[str]) -> Text:
+    return Text("\n").join(_text(line, _DIFF_COLOURS.get(line[:1], "")) for line in lines)
 
+
+def _why(why: Explanation) -> Iterator[tuple[str, Text]]:
     yield "input", _text(shorten(" ".join(why.input.split()), 300))
     yield "failed", _text("\n".join(view.problems(why)))
     if why.traceback:
         yield "trace", _text("\n".join(why.traceback.splitlines()[-12:]), "dim")
     if lines := view.output_diff(why):
-        yield "output", diff(lines)
+        yield "output", _diff(lines)
     if why.divergence:
-        yield f"call {why.divergence.position}", diff(view.call_diff(why.divergence))
+        yield f"call {why.divergence.position}", _diff(view.call_diff(why.divergence))

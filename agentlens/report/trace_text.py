@@ -6,16 +6,10 @@ from collections.abc import Iterator
 from agentlens.core.records import Trial
 from agentlens.core.values import as_text
 from agentlens.report.steps import TRUNCATED, Step, steps_of
-from agentlens.verdict.phrasing import amount
 
 
 def trial_lines(trial: Trial) -> list[str]:
     return [line for block in _blocks(trial) for line in block.splitlines()]
-
-
-def measures(trial: Trial) -> str:
-    known = {name: value for name, value in trial.measures().items() if "." not in name}
-    return " · ".join([trial.outcome, *(f"{name} {amount(name, value)}" for name, value in known.items())])
 
 
 def trial_diff(before: Trial, after: Trial) -> Iterator[str]:

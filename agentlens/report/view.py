@@ -5,9 +5,10 @@ import json
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from agentlens.core.records import ToolCall
+from agentlens.core.metrics import PASS_RATE, check_of, measures
+from agentlens.core.records import ToolCall, Trial
 from agentlens.core.values import as_text, shorten
-from agentlens.verdict.model import BROKEN, CaseRow, Divergence, Explanation, MetricRow, SideSummary, Verdict
+from agentlens.verdict.model import BROKEN, CaseRow, Divergence, ExperimentRow, Explanation, MetricRow, Verdict
 from agentlens.verdict.phrasing import amount, count, interval, name, percent
 
 METRIC_HEADINGS = ("Baseline", "Candidate", "Change", "%", "95% interval", "Status")
@@ -92,7 +93,11 @@ def case_record(case: CaseRow) -> str:
 def case_interval(case: CaseRow) -> str:
     if case.ci_low is None:
         return ""
-    return f"95% interval {interval('pass_rate', case.ci_low, case.ci_high)}, {_BASES[case.basis]}"
+    return f"95% interval {interval(PASS_RATE, case.ci_low, case.ci_high)}, {_BASES[case.basis]}"
+
+
+def measured(trial: Trial) -> list[str]:
+    return [f"{name} {amount(name, value)}" for name, value in measures(trial).items() if not check_of(name)]
 
 
 def problems(why: Explanation) -> list[str]:
@@ -145,7 +150,7 @@ def _cut(lines: list[str]) -> list[str]:
 
 
 def footer(verdict: Verdict) -> Iterator[str]:
-    def side(role: str, summary: SideSummary) -> str:
+    def side(role: str, summary: ExperimentRow) -> str:
         commit = f" at {summary.commit[:12]}" if summary.commit and summary.commit[:12] not in summary.name else ""
         changes = " with uncommitted changes" if summary.dirty else ""
         return f"{role} {name(summary.name)}{commit}{changes}" + (f" on {name(summary.model)}" if summary.model else "")

@@ -1,1 +1,1 @@
-"""Trials to workers: processes, pools, timeouts and budgets."""
+"""Running trials: each kind of agent, its processes, the scoring, and the limits on what is spent."""

@@ -3,21 +3,15 @@
 import time
 from dataclasses import dataclass, field
 
+from agentlens.core.options import Options
 from agentlens.core.records import Trace
 
 _TRIALS_TO_SHOW_A_COST = 10
 
 
-@dataclass(frozen=True)
-class Limits:
-    trials: int | None = None
-    cost_usd: float | None = None
-    seconds: float | None = None
-
-
 @dataclass
 class Budget:
-    limits: Limits
+    options: Options
     trials: int = 0
     spent_usd: float | None = None
     stopped: str | None = None
@@ -26,23 +20,23 @@ class Budget:
     _began: float = field(default_factory=time.monotonic)
 
     def seconds_left(self) -> float | None:
-        return None if self.limits.seconds is None else self.limits.seconds - (time.monotonic() - self._began)
+        return None if self.options.max_time is None else self.options.max_time - (time.monotonic() - self._began)
 
     def out_of_time(self) -> None:
-        self.stopped = self.stopped or f"it reached --max-time {self.limits.seconds:g}"
+        self.stopped = self.stopped or f"it reached --max-time {self.options.max_time:g}"
 
-    def admit(self) -> bool:
-        """Whether another agent run may start. If so, it is counted."""
-        limits = self.limits
+    def admit(self, runs: int = 1) -> bool:
+        """Whether more work may start. If so, its agent runs are counted."""
+        options = self.options
         if (left := self.seconds_left()) is not None and left <= 0:
             self.out_of_time()
-        elif limits.trials is not None and self.trials >= limits.trials:
-            self.stopped = self.stopped or f"it reached --max-trials {limits.trials}"
-        elif limits.cost_usd is not None and (self.spent_usd or 0) >= limits.cost_usd:
-            self.stopped = self.stopped or f"it reached --max-cost {limits.cost_usd:g}"
-        elif limits.cost_usd is not None and self.spent_usd is None and self._answered >= _TRIALS_TO_SHOW_A_COST:
+        elif options.max_trials is not None and self.trials >= options.max_trials:
+            self.stopped = self.stopped or f"it reached --max-trials {options.max_trials}"
+        elif options.max_cost is not None and (self.spent_usd or 0) >= options.max_cost:
+            self.stopped = self.stopped or f"it reached --max-cost {options.max_cost:g}"
+        elif options.max_cost is not None and self.spent_usd is None and self._answered >= _TRIALS_TO_SHOW_A_COST:
             self.stopped = self.stopped or "the agent reports no cost, so --max-cost cannot be kept; use --max-trials"
-        self.trials += not self.stopped
+        self.trials += 0 if self.stopped else runs
         return not self.stopped
 
     def charge(self, trace: Trace, saved_usd: float) -> None:

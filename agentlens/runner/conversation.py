@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from agentlens.core.records import Trace, Turn
 from agentlens.core.values import as_text
 from agentlens.gateway.call_log import CallLog
-from agentlens.runner.agents.base import Attempt, History, Slot, Surroundings
+from agentlens.runner.agents.base import Attempt, History, Slot
+from agentlens.runner.scorer import Scorer
 from agentlens.suite.model import SimulatedUser
 
 DONE = "[DONE]"
@@ -17,7 +18,7 @@ _ROLE = (
 )
 
 
-async def converse(attempt: Attempt, slot: Slot, surroundings: Surroundings, aside: CallLog) -> Trace:
+async def converse(attempt: Attempt, slot: Slot, scorer: Scorer, aside: CallLog) -> Trace:
     case, log = attempt.case, attempt.log
     if not (case.turns or case.user):
         return await slot.finish(await log.settle(await slot.say(case.input, None)))
@@ -29,7 +30,7 @@ async def converse(attempt: Attempt, slot: Slot, surroundings: Surroundings, asi
             message = script[len(turns)]
         else:
             assert case.user
-            message = await _next_message(case.user, history, surroundings, aside)
+            message = await _next_message(case.user, history, scorer, aside)
             if message is None:
                 fault = f"the simulated user failed: {aside.miss or aside.outage or aside.refusal}"
             if message is None or message.strip(" \n.\"'*").endswith(DONE):
@@ -43,12 +44,12 @@ async def converse(attempt: Attempt, slot: Slot, surroundings: Surroundings, asi
     return await slot.finish(replace(whole, fault=fault) if fault else whole)
 
 
-async def _next_message(user: SimulatedUser, history: History, surroundings: Surroundings, log: CallLog) -> str | None:
+async def _next_message(user: SimulatedUser, history: History, scorer: Scorer, log: CallLog) -> str | None:
     # To the model that plays the user, the roles are the other way round.
     flipped = {"user": "assistant", "assistant": "user"}
     messages = [{"role": "system", "content": _ROLE + user.goal}, {"role": "user", "content": "Hello. How can I help?"}]
     messages += [{"role": flipped[each["role"]], "content": as_text(each["content"])} for each in history]
-    call = await surroundings.models.complete(user.model or surroundings.suite.judge or "", messages, {}, log)
+    call = await scorer.gateway.models.complete(user.model or scorer.suite.judge or "", messages, {}, log)
     return call.text if call else None
 
 
@@ -61,8 +62,10 @@ def _added_up(turns: list[Turn]) -> Trace:
         is_unknown = any(reply.model_calls and getattr(reply, name) is None for reply in replies)
         return sum(known) if known and not is_unknown else None
 
+    metrics = {name for reply in replies for name in reply.metrics}
     return replace(
         replies[-1],
+        metrics={name: sum(reply.metrics.get(name, 0) for reply in replies) for name in metrics},
         **{name: total(name) for name in ("steps", "tokens", "cost_usd", "latency_ms")},
         tool_calls=tuple(replace(call, agent=None) for reply in replies for call in reply.tool_calls),
         model_calls=tuple(call for reply in replies for call in reply.model_calls),

@@ -12,7 +12,8 @@ from typing import Any
 from agentlens.core.errors import NoVerdict
 from agentlens.core.records import Trace
 from agentlens.gateway.call_log import CallLog
-from agentlens.runner.agents.base import LoadFailure, Surroundings
+from agentlens.gateway.gateway import Gateway
+from agentlens.runner.agents.base import LoadFailure
 from agentlens.runner.process import Reply, WorkerProcess
 from agentlens.sides.side import Side
 
@@ -23,12 +24,12 @@ _HEAD_START_S = 0.5
 
 
 class _Worker:
-    def __init__(self, side: Side, settings: Mapping[str, Any], surroundings: Surroundings, slots: int) -> None:
-        gateway = surroundings.gateway
-        self.endpoint = gateway.open_endpoint() if gateway and "agent" in settings else None
+    def __init__(self, side: Side, settings: Mapping[str, Any], gateway: Gateway, slots: int) -> None:
+        checkout = side.checkout
+        self.endpoint = gateway.open_endpoint() if "agent" in settings else None
         self.busy, self.retired, self.started_at = 0, False, time.monotonic()
-        self._secrets, self._timeout_s = surroundings.secrets, surroundings.suite.timeout_s
-        self.process = WorkerProcess(side, {**surroundings.env, **(self.endpoint.env if self.endpoint else {})})
+        self._secrets, self._timeout_s = checkout.secrets, checkout.suite.timeout_s
+        self.process = WorkerProcess(side.environment, {**checkout.env, **(self.endpoint.env if self.endpoint else {})})
         self.load_failure: Trace | None = None
         self.loaded = asyncio.create_task(self._load({**settings, "slots": slots}))
 
@@ -137,8 +138,8 @@ class Lease:
 class Pool:
     """Each process runs up to `slots` requests at once."""
 
-    def __init__(self, side: Side, settings: Mapping[str, Any], surroundings: Surroundings, slots: int = 1) -> None:
-        start_worker = partial(_Worker, side, {**settings, "imports": side.imports}, surroundings)
+    def __init__(self, side: Side, settings: Mapping[str, Any], gateway: Gateway, slots: int = 1) -> None:
+        start_worker = partial(_Worker, side, {**settings, "imports": side.environment.imports}, gateway)
         self._slots, self._groups = slots, {size: _WorkerGroup(size, start_worker) for size in (1, slots)}
 
     async def start(self) -> dict[str, str]:

@@ -16,7 +16,7 @@ from agentlens import worker
 from agentlens.core.records import Trace
 from agentlens.core.values import encode_written
 from agentlens.runner.agents.base import timed_out
-from agentlens.sides.side import Side
+from agentlens.sides.environment import Environment
 
 MAX_PRINTED_BYTES = 32_000
 EXIT_GRACE_S = 2.0
@@ -53,16 +53,16 @@ def cause_of_death(code: int) -> str:
 class WorkerProcess(asyncio.Protocol):
     """Requests may overlap; each gets exactly one reply, whatever becomes of the process."""
 
-    def __init__(self, side: Side, env: Mapping[str, str]) -> None:
+    def __init__(self, environment: Environment, env: Mapping[str, str]) -> None:
         self._loop = asyncio.get_running_loop()
         self._socket, theirs = socket.socketpair()
         self._output, their_output = os.pipe()
         their_lifeline, self._lifeline = os.pipe()
         descriptors = (theirs.fileno(), their_lifeline)
         self._process = subprocess.Popen(
-            [side.python, _BOOT, *map(str, descriptors)],
-            cwd=side.cwd,
-            env={**env, **side.env, "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8:replace"},
+            [environment.python, _BOOT, *map(str, descriptors)],
+            cwd=environment.cwd,
+            env={**env, **environment.env, "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8:replace"},
             stdin=subprocess.DEVNULL,
             stdout=their_output,
             stderr=their_output,

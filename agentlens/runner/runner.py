@@ -1,68 +1,91 @@
-"""Carries out the planner's steps: runs, scores and records each trial."""
+"""Starts sides, and carries out the planner's steps on them: runs, scores and records each trial."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+import logging
+import resource
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
-from typing import Protocol
+from pathlib import Path
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from agentlens.core.records import Experiment, Trace, Trial
+from agentlens.core.errors import AgentLensError, DeadBase, UsageError
+from agentlens.core.metrics import summarize
+from agentlens.core.records import Experiment, Finished, ModelCalls, Spend, Trace, Trial
 from agentlens.evaluators.base import Sample
 from agentlens.evaluators.scoring import score_trial
 from agentlens.gateway.call_log import CallLog
-from agentlens.runner.agents.base import Agent, Attempt, RunAlone, Surroundings
+from agentlens.gateway.gateway import Gateway
+from agentlens.runner.agents import make_agent
+from agentlens.runner.agents.base import Agent, Attempt, LoadFailure, RunAlone
 from agentlens.runner.budget import Budget
 from agentlens.runner.conversation import converse
 from agentlens.runner.scorer import Scorer, TrialServices
+from agentlens.sides.checkout import Checkout
+from agentlens.sides.environment import Environment
+from agentlens.sides.side import Side
 from agentlens.stats.arrays import Ints
-from agentlens.stats.observations import Observations
 from agentlens.suite.fingerprint import situation_fingerprint
 from agentlens.suite.model import Case
 
-Schedule = Sequence[tuple[int, int, int]]
+Schedule = Sequence[tuple[Side, int, int]]
 """The side, case and repetition of each trial."""
+Commit = Callable[[Sequence[Finished]], None]
 
 RETRY_DELAYS_S = (0.5, 2.0)
 _COMMIT_DELAY_S = 0.02
 """Trials that finish this close together share a commit."""
-_ERRORS_KEPT = 20
 _UNSCORED_IN_A_ROW = 20
 """Past this the cause is not passing, and more runs would only cost money."""
+_OPEN_FILES = 10_240
+"""A trial in flight takes several, and macOS starts a process with 256. This is the most that it grants."""
+
+_log = logging.getLogger(__name__)
 
 
-class Progress(Protocol):
-    def begin(self, purpose: str, trials: int) -> None: ...
-
-    def advance(self) -> None: ...
+class CannotLoad(UsageError):
+    """The user's own agent or evaluators."""
 
 
-@dataclass(eq=False)
-class Lane:
-    """One side: its agent, and where its trials go."""
-
-    side: str
-    agent: Agent
-    experiment: Experiment
-    observations: Observations
-    answered: bool = False
-    truncated: int = 0
-    errors: dict[str, Trace] = field(default_factory=dict)
-    """The first few distinct ones."""
+def open_gateway(checkout: Checkout) -> aclosing[Gateway]:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard))
+    return aclosing(Gateway(checkout.suite, checkout.cases, checkout.options, checkout.env, checkout.secrets))
 
 
-def interleave(wanted: Sequence[tuple[Lane, Ints]]) -> Schedule:
+@asynccontextmanager
+async def open_runner(candidate: Side, commit: Commit = lambda trials: None) -> AsyncIterator["Runner"]:
+    """With the suite's evaluators loaded from `candidate`, and no agent started yet."""
+    checkout = candidate.checkout
+    async with open_gateway(checkout) as gateway, AsyncExitStack() as stack:
+        parts = checkout, gateway, Scorer(checkout, gateway), stack, checkout.cases, Budget(checkout.options), commit
+        runner: Runner = (checkout.options.make_runner or Runner)(*parts)
+        try:
+            await runner.prepare(candidate)
+            yield runner
+        except AgentLensError as error:  # It may quote an installer's or the agent's output.
+            if (task := asyncio.current_task()) and task.cancelling():  # Ctrl-C reached a program that we waited for.
+                raise asyncio.CancelledError from None
+            error.args = (checkout.secrets.hide(str(error)),)
+            raise
+
+
+def interleave(wanted: Mapping[Side, Ints]) -> Schedule:
     """The missing trials: a pair's two together, each side first in every other pair."""
-    missing = [lane.observations.missing(depth) for lane, depth in wanted]
+    sides, missing = list(wanted), [side.observations.missing(depth) for side, depth in wanted.items()]
     side = np.concatenate([np.full(len(cases), index) for index, (cases, _) in enumerate(missing)])
     case, repetition = (np.concatenate(column) for column in zip(*missing, strict=True))
     turn = (side + np.unique(case, return_inverse=True)[1] + repetition) % len(wanted)
     order = np.lexsort((turn, case, repetition))
-    return list(zip(side[order].tolist(), case[order].tolist(), repetition[order].tolist(), strict=True))
+    in_order = (sides[index] for index in side[order].tolist())
+    return list(zip(in_order, case[order].tolist(), repetition[order].tolist(), strict=True))
 
 
 def _first_of(failure: BaseException) -> BaseException:
@@ -74,39 +97,109 @@ class _Pair:
 
     def __init__(self, sides: int) -> None:
         self.sides = self.left = sides
-        self.waiting: tuple[Lane, Trace, TrialServices] | None = None
+        self.waiting: tuple[Side, Trace, TrialServices] | None = None
         """A finished run whose checks need the other side's."""
 
 
 @dataclass
 class Runner:
-    cases: Sequence[Case]
-    surroundings: Surroundings
+    checkout: Checkout
+    gateway: Gateway
     scorer: Scorer
+    stack: AsyncExitStack
+    """Holds what must be closed when the command ends."""
+    cases: Sequence[Case]
     budget: Budget
-    commit: Callable[[Sequence[tuple[int, Trial]]], None]
-    progress: Progress | None = None
+    commit: Commit
+    agents: dict[Side, Agent] = field(default_factory=dict)
     slots: asyncio.Semaphore | None = None
     """Shared by runners that overlap: the next takes each slot over once this one has no trial left to start."""
 
     def __post_init__(self) -> None:
-        self._finished: list[tuple[int, Trial]] = []
+        self._environments: dict[Path | None, Environment] = {}
+        self._built: set[Path | None] = set()
+        self._finished: list[Finished] = []
         self._has_finished = asyncio.Event()
         self._unscored_in_a_row = 0
 
-    async def run(self, purpose: str, wanted: Sequence[tuple[Lane, Ints]]) -> None:
-        """Bring each lane's cases to the depth given, as far as the budget allows."""
-        await self.run_schedule(purpose, [lane for lane, _ in wanted], interleave(wanted))
+    @property
+    def spend(self) -> Spend:
+        return Spend(self.budget.trials, self.budget.spent_usd, msgspec.convert(self.gateway.broker.counts, ModelCalls))
 
-    async def run_schedule(self, purpose: str, lanes: Sequence[Lane], schedule: Schedule) -> None:
-        if not schedule:
-            return
-        if self.progress:
-            self.progress.begin(purpose, len(schedule))
+    async def prepare(self, candidate: Side) -> None:
+        self._set_up(candidate)
+        self._close_later(self.scorer)
+        try:
+            await self.scorer.start(candidate)
+        except LoadFailure as failure:
+            raise self._cannot_load("evaluators", failure) from None
+
+    async def start(self, side: Side) -> None:
+        """Raises DeadBase for a base, and CannotLoad for any other side."""
+        _log.info("Starting the %s: %s", side.name, side.experiment.agent)
+        try:
+            self._set_up(side)
+            if side.subject.build and side.tree not in self._built:
+                from agentlens.runner.agents.programs import Launcher
+
+                await Launcher(side, self.gateway).build(side.subject.build)
+                self._built.add(side.tree)
+            self.agents[side] = make_agent(side, self.gateway)
+            self._close_later(self.agents[side])
+            side.experiment.environment |= await self.agents[side].start()
+        except DeadBase as error:
+            raise DeadBase(self.checkout.secrets.hide(str(error))) from None
+        except LoadFailure as failure:
+            if side.is_base:
+                raise DeadBase(
+                    self.checkout.secrets.hide(f"it cannot load `{side.subject.label}`: {failure}")
+                ) from None
+            raise self._cannot_load(f"agent `{side.subject.label}`", failure) from None
+
+    def _set_up(self, side: Side) -> None:
+        if side.tree not in self._environments:
+            self._environments[side.tree] = self.stack.enter_context(side.open_environment())
+        side.environment = self._environments[side.tree]
+
+    def _cannot_load(self, what: str, failure: LoadFailure) -> CannotLoad:
+        return CannotLoad(f"{self.checkout.relative(self.checkout.suite.path)}: cannot load the {what}: {failure}")
+
+    def _close_later(self, opened: Agent | Scorer) -> None:
+        async def close(failure: object, *_: object) -> None:
+            await opened.close(gracefully=failure is None)
+
+        self.stack.push_async_exit(close)
+
+    async def run(self, purpose: str, wanted: Mapping[Side, Ints]) -> None:
+        """Bring each side's cases to the depth given, as far as the budget allows."""
+        await self.run_schedule(purpose, interleave(wanted))
+
+    async def run_schedule(self, purpose: str, schedule: Schedule) -> None:
+        if schedule:
+            _log.info("%s: %d trials", purpose, len(schedule))
+            if progress := self.checkout.options.progress:
+                progress.begin(purpose, len(schedule))
+            await self._within_budget(self.carry_out(purpose, schedule))
+
+    async def rescore(self, stored: Iterator[tuple[Case, Trial]], into: Experiment) -> None:
+        """Apply today's checks to trials that have already run."""
+
+        async def work() -> None:
+            for case, old in stored:
+                if not self.budget.admit(runs=0):
+                    return
+                services = TrialServices(self.scorer, CallLog(case.id, old.repetition, "base"))
+                trial = await self._score(case, old.trace, services)
+                self._store((into.id, trial, summarize(trial)))
+                await asyncio.sleep(0)  # Quick checks never wait, and the commits must still get their turn.
+
+        await self._within_budget(asyncio.gather(*(work() for _ in range(self.checkout.suite.concurrency))))
+
+    async def _within_budget(self, work: Awaitable[object]) -> None:
         try:
             async with asyncio.timeout(self.budget.seconds_left()), asyncio.TaskGroup() as tasks:
                 committer = tasks.create_task(self._keep_committing())
-                await self.carry_out(purpose, lanes, schedule)
+                await work
                 committer.cancel()
         except TimeoutError:
             self.budget.out_of_time()
@@ -115,14 +208,14 @@ class Runner:
         finally:
             self._commit()
 
-    async def carry_out(self, purpose: str, lanes: Sequence[Lane], schedule: Schedule) -> None:
+    async def carry_out(self, purpose: str, schedule: Schedule) -> None:
         """Here, on this machine."""
 
-        def trials() -> Iterator[tuple[Lane, int, int, _Pair]]:
+        def trials() -> Iterator[tuple[Side, int, int, _Pair]]:
             for (case, repetition), entries in groupby(schedule, key=lambda entry: entry[1:]):
                 sides = [side for side, _, _ in entries]
                 pair = _Pair(len(sides))
-                yield from ((lanes[side], case, repetition, pair) for side in sides)
+                yield from ((side, case, repetition, pair) for side in sides)
 
         queue = trials()
 
@@ -131,12 +224,8 @@ class Runner:
                 await self._work_through(queue, fresh=purpose == "confirm")
 
         async with asyncio.TaskGroup() as tasks:
-            for _ in range(min(self.surroundings.suite.concurrency, len(schedule))):
+            for _ in range(min(self.checkout.suite.concurrency, len(schedule))):
                 tasks.create_task(fill_slot())
-
-    async def rescore(self, case: Case, trial: Trial) -> Trial:
-        services = TrialServices(self.scorer, CallLog(case.id, trial.repetition, "base"))
-        return await self._score(case, trial.trace, services)
 
     async def _score(self, case: Case, trace: Trace, services: TrialServices) -> Trial:
         sample = Sample(case.input, trace.output, trace, services, case.expected, case.metadata, files=case.files)
@@ -146,33 +235,36 @@ class Runner:
             trial = replace(trial, passed=None, score=None, unscored=services.outage)
         if situation := situation_fingerprint(case):
             trial = replace(trial, situation=situation)
-        self.surroundings.broker.end_trial(services.log)
+        self.gateway.broker.end_trial(services.log)
         self.budget.spend(services.log.spent_usd)
         # Secrets are masked only after scoring, so that a check can catch an agent that leaks one.
-        return self.surroundings.secrets.hide(trial)
+        hidden = self.checkout.secrets.hide(trial)
+        return trial if hidden is trial else replace(hidden, case=case.id)
 
-    async def _work_through(self, queue: Iterator[tuple[Lane, int, int, _Pair]], fresh: bool) -> None:
-        broker = self.surroundings.broker
-        for lane, index, repetition, pair in queue:
+    async def _work_through(self, queue: Iterator[tuple[Side, int, int, _Pair]], fresh: bool) -> None:
+        broker = self.gateway.broker
+        for side, index, repetition, pair in queue:
             if not self.budget.admit():
                 return
-            new_log = partial(CallLog, self.cases[index].id, repetition, lane.side, fresh, pair.sides > 1)
-            await self._run_trial(lane, index, pair, new_log)
+            new_log = partial(CallLog, self.cases[index].id, repetition, side.name, fresh, pair.sides > 1)
+            await self._run_trial(side, index, pair, new_log)
             pair.left -= 1
             if not pair.left:
                 broker.end_pair(self.cases[index].id, repetition)
             if broker.out_of_money:
-                self.budget.stopped = f"the provider's quota is used up ({broker.out_of_money})"
+                self.budget.stopped = self.checkout.secrets.hide(
+                    f"the provider's quota is used up ({broker.out_of_money})"
+                )
 
-    async def _run_trial(self, lane: Lane, index: int, pair: _Pair, new_log: Callable[[], CallLog]) -> None:
+    async def _run_trial(self, side: Side, index: int, pair: _Pair, new_log: Callable[[], CallLog]) -> None:
         """A fault is not the agent's, so the trial gets further chances."""
-        case, broker, delays, alone = self.cases[index], self.surroundings.broker, list(RETRY_DELAYS_S), False
+        case, broker, delays, alone = self.cases[index], self.gateway.broker, list(RETRY_DELAYS_S), False
         while True:
             attempt, aside = Attempt(case, new_log(), alone), new_log()
             attempt.log.faults = case.faults
             try:
-                async with lane.agent.slot(attempt) as slot:
-                    trace = await converse(attempt, slot, self.surroundings, aside)
+                async with self.agents[side].slot(attempt) as slot:
+                    trace = await converse(attempt, slot, self.scorer, aside)
                     self.budget.charge(trace, attempt.log.saved_usd)
                     is_hopeless = attempt.log.miss or broker.out_of_money
                     if trace.fault is None or is_hopeless or not delays or not self.budget.admit():
@@ -180,7 +272,7 @@ class Runner:
                             broker.end_trial(attempt.log)
                         outage = next(iter(attempt.log.unanswered.values()), None)
                         services = TrialServices(self.scorer, aside, slot, outage=outage)
-                        await self._conclude(lane, index, pair, trace, services)
+                        await self._conclude(side, index, pair, trace, services)
                         return
             except RunAlone:
                 self.budget.spend(attempt.log.spent_usd)
@@ -190,33 +282,31 @@ class Runner:
             else:
                 await asyncio.sleep(delays.pop(0))
 
-    async def _conclude(self, lane: Lane, index: int, pair: _Pair, trace: Trace, services: TrialServices) -> None:
+    async def _conclude(self, side: Side, index: int, pair: _Pair, trace: Trace, services: TrialServices) -> None:
         case = self.cases[index]
         if pair.sides > 1 and any(check.evaluator.needs_rival for check in case.checks):
             if pair.waiting is None:
-                services.slot, pair.waiting = None, (lane, trace, services)
+                services.slot, pair.waiting = None, (side, trace, services)
                 return
-            other_lane, services.rival, other_services = pair.waiting
+            other_side, services.rival, other_services = pair.waiting
             other_services.rival = trace
-            self.keep(other_lane, index, await self._score(case, services.rival, other_services))
-        self.keep(lane, index, await self._score(case, trace, services))
+            self.keep(other_side, index, await self._score(case, services.rival, other_services))
+        self.keep(side, index, await self._score(case, trace, services))
 
-    def keep(self, lane: Lane, index: int, trial: Trial) -> None:
-        trace = trial.trace
-        lane.observations.add(index, trial.repetition, trial.passed, trial.measures())
-        if trace.model_calls:
-            lane.observations.replayed[index] = all(call.source == "replayed" for call in trace.model_calls)
-            lane.truncated += trace.truncated
-        if trace.error and len(lane.errors) < _ERRORS_KEPT:
-            lane.errors.setdefault(trace.error, trace)
-        lane.answered |= not (trace.error or trace.fault)
+    def keep(self, side: Side, index: int, trial: Trial) -> None:
+        summary = summarize(trial)
+        side.observations.add(index, trial.repetition, trial.passed, summary)
+        _log.debug("%s, repetition %d, %s: %s", trial.case, trial.repetition + 1, side.name, trial.outcome)
         self._unscored_in_a_row = self._unscored_in_a_row + 1 if trial.unscored else 0
         if self._unscored_in_a_row >= _UNSCORED_IN_A_ROW:
             self.budget.stopped = f"{_UNSCORED_IN_A_ROW} trials in a row could not be scored ({trial.unscored})"
-        self._finished.append((lane.experiment.id, trial))
+        self._store((side.experiment.id, trial, summary))
+        if progress := self.checkout.options.progress:
+            progress.advance()
+
+    def _store(self, finished: Finished) -> None:
+        self._finished.append(finished)
         self._has_finished.set()
-        if self.progress:
-            self.progress.advance()
 
     async def _keep_committing(self) -> None:
         while await self._has_finished.wait():

@@ -12,14 +12,14 @@ import msgspec
 from agentlens.core.records import Trace
 from agentlens.evaluators.base import CannotScore, Finished, Question
 from agentlens.evaluators.custom import UserFunction
-from agentlens.gateway.cache import Cache
 from agentlens.gateway.call_log import CallLog
+from agentlens.gateway.gateway import Gateway
 from agentlens.gateway.providers import BadModel
 from agentlens.gateway.recordings import Recorded, Recordings
-from agentlens.runner.agents.base import LoadFailure, Slot, Surroundings
+from agentlens.runner.agents.base import LoadFailure, Slot
 from agentlens.runner.pool import Pool
+from agentlens.sides.checkout import Checkout
 from agentlens.sides.side import Side
-from agentlens.suite.model import Case
 
 Read = TypeVar("Read")
 
@@ -27,31 +27,31 @@ Read = TypeVar("Read")
 class Scorer:
     """For both sides, apart from any agent. The suite's own functions run in the candidate's environment."""
 
-    def __init__(
-        self, candidate: Side | None, cases: Sequence[Case], surroundings: Surroundings, cache: Cache | None
-    ) -> None:
-        self.surroundings, self._cases, self._cache = surroundings, cases, cache
-        checks = chain(surroundings.suite.properties, *(case.checks for case in cases))
+    def __init__(self, checkout: Checkout, gateway: Gateway) -> None:
+        self.suite, self.gateway, self._cases, self._secrets = checkout.suite, gateway, checkout.cases, checkout.secrets
+        checks = chain(self.suite.properties, *(case.checks for case in self._cases))
         self._evaluators = list({id(check.evaluator): check.evaluator for check in checks}.values())
-        functions = sorted({each.function for each in self._evaluators if isinstance(each, UserFunction)})
-        self._pool = Pool(candidate, {"functions": functions}, surroundings) if candidate and functions else None
+        self._pool: Pool | None = None
         self._unstructured: set[str] = set()
 
-    async def start(self) -> None:
+    async def start(self, candidate: Side | None) -> None:
+        """Without a candidate, only judges can be asked. Raises LoadFailure."""
         try:
             for model in set(self._models()):
                 if model is None:
                     raise LoadFailure(
                         "a judge or simulated user needs a model: add `judge: provider:name` to the suite"
                     )
-                self.surroundings.models.prepare(model)
+                self.gateway.models.prepare(model)
         except BadModel as error:
             raise LoadFailure(error) from None
-        if self._pool:
+        functions = sorted({each.function for each in self._evaluators if isinstance(each, UserFunction)})
+        if candidate and functions:
+            self._pool = Pool(candidate, {"functions": functions}, self.gateway)
             await self._pool.start()
 
     def _models(self) -> Iterator[str | None]:
-        judge = self.surroundings.suite.judge
+        judge = self.suite.judge
         yield from (getattr(each, "model", None) or judge for each in self._evaluators if each.asks_a_judge)
         yield from (case.user.model or judge for case in self._cases if case.user)
 
@@ -66,12 +66,12 @@ class Scorer:
     @cached_property
     def _verdicts(self) -> Recordings | None:
         # A cassette must see every call, or it would not replay where the cache is absent.
-        return self._cache.judges() if self._cache and not self.surroundings.broker.reuse.cassette else None
+        return self.gateway.cache.judges() if self.gateway.cache and not self.gateway.broker.reuse.cassette else None
 
     async def judge(self, question: Question, read: Callable[[str], Read], log: CallLog) -> Read:
         """Only a verdict that could be read is kept. Each repetition has its own, so that an error is not repeated."""
-        reference = question.model or self.surroundings.suite.judge or ""
-        model = self.surroundings.models.prepare(reference)
+        reference = question.model or self.suite.judge or ""
+        model = self.gateway.models.prepare(reference)
         key = hashlib.sha256(
             msgspec.json.encode([reference, model.url, question.messages, question.params])
         ).hexdigest()
@@ -82,13 +82,13 @@ class Scorer:
         text = await self._ask(reference, question, log, structured=model.api == "openai")
         verdict = read(text)
         if verdicts:
-            hidden = self.surroundings.secrets.hide(text)
+            hidden = self._secrets.hide(text)
             fields: dict[str, Any] = dict(zip(("case", "repetition", "key", "occurrence", "side"), where, strict=True))
             verdicts.add([Recorded(**fields, api="judge", request=None, response=hidden)])
         return verdict
 
     async def _ask(self, model: str, question: Question, log: CallLog, structured: bool) -> str:
-        complete = self.surroundings.models.complete
+        complete = self.gateway.models.complete
         shape = {"type": "json_schema", "json_schema": {"name": "verdict", "strict": True, "schema": question.schema}}
         call = None
         # Not every compatible server takes a schema, and a cassette may be from one that did not.

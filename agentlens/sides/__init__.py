@@ -1,0 +1,1 @@
+"""A commit or the working tree to a side that can run."""

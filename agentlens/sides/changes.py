@@ -3,19 +3,20 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
-from agentlens.core.locations import is_report
+from agentlens.core.locations import is_output
 from agentlens.sides.repository import Repository
 
 
 def uncommitted_changes(repository: Repository, besides: Sequence[str] = ()) -> str | None:
-    """None for a checkout that is clean but for the paths that start with one of `besides`.
+    """None for a checkout that is clean but for what runs leave behind, and the paths in `besides`.
 
     Large files count by size and time."""
     digest = hashlib.sha256()
     entries = repository.git.records("status", "--porcelain", "--untracked-files=all", "--no-renames")
-    entries = [entry for entry in entries if not (entry.startswith("??") and is_report(repository.root / entry[3:]))]
-    entries = [entry for entry in entries if not entry[3:].startswith(tuple(besides))]
+    entries = [entry for entry in entries if not (entry.startswith("??") and is_output(repository.root / entry[3:]))]
+    entries = [entry for entry in entries if not any(map(Path(entry[3:]).is_relative_to, besides))]
     for entry in entries:
         path = repository.root / entry[3:]
         digest.update(os.fsencode(entry[3:]))

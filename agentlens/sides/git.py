@@ -1,5 +1,6 @@
 """Runs git without prompts, hooks or side effects on the user's index."""
 
+import logging
 import os
 import signal
 import subprocess
@@ -54,6 +55,7 @@ class Git:
         unset = [f"-u{name}" for name in LOCATION_VARIABLES if name in os.environ and name not in self._env]
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
         command = [*(["env", *unset] if unset else []), "git", "-C", str(self._folder), *settings, *map(str, args)]
+        logging.getLogger(__name__).debug("git %s, in %s", " ".join(map(str, args)), self._folder)
         # In a session of its own, ssh has no terminal to ask on.
         running = GitPython().execute(
             command, as_process=True, istream=subprocess.PIPE, env=self._env, start_new_session=True

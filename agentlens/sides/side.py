@@ -1,22 +1,180 @@
-"""A tree of code that is ready to run."""
+"""A side: one version of the agent, and the experiment that holds its trials."""
 
-from collections.abc import Mapping
+import platform
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from msgspec import Struct
+from msgspec.structs import replace
+
+from agentlens import __version__
+from agentlens.core.errors import DeadBase, UsageError
+from agentlens.core.records import CaseChanges, Experiment
+from agentlens.core.secrets import without_password
+from agentlens.sides.checkout import Checkout
+from agentlens.sides.environment import Environment, open_environment
+from agentlens.sides.evaluator_code import EvaluatorCode, differences
+from agentlens.sides.paths import counterpart
+from agentlens.sides.repository import Repository
+from agentlens.sides.worktree import snapshot, worktree
+from agentlens.stats.observations import Observations
+from agentlens.suite.fingerprint import fingerprint
+from agentlens.suite.load import load_subject, load_suite, suite_name
+from agentlens.suite.model import Subject, Suite
 
 
-class Side(Struct, frozen=True, kw_only=True):
-    root: Path
-    """The top of this side's tree."""
-    cwd: Path
-    """The user's working directory, within this side's tree."""
+@dataclass(eq=False)
+class Side:
+    checkout: Checkout
+    subject: Subject
+    suite_path: Path
     suite_folder: Path
-    checkout: Path
-    """The user's own tree, whichever side this is."""
-    python: Path
-    env: Mapping[str, str]
-    """Variables to lay over the agent's environment, so that its subprocesses run this side's code too."""
-    imports: Mapping[str, Any]
-    """JSON settings for `agentlens.worker.imports.ImportGuard`."""
+    tree: Path | None = None
+    """None for the checkout itself."""
+    commit: str | None = None
+    """Of a base. Other code is the user's own, whose failure to load is theirs to fix."""
+    name: str = "candidate"
+    changes: CaseChanges | None = None
+    """Of a base whose cases load: what the checkout has done to them since."""
+    environment: Environment = field(init=False)
+    """Once a runner has started the side."""
+
+    def __post_init__(self) -> None:
+        checkout, repository = self.checkout, self.checkout.repository
+        changes = None if self.is_base else checkout.changes
+        is_part = len(checkout.chosen) < len(checkout.suite.cases)
+        self.experiment = Experiment(
+            name=self.name,
+            suite=checkout.suite.name,
+            shard=checkout.options.shard,
+            commit=self.commit or (repository.head() if repository else None),
+            dirty=changes is not None,
+            changes=changes,
+            suite_path=checkout.relative(checkout.suite.path),
+            directory=checkout.relative(checkout.cwd),
+            suite_fingerprint=checkout.suite_fingerprint,
+            selection=len(checkout.cases) < len(checkout.suite.cases),
+            choice=fingerprint([case.id for case in checkout.chosen]) if is_part else None,
+            settings=checkout.settings,
+            agent=checkout.secrets.hide(self.subject.label),
+            environment={"agentlens": __version__, "platform": f"{platform.system()} {platform.machine()}"},
+            metrics=checkout.suite.metrics,
+            screening=checkout.suite.repetitions,
+        )
+        self.observations = Observations(self.experiment, len(checkout.cases))
+        self.use_model(checkout.options.model)
+
+    @property
+    def is_base(self) -> bool:
+        return self.commit is not None
+
+    def use_model(self, override: str | None) -> None:
+        """In place of the suite's. What is stored of its address has no password, so --model must give that again."""
+        given = self.checkout.options.model
+        override = given if given and override == without_password(given) else override
+        self.model = override or self.subject.model
+        self.experiment.model = self.model and without_password(self.model)
+        self.experiment.model_override = override and without_password(override)
+
+    def cast_as(self, role: str, name: str | None = None) -> None:
+        experiment = self.experiment
+        experiment.role = "base" if self.is_base else role
+        experiment.name = without_password(name or f"{role}-{(experiment.commit or experiment.suite)[:12]}")
+
+    def adopt(self, earlier: Experiment) -> None:
+        """Go on with an experiment that was stopped."""
+        if what := self.experiment.difference(earlier):
+            whose = " of the base" * self.is_base
+            raise UsageError(
+                f"Experiment {earlier.id} cannot be resumed: {what}{whose} has changed since. "
+                "Drop --resume to start anew."
+            )
+        self.experiment = self.observations.experiment = earlier
+
+    @contextmanager
+    def open_environment(self) -> Iterator[Environment]:
+        checkout, tree, kind = self.checkout, self.tree, self.subject.agent
+        with ExitStack() as stack:
+            writes_in_tree = self.subject.build or (not isinstance(kind, str) and kind.outputs)
+            if tree is None and writes_in_tree:
+                tree = stack.enter_context(snapshot(checkout.root, checkout.carry))
+            yield stack.enter_context(
+                open_environment(
+                    checkout.repository,
+                    tree=tree,
+                    is_base=self.is_base,
+                    cwd=checkout.cwd,
+                    suite_folder=self.suite_folder,
+                    python=checkout.options.python,
+                    install=checkout.options.install,
+                    carry=checkout.carry,
+                    env=checkout.env,
+                )
+            )
+
+
+def working_tree(checkout: Checkout, name: str = "candidate") -> Side:
+    suite = checkout.suite
+    return Side(checkout, suite.subject, suite.path, suite.home, name=name)
+
+
+def in_tree(checkout: Checkout, tree: Path, suite_path: Path, name: str, commit: str | None = None) -> Side:
+    """The agent that a suite file in another tree names."""
+    subject, folder = load_subject(suite_path)
+    return Side(checkout, subject, suite_path, folder, tree, commit, name)
+
+
+@contextmanager
+def at_commit(checkout: Checkout, commit: str) -> Iterator[Side | None]:
+    """None if the suite does not exist there. Raises DeadBase."""
+    assert checkout.repository
+    with worktree(checkout.repository, commit, checkout.carry) as tree:
+        path = _suite_at(checkout, checkout.repository, commit, tree)
+        yield _base(checkout, commit, tree, path) if path else None
+
+
+def _base(checkout: Checkout, commit: str, tree: Path, path: Path) -> Side:
+    try:
+        suite = load_suite(path)
+    except UsageError:
+        try:
+            return in_tree(checkout, tree, path, "base", commit)
+        except UsageError as error:
+            raise DeadBase(str(error).replace(f"{tree}/", "")) from None
+    return Side(checkout, suite.subject, path, suite.home, tree, commit, "base", _changes_since(checkout, suite, tree))
+
+
+def _changes_since(checkout: Checkout, suite: Suite, tree: Path) -> CaseChanges:
+    code = EvaluatorCode(tree, *(counterpart(each, checkout.root, tree) for each in (checkout.cwd, suite.home)))
+    before = checkout.records_of(suite, code)
+    changes = CaseChanges.between(before, checkout.all_records)
+    edited = set(changes.changed)
+    diffs = differences(code, checkout.evaluator_code, [case for case in suite.cases if case.id in edited])
+    removed = tuple(replace(case, file=None) for case in changes.removed)
+    return replace(changes, removed=removed, code=tuple(map(checkout.secrets.hide, diffs)))
+
+
+def _suite_at(checkout: Checkout, repository: Repository, commit: str, tree: Path) -> Path | None:
+    path = checkout.suite.path
+    if not path.is_relative_to(repository.root):
+        return path
+    if former := repository.former_path(commit, path):
+        return tree / former
+    if repository.ignores(path):  # Generated or private: one file serves both sides, each from its own folder.
+        copy = tree / path.relative_to(repository.root)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(path.read_bytes())
+        return copy
+    # Git misses a rename that comes with many edits.
+    gone = (name for name in repository.files(commit) if name.endswith((".yaml", ".yml", ".json")))
+    suites = [tree / name for name in gone if not (repository.root / name).exists() and suite_name(tree / name)]
+    same_name = (each for each in suites if suite_name(each) == checkout.suite.name)
+    return next(same_name, None) or next((each for each in suites if _tests_same_agent(each, checkout)), None)
+
+
+def _tests_same_agent(path: Path, checkout: Checkout) -> bool:
+    try:
+        return load_subject(path)[0].label == checkout.suite.subject.label
+    except UsageError:
+        return False

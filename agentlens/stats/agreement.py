@@ -1,12 +1,12 @@
 """How well repeated verdicts agree with labels, and with each other."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import binomtest
 
-from agentlens.stats.intervals import Z95, Interval
+from agentlens.stats.intervals import Interval
 
 
 class Agreement(NamedTuple):
@@ -26,13 +26,12 @@ def agreement(labels: Sequence[bool], verdicts: Sequence[Sequence[bool]]) -> Agr
     rates, items = passes / asked, len(table)
     accuracy = float(np.where(good, rates, 1 - rates).mean())
     by_chance = good.mean() * rates.mean() + (1 - good.mean()) * (1 - rates.mean())
-    centre = (accuracy * items + Z95**2 / 2) / (items + Z95**2)
-    reach = Z95 * math.sqrt(accuracy * (1 - accuracy) * items + Z95**2 / 4) / (items + Z95**2)
+    wilson = binomtest(round(accuracy * items), items).proportion_ci(method="wilson")
     pairs = (asked * (asked - 1)).sum()
     return Agreement(
         items,
         accuracy,
-        Interval(centre - reach, centre + reach),
+        Interval(float(wilson.low), float(wilson.high)),
         kappa=float((accuracy - by_chance) / (1 - by_chance)) if by_chance < 1 else None,
         false_passes=float(rates[~good].mean()) if not good.all() else None,
         false_failures=float(1 - rates[good].mean()) if good.any() else None,

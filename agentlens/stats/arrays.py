@@ -1,4 +1,4 @@
-"""Array types, and division that yields "unknown"."""
+"""Array types, and the arithmetic that several methods share."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,3 +13,7 @@ def ratio(totals: Floats | Ints, counts: Ints) -> Floats:
     """NaN where there is nothing to divide by."""
     quotients: Floats = np.divide(totals, counts, out=np.full(len(counts), np.nan), where=counts > 0)
     return quotients
+
+
+def log_likelihood(passes: Floats | Ints, failures: Floats | Ints, rates: Floats) -> Floats:
+    return np.asarray(passes * np.log(rates) + failures * np.log1p(-rates))

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import entr
 
-from agentlens.stats.arrays import Floats
+from agentlens.stats.arrays import Floats, log_likelihood
 
 CERTAINTY = 0.99
 _RATES = np.array([0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99])
@@ -37,11 +38,6 @@ class Bisection:
     def _posterior(self) -> tuple[Floats, float]:
         """By first bad commit (from 1) and pair of rates; and the chance that nothing changed."""
         passes, failures = self.passes.cumsum()[:, None], self.failures.cumsum()[:, None]
-
-        def log_likelihood(won: Floats, lost: Floats, rates: Floats) -> Floats:
-            logs: Floats = won * np.log(rates) + lost * np.log1p(-rates)
-            return logs
-
         fell = log_likelihood(passes[:-1], failures[:-1], self._before)
         fell += log_likelihood(passes[-1] - passes[:-1], failures[-1] - failures[:-1], self._after) - np.log(fell.size)
         same = log_likelihood(passes[-1], failures[-1], _RATES) - np.log(len(_RATES))
@@ -83,6 +79,5 @@ class Bisection:
 
 
 def _entropy(chances: Floats) -> Floats:
-    chances = chances.clip(1e-9, 1 - 1e-9)
-    entropy: Floats = -chances * np.log(chances) - (1 - chances) * np.log1p(-chances)
+    entropy: Floats = entr(chances.clip(0, 1)) + entr(1 - chances.clip(0, 1))
     return entropy

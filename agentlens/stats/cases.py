@@ -6,10 +6,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from agentlens.stats.arrays import Floats, Ints, Mask, Outcomes, ratio
+from agentlens.stats.arrays import Floats, Ints, Mask, Outcomes, log_likelihood, ratio
 from agentlens.stats.budget import CASES_ALPHA
+from agentlens.stats.comparison import Comparison
 from agentlens.stats.observations import FAILED, NOT_RUN, PASSED, UNSCORED, Observations
-from agentlens.stats.study import Study
 
 # The ways in which a case breaks: pass rate before, pass rate after, and the share of the bet on each.
 _BEFORE, _AFTER, _SHARE = np.array([(0.99, 0.01, 0.4), (0.8, 0.03, 0.25), (0.97, 0.5, 0.25), (0.6, 0.05, 0.1)]).T
@@ -35,12 +35,11 @@ class CaseFindings:
     """Proven, to the same standard as `regressed`."""
 
 
-def examine_cases(study: Study) -> CaseFindings:
-    if study.base is None or study.screening is None:
-        baseline = study.base or study.stored
-        assert baseline
-        return _from_tallies(study, baseline)
-    return _from_pairs(study, study.base, study.screening)
+def examine_cases(comparison: Comparison) -> CaseFindings:
+    if comparison.base:
+        return _from_pairs(comparison, comparison.base, comparison.screening)
+    assert comparison.stored
+    return _from_tallies(comparison, comparison.stored)
 
 
 def lost_ground(baseline: Observations, candidate: Observations, rounds: int | None, screening: int | None) -> Mask:
@@ -50,40 +49,44 @@ def lost_ground(baseline: Observations, candidate: Observations, rounds: int | N
     return lost
 
 
-def _from_pairs(study: Study, base: Observations, screening: int) -> CaseFindings:
-    width = max(base.outcomes().shape[1], study.candidate.outcomes().shape[1], screening + 1)
-    before, after = base.outcomes(width), study.candidate.outcomes(width)
+def _from_pairs(comparison: Comparison, base: Observations, screening: int) -> CaseFindings:
+    width = max(base.outcomes().shape[1], comparison.candidate.outcomes().shape[1], screening + 1)
+    before, after = base.outcomes(width), comparison.candidate.outcomes(width)
     worse, better = (before == PASSED) & (after == FAILED), (before == FAILED) & (after == PASSED)
-    suspect = lost_ground(base, study.candidate, screening, screening)
-    findings = CaseFindings(study.nobody(), study.nobody(), study.nobody(), study.nobody())
+    suspect = lost_ground(base, comparison.candidate, screening, screening)
+    findings = CaseFindings(comparison.nobody(), comparison.nobody(), comparison.nobody(), comparison.nobody())
 
-    each_case = (1 - _SUSPECTS_SHARE) / len(suspect)
+    # A shard cannot see the others' cases, so it assumes the worst of them. What it settles then holds for the whole.
+    unseen = comparison.facts.other_cases
+    each_case = (1 - _SUSPECTS_SHARE) / (len(suspect) + unseen)
     rows = np.flatnonzero(better.sum(axis=1) > 3)  # No fewer pairs could prove a fix.
-    findings.improved[rows] = each_case * _e_values(after[rows], before[rows]).max(axis=1) >= study.shards / CASES_ALPHA
+    findings.improved[rows] = each_case * _e_values(after[rows], before[rows]).max(axis=1) >= 1 / CASES_ALPHA
 
     rows = np.flatnonzero(suspect | worse.any(axis=1))
     before, after, worse, better, suspect = before[rows], after[rows], worse[rows], better[rows], suspect[rows]
     # Each case stakes its share of the budget. A suspect's larger stake rides only on pairs run after it was picked.
     stake = each_case * _e_values(before, after)
     fresh = _e_values(before[suspect, screening:], after[suspect, screening:])
-    stake[suspect, screening:] += _SUSPECTS_SHARE / max(suspect.sum(), 1) * fresh
-    regressed = stake.max(axis=1) >= study.shards / CASES_ALPHA
+    stake[suspect, screening:] += _SUSPECTS_SHARE / max(suspect.sum() + unseen, 1) * fresh
+    regressed = stake.max(axis=1) >= 1 / CASES_ALPHA
     regressed[suspect] |= _mass_break(worse[suspect, screening:], better[suspect, screening:])
 
     pairs = ((before >= FAILED) & (after >= FAILED)).sum(axis=1)
     unscored = ((before == UNSCORED) | (after == UNSCORED)).sum(axis=1)
-    odds = _odds_of_break(study, base, rows)
+    odds = _odds_of_break(comparison, base, rows)
     # The more suspects that noise throws up, the sooner each is let go.
-    doubt = max(_DOUBT_PER_FALSE_SUSPECT * suspect.sum() / study.candidate.cases, _LEAST_DOUBT)
+    doubt = max(_DOUBT_PER_FALSE_SUSPECT * suspect.sum() / (len(comparison.cases) + unseen), _LEAST_DOUBT)
     doubt = min(doubt, _LATE_SUSPECT_ODDS)
     plausible = np.where(suspect, (worse.sum(axis=1) == pairs) | (odds >= doubt), odds >= _LATE_SUSPECT_ODDS)
     undecided = plausible & ~regressed & (pairs < screening + MOST_PAIRS)
     findings.regressed[rows], findings.undecided[rows] = regressed, undecided
     findings.run_again[rows] = undecided & (unscored < screening + MOST_UNSCORED)
-    if study.stored:  # The budget may have run out before the base was asked.
+    if comparison.stored:  # The budget may have run out before the base was asked.
         never_asked = base.outcomes(1)[:, 0] == NOT_RUN
         findings.undecided |= (
-            never_asked & ~study.candidate.replayed & lost_ground(study.stored, study.candidate, None, screening)
+            never_asked
+            & ~comparison.candidate.replayed
+            & lost_ground(comparison.stored, comparison.candidate, None, screening)
         )
     return findings
 
@@ -126,27 +129,25 @@ def _mass_break(worse: Mask, better: Mask) -> Mask:
 _RATES = (np.arange(40) + 0.5) / 40
 
 
-def _odds_of_break(study: Study, base: Observations, rows: Ints) -> Floats:
+def _odds_of_break(comparison: Comparison, base: Observations, rows: Ints) -> Floats:
     """How much better a break explains a case's trials than any one pass rate on both sides."""
-    before, after = np.array(base.tally())[:, rows], np.array(study.candidate.tally())[:, rows]
-    if study.stored:
-        before = before + np.array(study.stored.tally())[:, rows]
+    before, after = np.array(base.tally())[:, rows], np.array(comparison.candidate.tally())[:, rows]
+    if comparison.stored:
+        before = before + np.array(comparison.stored.tally())[:, rows]
 
-    def log_likelihood(tally: Ints, rates: Floats) -> Floats:
+    def fit(tally: Ints, rates: Floats) -> Floats:
         passes, trials = tally[:, :, None]
-        logs: Floats = passes * np.log(rates) + (trials - passes) * np.log1p(-rates)
-        return logs
+        return log_likelihood(passes, trials - passes, rates)
 
-    unchanged = log_likelihood(before + after, _RATES)
-    broken = log_likelihood(before, _BEFORE) + log_likelihood(after, _AFTER)
+    unchanged, broken = fit(before + after, _RATES), fit(before, _BEFORE) + fit(after, _AFTER)
     scale = unchanged.max(axis=1, keepdims=True)
     odds: Floats = np.exp(np.minimum(broken - scale, 100)) @ _SHARE / np.exp(unchanged - scale).mean(axis=1)
     return odds
 
 
-def _from_tallies(study: Study, baseline: Observations) -> CaseFindings:
+def _from_tallies(comparison: Comparison, baseline: Observations) -> CaseFindings:
     """Where the baseline cannot be run again: Fisher's exact test, corrected for the number of cases."""
-    tallies = np.column_stack((*baseline.tally(), *study.candidate.tally()))
+    tallies = np.column_stack((*baseline.tally(), *comparison.candidate.tally()))
     distinct, which = np.unique(tallies, axis=0, return_inverse=True)
     counts = np.bincount(which.ravel())
 
@@ -161,14 +162,10 @@ def _from_tallies(study: Study, baseline: Observations) -> CaseFindings:
 
     regressed = proven([0, 1, 2, 3])
     base_passes, base_trials, passes, trials = tallies.T
-    collapsed = (base_passes == base_trials) & (passes == 0)
-    if study.known_flaky is not None:
-        collapsed &= ~study.known_flaky
+    collapsed = (base_passes == base_trials) & (passes == 0) & ~comparison.among(comparison.known_flaky)
     undecided = (base_passes > 0) & (collapsed | (trials == 0)) & ~regressed
     # The candidate alone can still show that such a case is flaky.
-    run_again = (
-        study.nobody() if study.screening is None else undecided & (study.candidate.depth() < study.screening + 4)
-    )
+    run_again = undecided & (comparison.candidate.depth() < comparison.screening + 4) & comparison.is_adaptive
     return CaseFindings(regressed, undecided, run_again, improved=proven([2, 3, 0, 1]))
 
 

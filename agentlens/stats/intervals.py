@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agentlens.stats.arrays import Floats, Ints
+from agentlens.stats.arrays import Floats, Ints, Mask
 
 DRAWS = 4000
 SEED = 20270101
@@ -17,6 +17,12 @@ _LEAST_FREEDOM = 4
 _FEWEST_SKEWED = 3
 _MOST_DISTINCT_UNITS = 400
 """With more distinct values than this, the bootstrap has reached its normal limit and drawing it only costs time."""
+_FEWEST_FOR_P95 = 100
+"""With fewer, the percentile rests on under five cases and a bootstrap of it is too narrow."""
+_P95_DRAWS = 400
+
+Measurements = tuple[Ints, Floats]
+"""The case and the value of each."""
 
 
 class Interval(NamedTuple):
@@ -132,6 +138,32 @@ def unpaired_case_interval(base_passes: int, base_trials: int, passes: int, tria
         generator.beta(won + 0.5, run - won + 0.5, DRAWS) for won, run in ((base_passes, base_trials), (passes, trials))
     )
     return around(passes / trials - base_passes / base_trials, after - before)
+
+
+def p95(measured: Measurements, cases: Mask) -> float | None:
+    values = measured[1][cases[measured[0]]]
+    return float(np.quantile(values, 0.95, method="inverted_cdf")) if len(values) else None
+
+
+def p95_interval(before: Measurements, after: Measurements, cases: Mask) -> Interval | None:
+    """A Bayesian bootstrap over cases. Only cases in either tail need a weight each; the rest share one."""
+    if cases.sum() < _FEWEST_FOR_P95:
+        return None
+    tails = []
+    for case, values in (before, after):
+        case, values = case[cases[case]], values[cases[case]]
+        depth = 0.05 + 8 * np.sqrt(0.05 / cases.sum())
+        top = np.argsort(-values)[: int(depth * len(values)) + 1]
+        tails.append((case[top], values[top], len(values) / cases.sum()))
+    in_tail = np.unique(np.concatenate([case for case, _, _ in tails]))
+    generator = np.random.default_rng(SEED)
+    weights = generator.standard_exponential((_P95_DRAWS, len(in_tail)), dtype=np.float32)
+    total = weights.sum(axis=1) + generator.standard_gamma(cases.sum() - len(in_tail), _P95_DRAWS)
+    draws = []
+    for case, values, trials_per_case in tails:
+        above = weights[:, np.searchsorted(in_tail, case)].cumsum(axis=1) < 0.05 * trials_per_case * total[:, None]
+        draws.append(values[np.minimum(above.sum(axis=1), len(values) - 1)])
+    return around((p95(after, cases) or 0) - (p95(before, cases) or 0), draws[1] - draws[0])
 
 
 def around(estimate: float, draws: Floats, comparisons: int = 1) -> Interval:

@@ -6,13 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from agentlens.core.gates import Margin
+from agentlens.core.metrics import PASS_RATE, Metric
 from agentlens.stats.arrays import Mask
 from agentlens.stats.budget import LOOKS, OTHER_METRICS_ALPHA, PASS_RATE_ALPHA, z_needed
+from agentlens.stats.comparison import WHOLE_SUITE, Means
 from agentlens.stats.intervals import Interval, Units, bounded_interval, log_ratio, skewed_interval
-from agentlens.stats.observations import PASS_RATE
-from agentlens.stats.study import Margin, Paired, is_resource
-
-WHOLE_SUITE = ""
 
 # These decide only when to stop paying for rounds. They trade power against cost, and cannot cause a false alarm.
 FADE = 0.15
@@ -25,10 +24,10 @@ _PROMISING_Z_OF_OTHERS = 2.4
 
 @dataclass
 class Finding:
-    metric: str
+    metric: Metric
     scope: str
     units: Units
-    margin: Margin
+    margin: Margin | None
     look: int | None
     alpha: float = 0.0
 
@@ -39,11 +38,11 @@ class Finding:
     @cached_property
     def harm(self) -> float:
         """The change, counted so that worse is positive."""
-        return self.units.delta if is_resource(self.metric) else -self.units.delta
+        return self.units.delta if self.metric.better == "lower" else -self.units.delta
 
     @cached_property
     def interval(self) -> Interval | None:
-        return skewed_interval(self.units) if is_resource(self.metric) else bounded_interval(self.units)
+        return bounded_interval(self.units) if self.metric.is_rate else skewed_interval(self.units)
 
     @cached_property
     def differs(self) -> bool:
@@ -51,7 +50,9 @@ class Finding:
 
     @cached_property
     def beyond_margin(self) -> bool:
-        return abs(self.harm) > max(self.margin.share * self.baseline, self.margin.absolute) * (1 + 1e-9) + 1e-12
+        margin = self.margin
+        least = max((margin.pct or 0) / 100 * abs(self.baseline), margin.absolute or 0) if margin else 0
+        return abs(self.harm) > least * (1 + 1e-9) + 1e-12
 
     @cached_property
     def _squares(self) -> float:
@@ -64,8 +65,8 @@ class Finding:
         count = len(self.units.size)
         if count < 2 or not self.differs:
             return 0.0
-        if is_resource(self.metric) and (ratio := log_ratio(self.units)):
-            return _normal_score(ratio.log / ratio.error, ratio.freedom)
+        if not self.metric.is_rate and (ratio := log_ratio(self.units)):
+            return _normal_score(math.copysign(ratio.log, self.harm) / ratio.error, ratio.freedom)
         # One more unit of typical size keeps the variance above zero when all units agree.
         floor = np.mean((self.units.candidate - self.units.baseline) ** 2)
         error = math.sqrt((self._squares + floor) * count / (count - 1))
@@ -97,7 +98,7 @@ class Finding:
         def keeps_pace(start: float) -> bool:
             return self.z > start + (max(goal, start) - start) * progress
 
-        if (self.metric, self.scope) != (PASS_RATE, WHOLE_SUITE):
+        if (self.metric.name, self.scope) != (PASS_RATE, WHOLE_SUITE):
             return keeps_pace(_PROMISING_Z_OF_OTHERS)
         return keeps_pace(_PROMISING_Z) or (keeps_pace(_LEANING_Z) and not self._fade_ruled_out(self.look))
 
@@ -112,29 +113,29 @@ def _normal_score(t: float, freedom: float) -> float:
     return math.copysign((8 * freedom + 1) / (8 * freedom + 3) * math.sqrt(freedom * math.log1p(t * t / freedom)), t)
 
 
-def find(paired: Paired, metric: str, scope: str, cases: Mask) -> Finding | None:
+def find(means: Means, metric: Metric, scope: str, cases: Mask) -> Finding | None:
     """None when no case has the metric on both sides."""
-    before, after = paired.means(metric)
+    before, after = means.of(metric.name)
     cases = cases & ~np.isnan(before + after)
     if not cases.any():
         return None
     units = Units(before[cases], after[cases], np.ones(cases.sum(), dtype=np.int64))
-    if paired.study.groups is not None:
-        group = np.unique(paired.study.groups[cases], return_inverse=True)[1]
+    if means.comparison.groups is not None:
+        group = np.unique(means.comparison.groups[cases], return_inverse=True)[1]
         before, after = (np.bincount(group, side).astype(float) for side in (units.baseline, units.candidate))
         units = Units(before, after, np.bincount(group))
-    return Finding(metric, scope, units, paired.study.margins.get(metric, Margin()), paired.look)
+    return Finding(metric, scope, units, means.comparison.margin(metric), means.look)
 
 
-def examine_metrics(paired: Paired, leaving_out: Mask | None = None) -> list[Finding]:
+def examine_metrics(means: Means, leaving_out: Mask | None = None) -> list[Finding]:
     """Every metric in every scope, with the error budget shared among them."""
-    counted = paired.study.counted() if leaving_out is None else paired.study.counted() & ~leaving_out
-    scopes = {WHOLE_SUITE: counted, **{name: counted & cases for name, cases in paired.study.scopes.items()}}
-    found = (find(paired, metric, scope, cases) for scope, cases in scopes.items() for metric in paired.metrics())
+    counted = means.comparison.counted if leaving_out is None else means.comparison.counted & ~leaving_out
+    scopes = means.comparison.scopes.items()
+    found = (find(means, metric, scope, counted & cases) for scope, cases in scopes for metric in means.metrics())
     findings = [finding for finding in found if finding]
     # A metric on which no case differs cannot raise an alarm, so it needs no share.
-    rates = [finding for finding in findings if finding.differs and finding.metric == PASS_RATE]
-    others = [finding for finding in findings if finding.differs and finding.metric != PASS_RATE]
+    rates = [finding for finding in findings if finding.differs and finding.metric.name == PASS_RATE]
+    others = [finding for finding in findings if finding.differs and finding.metric.name != PASS_RATE]
     for finding in rates:
         finding.alpha = PASS_RATE_ALPHA / len(rates)
     # A proven regression hands its share on, as in Holm's method.

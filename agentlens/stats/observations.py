@@ -6,32 +6,56 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from agentlens.core.metrics import PASS_RATE
+from agentlens.core.records import Experiment, Summary
 from agentlens.stats.arrays import Floats, Ints, Mask, Outcomes, ratio
 
 PASSED, FAILED, UNSCORED, NOT_RUN = 1, 0, -1, -2
-PASS_RATE = "pass_rate"
 MOST_UNSCORED = 0.05
 """Past this share, the scored trials no longer stand for the rest."""
+_ERRORS_KEPT = 20
 
 
 class Observations:
-    def __init__(self, cases: int) -> None:
-        self.cases = cases
+    def __init__(self, experiment: Experiment, cases: int) -> None:
+        self.experiment, self.cases = experiment, cases
         self._outcomes: Outcomes = np.full((cases, 1), NOT_RUN, dtype=np.int8)
-        self.replayed: Mask = np.zeros(cases, dtype=bool)
-        """Cases whose latest trial got all its model answers from a recording."""
         # Flat (case, repetition, value) triples, since few cases have many repetitions or every metric.
         self._series: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
+        self.answered: Mask = np.zeros(cases, dtype=bool)
+        """Cases in which some scored trial ended without an error."""
+        self.called_model: Mask = np.zeros(cases, dtype=bool)
+        self.replayed: Mask = np.zeros(cases, dtype=bool)
+        """Cases whose latest trial got all its model answers from a recording."""
+        self.labels: list[tuple[int, int, str, str, str]] = []
+        """The case, the repetition, the check, and the expected and the predicted class."""
+        self.errors: dict[str, int] = {}
+        """The first few distinct ones, each with a case that raised it."""
+        self.first_unscored: tuple[int, int, str] | None = None
+        """Its repetition, case and cause."""
+        self.truncated = 0
 
-    def add(self, case: int, repetition: int, passed: bool | None, measures: Mapping[str, float]) -> None:
+    def add(self, case: int, repetition: int, passed: bool | None, summary: Summary) -> None:
         self._widen(repetition + 1)
         self._outcomes[case, repetition] = UNSCORED if passed is None else passed
-        for metric, value in measures.items():
+        for metric, value in summary.measures.items():
             self._series[metric].extend((case, repetition, value))
+        if summary.labels:
+            self.labels += [(case, repetition, *each) for each in summary.labels]
+        if summary.called_model:
+            self.called_model[case], self.replayed[case] = True, summary.replayed
+            self.truncated += summary.truncated
+        if passed is None:
+            unscored = repetition, case, summary.unscored or ""
+            self.first_unscored = min(self.first_unscored or unscored, unscored)
+        elif not summary.error:
+            self.answered[case] = True
+        elif len(self.errors) < _ERRORS_KEPT:
+            self.errors.setdefault(summary.error, case)
 
     def add_many(self, cases: Ints, repetitions: Ints, passed: Outcomes, measures: Mapping[str, Floats]) -> None:
         self._widen(int(repetitions.max(initial=0)) + 1)
-        self._outcomes[cases, repetitions] = passed
+        self._outcomes[cases, repetitions], self.answered[cases] = passed, True
         for metric, values in measures.items():
             self._series[metric].frombytes(np.column_stack((cases, repetitions, values)).astype(float).tobytes())
 
@@ -70,9 +94,10 @@ class Observations:
         outcomes = self._outcomes[:, :rounds]
         return int((outcomes != NOT_RUN).sum()), int((outcomes == UNSCORED).sum())
 
-    def has_too_many_unscored(self, rounds: int | None = None) -> bool:
+    def has_too_many_unscored(self, rounds: int | None = None, other_cases: int = 0) -> bool:
+        """The limit is for the whole suite, of which other shards may hold `other_cases`."""
         trials, unscored = self.counts(rounds)
-        return unscored > MOST_UNSCORED * trials
+        return unscored > MOST_UNSCORED * trials * (1 + other_cases / self.cases)
 
     def values(self, metric: str, rounds: int | None = None) -> tuple[Ints, Floats]:
         """The case and the value of each measurement."""
@@ -87,3 +112,8 @@ class Observations:
             return ratio(*self.tally(rounds))
         cases, values = self.values(metric, rounds)
         return ratio(np.bincount(cases, values, self.cases), np.bincount(cases, minlength=self.cases))
+
+    def unmeasured(self, metric: str, rounds: int | None) -> Mask:
+        """Cases that were answered, but have no value. Where others call a model, one that calls none needs none."""
+        unknown: Mask = self.answered & np.isnan(self.means(metric, rounds))
+        return unknown & self.called_model if self.called_model.any() else unknown

@@ -8,11 +8,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from agentlens.core.records import Mode
 from agentlens.stats.arrays import Ints, Mask
 from agentlens.stats.budget import LOOKS
 from agentlens.stats.cases import examine_cases, lost_ground
+from agentlens.stats.comparison import Comparison, Means
 from agentlens.stats.metrics import Finding, examine_metrics
-from agentlens.stats.study import Paired, Study
 
 _WORTH_RUNNING_THE_BASE_Z = 2.2
 _MOST_ROUNDS_AGAINST_STORED = 3
@@ -27,66 +28,69 @@ class Step(NamedTuple):
     candidate: Ints
 
 
-def plan(study: Study) -> Iterator[Step]:
-    """Add each step's trials to `study` before asking for the next."""
-    screening = study.screening
-    assert screening
-    everyone = np.ones(study.candidate.cases, dtype=np.int64)
-    yield Step("screen", everyone * (screening if study.base and not study.stored else 0), everyone * screening)
-    if study.base and study.stored:
+def plan(comparison: Comparison) -> Iterator[Step]:
+    """Add each step's trials to `comparison` before asking for the next."""
+    screening = comparison.screening
+    everyone = np.ones(comparison.candidate.cases, dtype=np.int64)
+    yield Step("screen", everyone * screening * (comparison.mode is Mode.PAIRED), everyone * screening)
+    if comparison.stored and comparison.mode is Mode.SCREENED:
         # The stored trials only say where to look: the real base decides what this change is blamed for.
-        worse = lost_ground(study.stored, study.candidate, None, screening)
-        passes, trials = study.candidate.tally(screening)
-        worse |= (study.stored_is_stale | (study.stored.tally()[1] == 0)) & (passes < trials)
+        worse = lost_ground(comparison.stored, comparison.candidate, None, screening)
+        passes, trials = comparison.candidate.tally(screening)
+        worse |= (comparison.stored_is_stale | (comparison.stored.tally()[1] == 0)) & (passes < trials)
         # A trial that replayed the stored one's answers, with the same result, is that trial over again.
-        repeated = (study.candidate.outcomes(screening) == study.stored.outcomes(screening)).all(axis=1)
-        worse &= ~(study.candidate.replayed & repeated & (not study.stored_is_stale))
+        repeated = (comparison.candidate.outcomes(screening) == comparison.stored.outcomes(screening)).all(axis=1)
+        worse &= ~(comparison.candidate.replayed & repeated & (not comparison.stored_is_stale))
         yield Step("confirm", worse * screening, everyone * 0)
-        yield Step("confirm", study.drifted() * (screening + 1), everyone * 0)
-    while study.base or study.stored:
-        cases = examine_cases(study)
-        again = cases.run_again & study.counted()
+        yield Step("confirm", comparison.drifted() * (screening + 1), everyone * 0)
+    while comparison.is_adaptive:
+        cases = examine_cases(comparison)
+        again = cases.run_again & comparison.counted
         if again.any():
-            depth = np.minimum(study.candidate.depth(), (study.base or study.candidate).depth())
-            yield Step("confirm", again * (depth + 1) * bool(study.base), again * (depth + 1))
-        elif study.one_break_blocks and (cases.regressed & study.counted()).any() and not _is_drift_possible(study):
+            depth = np.minimum(comparison.candidate.depth(), (comparison.base or comparison.candidate).depth())
+            yield Step("confirm", again * (depth + 1) * bool(comparison.base), again * (depth + 1))
+        elif (
+            comparison.one_break_blocks
+            and (cases.regressed & comparison.counted).any()
+            and not _is_drift_possible(comparison)
+        ):
             return
-        elif study.shards == 1 and (step := _extension(study, broken=cases.regressed)):
+        elif not comparison.candidate.experiment.shard and (step := _extension(comparison, broken=cases.regressed)):
             yield Step("extend", everyone * step[0], everyone * step[1])
         else:
             return
 
 
-def _is_drift_possible(study: Study) -> bool:
+def _is_drift_possible(comparison: Comparison) -> bool:
     """A regression against stored trials is never reported while the real base could be asked."""
-    if study.base is None or study.is_live():
+    if comparison.mode is not Mode.SCREENED or comparison.is_live():
         return False
-    return any(found.regressed for found in examine_metrics(Paired(study)))
+    return any(found.regressed for found in examine_metrics(Means(comparison)))
 
 
-def _extension(study: Study, broken: Mask) -> tuple[int, int] | None:
+def _extension(comparison: Comparison, broken: Mask) -> tuple[int, int] | None:
     """The rounds that the base and the candidate should have, if more than now."""
-    paired = Paired(study)
-    assert paired.rounds and paired.look
+    means = Means(comparison)
+    assert means.rounds and means.look
 
     def relevant(leaving_out: Mask | None) -> list[Finding]:
-        return [found for found in examine_metrics(paired, leaving_out) if not study.is_accepted(found.metric)]
+        return [found for found in examine_metrics(means, leaving_out) if not comparison.accepts(found.metric)]
 
     findings = relevant(None)
-    against_stored = not study.is_live()
-    if against_stored and study.base and any(found.regressed for found in findings):
-        return paired.rounds, paired.rounds
+    against_stored = not comparison.is_live()
+    if against_stored and comparison.base and any(found.regressed for found in findings):
+        return means.rounds, means.rounds
     if any(found.regressed for found in findings):
         return None
     if broken.any():  # A fall that the broken cases explain needs no further rounds.
         findings = relevant(broken)
     leaning = [found for found in findings if found.deserves_another_round() or found.regressed]
-    if not leaning or paired.look >= LOOKS:
+    if not leaning or means.look >= LOOKS:
         return None
     if not against_stored:
-        return paired.rounds + 1, paired.rounds + 1
-    if paired.look < _MOST_ROUNDS_AGAINST_STORED:
-        return 0, paired.rounds + 1
-    if study.base and any(found.z > _WORTH_RUNNING_THE_BASE_Z for found in leaning):
-        return paired.rounds, paired.rounds
+        return means.rounds + 1, means.rounds + 1
+    if means.look < _MOST_ROUNDS_AGAINST_STORED:
+        return 0, means.rounds + 1
+    if comparison.base and any(found.z > _WORTH_RUNNING_THE_BASE_Z for found in leaning):
+        return means.rounds, means.rounds
     return None

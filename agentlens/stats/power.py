@@ -1,23 +1,65 @@
 """What a suite can detect, found by simulating `check` on agents like the one that was stored."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
-from agentlens.stats.arrays import Floats, Ints
+from agentlens.core.gates import USUAL_GATES, Gates
+from agentlens.core.records import CaseRecord, Experiment, Mode
+from agentlens.stats.arrays import Floats, Ints, Mask
 from agentlens.stats.cases import examine_cases
+from agentlens.stats.comparison import Comparison, Means
 from agentlens.stats.intervals import SEED
 from agentlens.stats.metrics import examine_metrics
 from agentlens.stats.observations import Observations
-from agentlens.stats.simulation import SimulatedAgent, simulate
-from agentlens.stats.study import Paired, Study
+from agentlens.stats.planner import plan
 
 WANTED_POWER = 0.8
 _HALVINGS = 6
 _DECISIVE_SURPLUS = 3
 """Blocks above or below the wanted share, after which more simulated checks would rarely change the answer."""
+
+
+@dataclass(frozen=True)
+class SimulatedAgent:
+    rates: Floats
+    """Each case's true pass rate."""
+    generator: np.random.Generator
+    measures: Callable[[Ints, Mask], Mapping[str, Floats]] = lambda cases, passed: {}
+
+    def run(self, side: Observations, depth: Ints) -> int:
+        """Bring each case to its depth. Returns the number of runs."""
+        cases, repetitions = side.missing(depth)
+        if len(cases):
+            passed = self.generator.random(len(cases)) < self.rates[cases]
+            side.add_many(cases, repetitions, passed.astype(np.int8), self.measures(cases, passed))
+        return len(cases)
+
+
+def simulate(comparison: Comparison, base: SimulatedAgent, candidate: SimulatedAgent) -> int:
+    """Follow the plan to its end. Returns the number of runs."""
+    runs = 0
+    for step in plan(comparison):
+        runs += base.run(comparison.base, step.base) if comparison.base else 0
+        runs += candidate.run(comparison.candidate, step.candidate)
+    return runs
+
+
+def simulated(cases: Sequence[CaseRecord], repetitions: int, has_stored: bool) -> Comparison:
+    """With no trials yet."""
+    sides = (Experiment(name="simulated", suite="simulated", screening=repetitions) for _ in range(3))
+    candidate, base, stored = (Observations(side, len(cases)) for side in sides)
+    return Comparison(
+        mode=Mode.SCREENED if has_stored else Mode.PAIRED,
+        cases=cases,
+        gates=Gates(gates=USUAL_GATES),
+        candidate=candidate,
+        base=base,
+        stored=stored if has_stored else None,
+    )
 
 
 class Power(NamedTuple):
@@ -42,20 +84,15 @@ def likely_rates(passes: Ints, trials: Ints) -> Floats:
     return pulled
 
 
-class _Simulated(NamedTuple):
-    runs: int
-    study: Study
-
-
 class Forecast:
-    def __init__(self, rates: Floats, repetitions: int, groups: Ints | None = None, stored: int = 0) -> None:
+    def __init__(self, rates: Floats, repetitions: int, cases: Sequence[CaseRecord], stored: int = 0) -> None:
         """`stored` is the repetitions of a stored baseline, if one is used."""
-        self._rates, self._repetitions, self._groups, self._stored = rates, repetitions, groups, stored
+        self._rates, self._repetitions, self._cases, self._stored = rates, repetitions, cases, stored
         # Large suites cost more to simulate, and vary less.
         self._count = int(np.clip(20_000 // len(rates), 10, 80))
 
     def runs(self) -> float:
-        return fmean(check.runs for check in self._checks(self._rates))
+        return fmean(runs for runs, _ in self._checks(self._rates))
 
     def power(self) -> Power:
         return Power(self.runs(), self._names_case(0), self._names_case(0.5), self._smallest_drop())
@@ -63,7 +100,7 @@ class Forecast:
     def _names_case(self, share: float) -> float:
         changed, steady = self._rates.copy(), self._rates.argmax()
         changed[steady] *= share
-        return fmean(bool(examine_cases(check.study).regressed[steady]) for check in self._checks(changed))
+        return fmean(bool(examine_cases(check).regressed[steady]) for _, check in self._checks(changed))
 
     def _smallest_drop(self) -> float | None:
         low, high = 0.01, 1.0
@@ -74,20 +111,19 @@ class Forecast:
 
     def _blocks_fade(self, fade: float) -> bool:
         surplus = 0.0
-        for _, study in self._checks(self._rates * (1 - fade)):
-            blocked = examine_cases(study).regressed.any() or any(f.regressed for f in examine_metrics(Paired(study)))
+        for _, check in self._checks(self._rates * (1 - fade)):
+            blocked = examine_cases(check).regressed.any() or any(f.regressed for f in examine_metrics(Means(check)))
             surplus += blocked - WANTED_POWER
             if abs(surplus) >= _DECISIVE_SURPLUS:
                 break
         return surplus >= 0
 
-    def _checks(self, changed: Floats) -> Iterator[_Simulated]:
+    def _checks(self, changed: Floats) -> Iterator[tuple[int, Comparison]]:
+        """Each with its number of runs."""
         generator, size = np.random.default_rng(SEED), len(changed)
         base, candidate = SimulatedAgent(self._rates, generator), SimulatedAgent(changed, generator)
         for _ in range(self._count):
-            study = Study(candidate=Observations(size), base=Observations(size), groups=self._groups)
-            study.screening, study.one_break_blocks = self._repetitions, True
-            if self._stored:
-                study.stored = Observations(size)
-                base.run(study.stored, np.full(size, self._stored))
-            yield _Simulated(simulate(study, base, candidate), study)
+            check = simulated(self._cases, self._repetitions, has_stored=bool(self._stored))
+            if check.stored:
+                base.run(check.stored, np.full(size, self._stored))
+            yield simulate(check, base, candidate), check

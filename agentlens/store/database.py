@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -77,6 +77,9 @@ def _prepare(connection: sa.Connection, shown: str) -> None:
             connection.execute(_version.insert().values(version_num=REVISION))
         elif revision != REVISION:
             migrate(connection)
+            for suffix in ("", "-wal", "-shm") if sqlite else ():
+                with suppress(OSError):  # An earlier release let everyone read it.
+                    os.chmod(shown + suffix, 0o600)
     connection.commit()
     if sqlite:
         _use_write_ahead_log(connection)

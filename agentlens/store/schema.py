@@ -2,7 +2,7 @@
 
 from sqlalchemy import Boolean, Column, ForeignKey, Integer, MetaData, Table, Text
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData()
 
@@ -33,8 +33,7 @@ trials = Table(
     Column("case_id", Text, primary_key=True),
     Column("repetition", Integer, primary_key=True),
     Column("passed", Boolean),
-    Column("labelled", Boolean, nullable=False),
-    Column("measures", Text, nullable=False),
+    Column("summary", Text, nullable=False),
     Column("record", Text, nullable=False),
 )
 

@@ -1,19 +1,18 @@
 """Reading and writing experiments."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import chain, islice
 
 import msgspec
 import sqlalchemy as sa
 
-from agentlens.core.errors import UsageError, did_you_mean
-from agentlens.core.records import CaseRecord, Experiment, Trial
+from agentlens.core.errors import NoVerdict, UsageError, did_you_mean
+from agentlens.core.metrics import summarize
+from agentlens.core.records import CaseRecord, Experiment, Finished, Summary, Trial
 from agentlens.core.values import encode_written
 from agentlens.stats.observations import Observations
 from agentlens.store import MARKED
-from agentlens.store.database import connect
 from agentlens.store.schema import baselines, experiments, reports, trials
 
 _CASES_PER_QUERY = 200
@@ -23,17 +22,11 @@ _MARK = sa.text(
 )
 _encoder = msgspec.json.Encoder(enc_hook=encode_written)
 _decode_trial = msgspec.json.Decoder(Trial).decode
-_decode_measures = msgspec.json.Decoder(dict[str, float]).decode
+_decode_summary = msgspec.json.Decoder(Summary).decode
 
 
 def _json(value: object) -> str:
     return _encoder.encode(value).decode()
-
-
-@contextmanager
-def open_store(location: str, *, create: bool = False) -> Iterator["Store"]:
-    with connect(location, create=create) as connection:
-        yield Store(connection)
 
 
 class Store:
@@ -53,19 +46,17 @@ class Store:
         self._db.execute(experiments.update().where(experiments.c.id == experiment.id).values(**_columns(experiment)))
         self._db.commit()
 
-    def add_trials(self, finished: Sequence[tuple[int, Trial]]) -> None:
-        """Each with the id of its experiment."""
+    def add_trials(self, finished: Sequence[Finished]) -> None:
         rows = [
             {
                 "experiment": experiment,
                 "case_id": trial.case,
                 "repetition": trial.repetition,
                 "passed": trial.passed,
-                "labelled": any(score.labels for score in trial.scores),
-                "measures": _json(trial.measures()),
+                "summary": _json(summary),
                 "record": _json(trial),
             }
-            for experiment, trial in finished
+            for experiment, trial, summary in finished
         ]
         if rows:
             self._db.execute(trials.insert(), rows)
@@ -77,7 +68,7 @@ class Store:
         self.begin(experiment, cases)
         try:
             remaining = iter(trials)
-            while batch := [(experiment.id, trial) for trial in islice(remaining, 2000)]:
+            while batch := [(experiment.id, trial, summarize(trial)) for trial in islice(remaining, 2000)]:
                 self.add_trials(batch)
         except BaseException:
             self._db.rollback()
@@ -116,9 +107,15 @@ class Store:
         marked = self._select(experiments.c.id.in_(sa.select(baselines.c.experiment)))
         return {experiment.suite: experiment for experiment in marked}
 
-    def experiments(self, suite: str | None = None, limit: int | None = None) -> list[Experiment]:
+    def experiments(
+        self, suite: str | None = None, limit: int | None = None, before: int = 2**31 - 1
+    ) -> list[Experiment]:
         """Newest first."""
-        return self._select(sa.true() if suite is None else experiments.c.suite == suite, limit)
+        of_suite = sa.true() if suite is None else experiments.c.suite == suite
+        return self._select(of_suite & (experiments.c.id < before), limit)
+
+    def get(self, number: int | None) -> Experiment | None:
+        return next(iter(self._select(experiments.c.id == number)), None) if number else None
 
     def look_up(self, reference: str, suite: str | None = None) -> Experiment | None:
         """By id, or the newest of that name: one of `suite` before another's, and a complete one before a partial."""
@@ -131,8 +128,10 @@ class Store:
         found = found or self._select(experiments.c.name == reference)
         return max(found, key=lambda each: (each.suite == suite, each.complete), default=None)
 
-    def find(self, reference: str, suite: str | None = None) -> Experiment:
-        if found := self.look_up(reference, suite):
+    def find(self, reference: str, suite: str | None = None, *, complete: bool = False) -> Experiment:
+        if (found := self.look_up(reference, suite)) and complete and not found.complete:
+            raise NoVerdict(f"Experiment {found.id} (`{found.name}`) stopped before every case had run. Run it again.")
+        if found:
             return found
         if reference == MARKED:
             whose = f"The suite `{suite}` has no" if suite else "There is no single"
@@ -148,12 +147,10 @@ class Store:
         stored: str | None = self._db.scalar(sa.select(reports.c.record).where(reports.c.experiment == experiment.id))
         return stored
 
-    def trials(self, experiment: Experiment, case: str | None = None, labelled: bool = False) -> Iterator[Trial]:
+    def trials(self, experiment: Experiment, case: str | None = None) -> Iterator[Trial]:
         query = sa.select(trials.c.record).where(trials.c.experiment == experiment.id)
         if case is not None:
             query = query.where(trials.c.case_id == case)
-        if labelled:
-            query = query.where(trials.c.labelled)
         return map(_decode_trial, self._db.scalars(query.order_by(trials.c.case_id, trials.c.repetition)))
 
     def trials_by_case(self, experiment: Experiment, cases: Iterable[str]) -> Iterator[list[Trial]]:
@@ -171,12 +168,12 @@ class Store:
 
     def observe(self, experiment: Experiment, positions: Mapping[str, int], into: Observations) -> Observations:
         """Add the experiment's trials of the cases in `positions`."""
-        columns = (trials.c.case_id, trials.c.repetition, trials.c.passed, trials.c.measures)
-        for case, repetition, passed, measures in self._db.execute(
-            sa.select(*columns).where(trials.c.experiment == experiment.id)
-        ):
-            if case in positions:
-                into.add(positions[case], repetition, passed, _decode_measures(measures))
+        query = sa.select(trials.c.case_id, trials.c.repetition, trials.c.passed, trials.c.summary)
+        query = query.where(trials.c.experiment == experiment.id).order_by(trials.c.case_id, trials.c.repetition)
+        for rows in self._db.execute(query).partitions(2000):
+            for case, repetition, passed, summary in rows:
+                if case in positions:
+                    into.add(positions[case], repetition, passed, _decode_summary(summary))
         return into
 
     def tallies(self, experiment: Experiment, rounds: int | None = None) -> dict[str, tuple[int, int]]:
@@ -190,7 +187,9 @@ class Store:
         }
 
     def pass_rate(self, experiment: Experiment) -> float | None:
-        rates = [passes / trials for passes, trials in self.tallies(experiment, experiment.rounds).values() if trials]
+        tallies = self.tallies(experiment, experiment.rounds)
+        counted = (tallies.get(case.id, (0, 0)) for case in self.cases(experiment) if not case.expected_failure)
+        rates = [passes / trials for passes, trials in counted if trials]
         return sum(rates) / len(rates) if rates else None
 
     def _select(self, condition: sa.ColumnElement[bool], limit: int | None = None) -> list[Experiment]:

@@ -4,7 +4,7 @@ They are stored, and compared between checkouts and between releases. So an opti
 release may add options), and a file counts by its content (each side has it at another path).
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -39,18 +39,18 @@ def case_fingerprint(case: Case, encoded: dict[int, msgspec.Raw] | None = None) 
         demands["min_score"] = case.min_score
     if case.expected is not UNSET:
         demands["expected"] = case.expected
-    return _digest(_SORTED.encode(demands))
+    return fingerprint(demands)
 
 
 def situation_fingerprint(case: Case) -> str | None:
     if not (case.files or case.mocks or case.turns or case.user or case.faults):
         return None
     mocks = {tool: _set_options(each) for tool, each in case.mocks.items()}
-    return _digest(_SORTED.encode([case.files, mocks, case.turns, _set_options(case.user), _set_options(case.faults)]))
+    return fingerprint([case.files, mocks, case.turns, _set_options(case.user), _set_options(case.faults)])
 
 
-def suite_fingerprint(by_case: Mapping[str, str]) -> str:
-    return _digest(_SORTED.encode(dict(by_case)))
+def fingerprint(data: object) -> str:
+    return _digest(_SORTED.encode(data))
 
 
 def _digest(data: bytes) -> str:

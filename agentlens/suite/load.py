@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from agentlens.core.errors import UsageError
 from agentlens.core.values import as_text
+from agentlens.suite.load_gates import RESERVED_NAMES
 from agentlens.suite.model import AgentKind, Case, Subject, Suite
 from agentlens.suite.parsing.case_files import find_cases
 from agentlens.suite.parsing.cases import read_cases, read_defaults
@@ -39,6 +40,8 @@ def load_suite(path: Path) -> Suite:
         place.at("cases").report("the suite has no cases; add one, such as `- {id: hello, input: Hello}`.")
     if isinstance(fields.get("agent"), AgentKind):
         _report_what_needs_python(fields, cases, place)
+    for name in sorted(fields.get("metrics", {}).keys() & RESERVED_NAMES):
+        place.at("metrics").at(name).report(f"`{name}` already means something in a gates file; use another name.")
     problems.raise_if_any()
     fields.setdefault("name", path.stem)
     files = tuple(place.reading.files)
@@ -56,21 +59,15 @@ def load_suite(path: Path) -> Suite:
     )
 
 
-def load_subject(path: Path) -> Subject:
-    """What is under test, whatever is wrong with the cases. The file itself must still parse."""
+def load_subject(path: Path) -> tuple[Subject, Path]:
+    """What is under test and where it is looked for, whatever is wrong with the cases. The file must still parse."""
     document, place = _read(path, only=_SUBJECT_KEYS)
     if "extends" in document:
-        return load_suite(path).subject
+        suite = load_suite(path)
+        return suite.subject, suite.home
     fields = read_fields(Subject, {key: document[key] for key in _SUBJECT_KEYS if key in document}, place)
     place.reading.problems.raise_if_any()
-    return Subject(**fields)
-
-
-def load_home_and_subject(path: Path) -> tuple[Path, Subject]:
-    if "extends" not in _read(path, only=())[0]:
-        return path.parent, load_subject(path)
-    suite = load_suite(path)
-    return suite.home, suite.subject
+    return Subject(**fields), path.parent
 
 
 def suite_name(path: Path) -> str | None:

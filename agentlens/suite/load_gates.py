@@ -1,51 +1,31 @@
 """A gates file to Gates."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import asdict
-
 from agentlens.core.errors import UsageError
-from agentlens.core.gates import COUNTERS, Acceptance, CasePasses, Gate, Gates, Margin
-from agentlens.suite.gate_formats import (
-    METRICS,
-    PER_CHECK_METRICS,
-    AcceptEntry,
-    CasePassesRule,
-    CounterRule,
-    check_of,
-    format_of,
-)
+from agentlens.core.gates import COUNTERS, Acceptance, CasePassesRule, CounterRule, Gate, Gates, Margin
+from agentlens.core.metrics import BUILT_IN, PER_CHECK, Metric, check_of, find_metric
+from agentlens.core.records import CaseRecord, OwnMetric
 from agentlens.suite.model import Suite
-from agentlens.suite.parsing.convert import S, read_struct
+from agentlens.suite.parsing.convert import read_struct
 from agentlens.suite.parsing.documents import entries, read_top_mapping
 from agentlens.suite.parsing.problems import Place, location, quoted, suggestion
 from agentlens.suite.parsing.shapes import describe_value
 
-_SECTIONS = ("case_passes", "margins", "accept")
+_RULES: dict[str, Any] = dict.fromkeys(COUNTERS, CounterRule) | {"case_passes": CasePassesRule}
+_SECTIONS = ("margins", "accept")
+RESERVED_NAMES = (*BUILT_IN, *PER_CHECK, *_RULES, *_SECTIONS)
 
 
-def load_gates(path: Path) -> Gates:
+def load_gates(path: Path, own_metrics: Mapping[str, OwnMetric]) -> Gates:
     """Raises one UsageError that lists every problem."""
     document, top = read_top_mapping(path, "write a gate, such as `regressions: {max: 0}`")
-    gates: list[Gate] = []
-    case_passes: list[CasePasses] = []
-    for name, value in document.items():
-        place = top.at(name)
-        if name in COUNTERS:
-            gates += (Gate(name=name, **rule) for rule in _rules(CounterRule, value, place))
-        elif metric := format_of(name):
-            gates += (Gate(name=name, **rule) for rule in _rules(metric.rule, value, place))
-        elif name == "case_passes":
-            case_passes += (CasePasses(**rule) for rule in _rules(CasePassesRule, value, place))
-        elif name not in _SECTIONS:
-            place.report(_unknown("gate", name, *COUNTERS, *_SECTIONS))
     loaded = Gates(
-        gates=tuple(gates),
-        case_passes=tuple(case_passes),
-        margins=dict(_margins(document.get("margins"), top.at("margins"))),
-        accept=tuple(_acceptances(document.get("accept"), top.at("accept"))),
+        gates=tuple(_gates(document, top, own_metrics)),
+        margins=dict(_margins(document.get("margins"), top.at("margins"), own_metrics)),
+        accept=tuple(_acceptances(document.get("accept"), top.at("accept"), own_metrics)),
     )
     top.reading.problems.raise_if_any()
     if loaded == Gates():
@@ -54,58 +34,68 @@ def load_gates(path: Path) -> Gates:
     return loaded
 
 
-def check_gates_fit(gates: Gates, suite: Suite) -> None:
+def check_gates_fit(gates: Gates, suite: Suite, removed: Sequence[CaseRecord] = ()) -> None:
     """Raises UsageError for gates that could never have data, before a run is spent on finding that out."""
-    rules: list[Gate | CasePasses] = [gate for gate in gates.gates if gate.on_missing != "skip"]
-    rules += gates.case_passes
+    removed_tags = {("removed_cases", tag) for case in removed for tag in case.tags}
     problems = [
-        f"{rule.where}: {problem}" if rule.where else problem for rule in rules if (problem := _misfit(rule, suite))
+        f"{gate.where}: {problem}" if gate.where else problem
+        for gate in gates.gates
+        if getattr(gate.rule, "on_missing", None) != "skip" and (gate.name, gate.rule.tag) not in removed_tags
+        if (problem := _misfit(gate, suite))
     ]
     if problems:
         raise UsageError("\n".join(problems))
 
 
-def _misfit(rule: Gate | CasePasses, suite: Suite) -> str | None:
-    cases = suite.cases if rule.tag is None else [case for case in suite.cases if rule.tag in case.tags]
-    if rule.tag is not None and not cases:
+def _misfit(gate: Gate, suite: Suite) -> str | None:
+    tag = gate.rule.tag
+    cases = suite.cases if tag is None else [case for case in suite.cases if tag in case.tags]
+    if tag is not None and not cases:
         tags = {tag for case in suite.cases for tag in case.tags}
-        hint = suggestion(rule.tag, tags, "tag a case with it, or remove the gate")
-        return f"no case of {quoted(suite.name)} has the tag {quoted(rule.tag)}{hint}"
-    if isinstance(rule, Gate) and (wanted := check_of(rule.name)):
+        hint = suggestion(tag, tags, "tag a case with it, or remove the gate")
+        return f"no case of {quoted(suite.name)} has the tag {quoted(tag)}{hint}"
+    if wanted := check_of(gate.name):
         names = sorted({check.name for case in cases for check in case.checks})
         if wanted not in names:
-            scope = f"of {quoted(suite.name)}" if rule.tag is None else f"tagged {quoted(rule.tag)}"
+            scope = f"of {quoted(suite.name)}" if tag is None else f"tagged {quoted(tag)}"
             hint = suggestion(wanted, names, f"use {', '.join(map(quoted, names[:20]))}, or add `on_missing: skip`")
             return f"no case {scope} has an evaluator named {quoted(wanted)}{hint}"
     return None
 
 
-def _rules(cls: type[S], value: Any, place: Place) -> Iterator[dict[str, Any]]:
-    for entry, entry_place in entries({} if value is None or value == [] else value, place):
-        if rule := read_struct(cls, entry, entry_place):
-            yield asdict(rule) | {"where": location(entry_place.file, entry_place.line)}
+def _gates(document: Mapping[str, Any], top: Place, own: Mapping[str, OwnMetric]) -> Iterator[Gate]:
+    for name, value in document.items():
+        if name in _RULES:
+            rule_type = _RULES[name]
+        elif name not in _SECTIONS and (metric := _metric(name, top.at(name), own, *_RULES, *_SECTIONS)):
+            rule_type = metric.formats[0]
+        else:
+            continue
+        for entry, place in entries({} if value is None or value == [] else value, top.at(name)):
+            if rule := read_struct(rule_type, entry, place):
+                yield Gate(name, rule, location(place.file, place.line))
 
 
-def _margins(value: Any, place: Place) -> Iterator[tuple[str, Margin]]:
+def _margins(value: Any, place: Place, own: Mapping[str, OwnMetric]) -> Iterator[tuple[str, Margin]]:
     if not isinstance(value, dict | None):
         place.report(f"`margins` is {describe_value(value)}; write a mapping, such as `{{cost_usd: {{pct: 20}}}}`.")
         return
     for name, entry in (value or {}).items():
-        if not (metric := format_of(name)):
-            place.at(name).report(_unknown("metric", name))
-        elif margin := read_struct(metric.margin, entry, place.at(name)):
-            yield name, Margin(pct=margin.pct or 0.0, absolute=margin.absolute or 0.0)
+        metric = _metric(name, place.at(name), own)
+        if metric and (margin := read_struct(metric.formats[1], entry, place.at(name))):
+            yield name, margin
 
 
-def _acceptances(value: Any, place: Place) -> Iterator[Acceptance]:
+def _acceptances(value: Any, place: Place, own: Mapping[str, OwnMetric]) -> Iterator[Acceptance]:
     for entry, entry_place in entries(value, place):
-        if accepted := read_struct(AcceptEntry, entry, entry_place):
-            if accepted.metric and not format_of(accepted.metric):
-                entry_place.at("metric").report(_unknown("metric", accepted.metric))
-            yield Acceptance(**asdict(accepted))
+        accepted = read_struct(Acceptance, entry, entry_place)
+        if accepted and (accepted.metric is None or _metric(accepted.metric, entry_place.at("metric"), own)):
+            yield accepted
 
 
-def _unknown(what: str, name: str, *other_names: str) -> str:
-    check = name.partition(".")[2] or "<evaluator>"
-    known = [*other_names, *METRICS, *(f"{family}.{check}" for family in PER_CHECK_METRICS)]
-    return f"unknown {what} {quoted(name)}{suggestion(name, known)}"
+def _metric(name: str, place: Place, own: Mapping[str, OwnMetric], *other_gates: str) -> Metric | None:
+    if not (found := find_metric(name, own)):
+        check = name.partition(".")[2] or "<evaluator>"
+        known = [*other_gates, *BUILT_IN, *own, *(f"{family}.{check}" for family in PER_CHECK)]
+        place.report(f"unknown {'gate' if other_gates else 'metric'} {quoted(name)}{suggestion(name, known)}")
+    return found

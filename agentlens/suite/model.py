@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from msgspec import UNSET, Meta, Struct, field
 
+from agentlens.core.records import OwnMetric
 from agentlens.evaluators.base import Check
 
 FUNCTION_PATTERN = r"[\w.-]+:[\w.]+"
@@ -16,6 +17,7 @@ Function = Annotated[
 
 Argv = Annotated[tuple[str, ...], Meta(min_length=1, description="A program and its arguments; no shell reads them.")]
 Rate = Annotated[float, Meta(ge=0)]
+MetricName = Annotated[str, Meta(pattern=r"^(?!x-)[\w-]+$", description="Use letters, digits, `_` and `-`.")]
 
 
 class Service(Struct, frozen=True, kw_only=True):
@@ -101,8 +103,9 @@ class SimulatedUser(Struct, frozen=True, kw_only=True):
 
 
 class Settings(Struct, frozen=True, kw_only=True):
-    """How both sides use models and tools."""
+    """How both sides use models and tools, and what is measured."""
 
+    metrics: Annotated[dict[MetricName, OwnMetric], Meta(description="Numbers that the agent returns.")] = {}
     judge: Annotated[str, Meta(description="The model that judges, as provider:model.")] | None = None
     prices: dict[str, Price] = {}
     gateway: Annotated[bool, Meta(description="Send the agent's model calls through AgentLens.")] = True

@@ -7,10 +7,10 @@ from typing import Any
 from msgspec import Struct
 from msgspec import inspect as types
 
-from agentlens.core.gates import COUNTERS
+from agentlens.core import gates
+from agentlens.core.metrics import BUILT_IN, PER_CHECK, SCORE, Metric
 from agentlens.evaluators import registry
 from agentlens.evaluators.base import Evaluator
-from agentlens.suite import gate_formats
 from agentlens.suite.model import FUNCTION_PATTERN
 from agentlens.suite.parsing.checks import NEGATION, shorthand_key, shorthand_takes_mapping
 from agentlens.suite.parsing.convert import fields_of
@@ -62,32 +62,30 @@ def suite_schema() -> Schema:
 
 
 def gates_schema() -> Schema:
-    formats = {"rate": gate_formats.RATE, "amount": gate_formats.AMOUNT}
-    scale = {name: key for name, metric in gate_formats.METRICS.items() for key in formats if formats[key] is metric}
-    per_check = rf"^({'|'.join(gate_formats.PER_CHECK_METRICS)})\..+"
+    per_check = rf"^({'|'.join(PER_CHECK)})\..+"
+    own = Metric("", "own")
 
-    def by_metric(role: str) -> Schema:
+    def by_metric(role: int) -> Schema:
+        """Any other name may be one of the suite's own metrics."""
         return {
             "type": "object",
-            "properties": {name: _reference(f"{key}.{role}") for name, key in scale.items()},
-            "patternProperties": {per_check: _reference(f"rate.{role}")},
-            "additionalProperties": False,
+            "properties": {name: _reference(metric.formats[role].__name__) for name, metric in BUILT_IN.items()},
+            "patternProperties": {per_check: _reference(PER_CHECK[SCORE].formats[role].__name__)},
+            "additionalProperties": _reference(own.formats[role].__name__),
         }
 
-    metric_name = {"anyOf": [{"enum": [*scale]}, {"type": "string", "pattern": per_check}]}
-    accept = _struct(gate_formats.AcceptEntry, metric=metric_name) | {"oneOf": _each(gate_formats.ACCEPTED_THINGS)}
-    gates: Schema = by_metric("gate") | {"minProperties": 1}
-    gates["properties"] |= {
-        **{name: _reference("counter") for name in COUNTERS},
-        "case_passes": _one_or_list(_struct(gate_formats.CasePassesRule)),
-        "margins": by_metric("margin"),
-        "accept": _one_or_list(accept, nullable=True),
+    schema: Schema = by_metric(0) | {"minProperties": 1}
+    schema["properties"] |= {
+        **{name: _reference("counter") for name in gates.COUNTERS},
+        "case_passes": _one_or_list(_struct(gates.CasePassesRule)),
+        "margins": by_metric(1),
+        "accept": _one_or_list(_struct(gates.Acceptance) | {"oneOf": _each(gates.ACCEPTED_THINGS)}, nullable=True),
     }
-    definitions = {"counter": _one_or_list(_struct(gate_formats.CounterRule))}
-    for key, metric in formats.items():
-        definitions[f"{key}.gate"] = _one_or_list(_struct(metric.rule) | {"anyOf": _each(gate_formats.BOUNDS)})
-        definitions[f"{key}.margin"] = _struct(metric.margin) | {"minProperties": 1}
-    return _document("AgentLens gates", gates, definitions)
+    definitions = {"counter": _one_or_list(_struct(gates.CounterRule))}
+    for bounds, margin in (metric.formats for metric in (*BUILT_IN.values(), own)):
+        definitions[bounds.__name__] = _one_or_list(_struct(bounds) | {"anyOf": _each(gates.BOUNDS)})
+        definitions[margin.__name__] = _struct(margin) | {"minProperties": 1}
+    return _document("AgentLens gates", schema, definitions)
 
 
 def _document(title: str, body: Schema, definitions: Mapping[str, Schema]) -> Schema:

@@ -1,40 +1,40 @@
-"""Each case's status."""
+"""Each case's status, and why it broke: a failing trial beside a passing one."""
 
+import shlex
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
-from agentlens.core.records import CaseRecord
+from agentlens.core.records import CaseRecord, Mode, ToolCall, Trial
+from agentlens.core.values import as_text, shorten
 from agentlens.stats.cases import examine_cases, lost_ground
+from agentlens.stats.comparison import Comparison
 from agentlens.stats.intervals import Interval, paired_case_interval, unpaired_case_interval
 from agentlens.stats.observations import FAILED, PASSED, Observations
-from agentlens.stats.study import Study
-from agentlens.verdict.evidence import Evidence
-from agentlens.verdict.explanations import explain
-from agentlens.verdict.model import BROKEN, CaseRow, CaseStatus
+from agentlens.verdict.model import BROKEN, CaseNote, CaseRow, CaseStatus, Divergence, Explanation
 
-MOST_EXPLAINED = 300
-DRIFTED = "passed in the stored baseline, but now fails on the base too"
-OBSERVED_ONLY = "observed only, not confirmed"
+_LONGEST_TEXT = 4000
+_NOTES = (CaseNote.NONE, CaseNote.NEVER_SCORED, CaseNote.OBSERVED_ONLY, CaseNote.DRIFTED)
 
 
-def case_rows(evidence: Evidence) -> tuple[CaseRow, ...]:
-    study = evidence.study
-    if study.base is None and study.stored is None:
-        rows = list(_one_sided(evidence.cases, study.candidate))
-        failing = [index for index, row in enumerate(rows) if row.candidate != 1]
-    else:
-        rows = [evidence.settled.get(row.id, row) for row in compared(evidence.cases, study)]
-        failing = [index for status in BROKEN for index, row in enumerate(rows) if row.status == status]
-    for index in np.flatnonzero(~study.counted()).tolist():
-        if rows[index].note == DRIFTED:
-            continue
-        reason = evidence.policy.reason_for_case(rows[index].id)
-        expected = "expected to fail, but passed" if rows[index].candidate == 1 else "expected to fail"
-        rows[index] = replace(rows[index], excused=True, note=expected if reason is None else "accepted")
-    for index in failing[:MOST_EXPLAINED]:
-        rows[index] = replace(rows[index], why=explain(evidence, rows[index].id))
+def case_rows(comparison: Comparison) -> tuple[CaseRow, ...]:
+    alone = comparison.mode is Mode.ALONE
+    rows = list(_one_sided(comparison.cases, comparison.candidate) if alone else _compared(comparison))
+    if comparison.recheck:
+        fresh = {row.id: _rechecked(row) for row in _compared(comparison.recheck) if row.baseline_trials}
+        rows = [fresh.get(row.id, row) for row in rows]
+    for index in np.flatnonzero(~comparison.counted & ~comparison.fails_on_recheck).tolist():
+        note = CaseNote.UNEXPECTED_PASS if rows[index].candidate == 1 else CaseNote.EXPECTED_FAILURE
+        note = CaseNote.ACCEPTED if comparison.accepts_case(rows[index].id) else note
+        rows[index] = replace(rows[index], excused=True, note=note)
+    for index, row in enumerate(rows):
+        if row.id in comparison.examples and (alone or row.status in BROKEN):
+            command = comparison.facts.command
+            reproduce = shlex.join([*command, "--case", row.id]) if command else None
+            rows[index] = replace(row, why=_explanation(*comparison.examples[row.id], reproduce))
     return tuple(rows)
 
 
@@ -52,14 +52,15 @@ def _one_sided(cases: Sequence[CaseRecord], side: Observations) -> Iterator[Case
         )
 
 
-def compared(cases: Sequence[CaseRecord], study: Study) -> Iterator[CaseRow]:
-    found, nothing = examine_cases(study), Observations(len(cases))
-    base, stored = study.base or nothing, study.stored or nothing
-    width = study.candidate.outcomes().shape[1]
-    before, after = base.outcomes(width), study.candidate.outcomes(width)
-    live = (base.tally()[1] > 0) | (study.stored is None)
+def _compared(comparison: Comparison) -> Iterator[CaseRow]:
+    cases, found = comparison.cases, examine_cases(comparison)
+    nothing = Observations(comparison.candidate.experiment, len(cases))
+    base, stored = comparison.base or nothing, comparison.stored or nothing
+    width = comparison.candidate.outcomes().shape[1]
+    before, after = base.outcomes(width), comparison.candidate.outcomes(width)
+    live = (base.tally()[1] > 0) | (comparison.stored is None)
     base_passes, base_trials = np.where(live, base.tally(), stored.tally())
-    passes, trials = study.candidate.tally()
+    passes, trials = comparison.candidate.tally()
     pairs = [
         ((before == PASSED) & (after == FAILED)).sum(axis=1),
         ((before == FAILED) & (after == PASSED)).sum(axis=1),
@@ -69,20 +70,23 @@ def compared(cases: Sequence[CaseRecord], study: Study) -> Iterator[CaseRow]:
 
     rose = (base_trials > 0) & (base_passes == 0) & (trials > 0) & (passes == trials)
     noisy = ((base_passes > 0) & (base_passes < base_trials)) | ((passes > 0) & (passes < trials))
-    noisy |= (trials > 0) & lost_ground(base, study.candidate, None, None)
-    noisy |= (trials > 0) & lost_ground(stored, study.candidate, None, None) & ~study.drifted()
-    if study.known_flaky is not None:
-        noisy |= rose & study.known_flaky
+    noisy |= (trials > 0) & lost_ground(base, comparison.candidate, None, None)
+    noisy |= (trials > 0) & lost_ground(stored, comparison.candidate, None, None) & ~comparison.drifted()
+    noisy |= rose & comparison.among(comparison.known_flaky)
     statuses = np.select(
         [found.regressed, found.undecided, found.improved | (rose & ~noisy), noisy],
         ["regressed", "unconfirmed", "improved", "flaky"],
         "unchanged",
     )
     notes = np.select(
-        [(trials == 0) & found.undecided, (statuses == "improved") & ~found.improved, study.drifted() & (passes == 0)],
+        [
+            (trials == 0) & found.undecided,
+            (statuses == "improved") & ~found.improved,
+            comparison.drifted() & (passes == 0),
+        ],
         [1, 2, 3],
     )
-    deeper = study.candidate.depth() > (study.rounds() or width)
+    deeper = comparison.candidate.depth() > (comparison.rounds() or width)
     columns = np.column_stack((base_passes, base_trials, passes, trials, *pairs, all_paired, live, deeper, notes))
     for case, status, numbers in zip(cases, statuses.tolist(), columns.tolist(), strict=True):
         yield _row(case, status, *numbers)
@@ -105,8 +109,67 @@ def _row(case: CaseRecord, status: CaseStatus, *numbers: int) -> CaseRow:
         baseline_trials=base_trials,
         candidate_trials=trials,
         basis="stored" if not live else "confirmation" if deeper else "rounds",
-        note=("", "never scored on the candidate", OBSERVED_ONLY, DRIFTED)[note],
+        note=_NOTES[note],
         tags=case.tags,
         file=case.file,
         line=case.line,
     )
+
+
+def _rechecked(row: CaseRow) -> CaseRow:
+    """The stored trials showed a fall. Short of a confirmed one, it was the base's own, or noise."""
+    row = replace(row, basis="confirmation")
+    if row.baseline == row.candidate == 0:
+        return replace(row, note=CaseNote.DRIFTED)
+    return row if row.status in BROKEN else replace(row, status="flaky", note=CaseNote.NONE)
+
+
+def _explanation(passing: Trial | None, failing: Trial, reproduce: str | None) -> Explanation:
+    error = failing.trace.error or (failing.unscored and f"unscored: {failing.unscored}")
+    crashed = failing.trace.error or failing.trace.fault
+    return Explanation(
+        input=_excerpt(failing.input),
+        failed_checks=() if crashed else failing.failed_checks,
+        error=error,
+        traceback=(failing.trace.traceback or failing.trace.printed)[-_LONGEST_TEXT:] if crashed else "",
+        baseline_output=_excerpt(passing.trace.output) if passing else None,
+        candidate_output=None if crashed else _excerpt(failing.trace.output),
+        baseline_tools=tuple(call.name for call in passing.trace.tool_calls[:100]) if passing else (),
+        candidate_tools=tuple(call.name for call in failing.trace.tool_calls[:100]),
+        divergence=_first_divergence(passing, failing) if passing else None,
+        truncated=failing.trace.truncated,
+        reproduce=reproduce,
+    )
+
+
+def _first_divergence(before: Trial, after: Trial) -> Divergence | None:
+    """The first call with another name or arguments; failing that, the first with another result.
+
+    Where a check names the tools at fault, only their calls count: a model's harmless detours differ in every run.
+    """
+    at_fault = {tool for score in after.failed_checks for tool in score.tools}
+    for tools in (at_fault, None) if at_fault else (None,):
+        old, new = (
+            [(place, call) for place, call in enumerate(trial.trace.tool_calls, 1) if not tools or call.name in tools]
+            for trial in (before, after)
+        )
+        for with_result in (False, True):
+            for (_, was), (place, now) in zip_longest(old, new, fillvalue=(len(after.trace.tool_calls) + 1, None)):
+                if _request(was) != _request(now) or (with_result and was != now):
+                    return Divergence(position=place, baseline=_short(was), candidate=_short(now))
+    return None
+
+
+def _request(call: ToolCall | None) -> tuple[str, Any] | None:
+    return (call.name, call.arguments) if call else None
+
+
+def _short(call: ToolCall | None) -> ToolCall | None:
+    if call is None:
+        return None
+    arguments, result = (v if len(as_text(v)) <= _LONGEST_TEXT else _excerpt(v) for v in (call.arguments, call.result))
+    return replace(call, arguments=arguments, result=result)
+
+
+def _excerpt(value: Any) -> str:
+    return shorten(as_text(value, indent=1), _LONGEST_TEXT)

@@ -5,145 +5,153 @@ from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import Literal
 
-from agentlens.core.gates import COUNTERS, CasePasses, Gate
-from agentlens.stats.metrics import WHOLE_SUITE
+from agentlens.core.gates import CHANGE_BOUNDS, Bounds, CasePassesRule, CounterRule, Gate
+from agentlens.core.metrics import Metric
+from agentlens.core.records import Mode
+from agentlens.stats.comparison import UNTOUCHED, WHOLE_SUITE, Comparison, tag_scope
 from agentlens.verdict import phrasing
-from agentlens.verdict.evidence import UNTOUCHED, Evidence, tag_scope, tagged
-from agentlens.verdict.metric_rows import Metrics, scoped
-from agentlens.verdict.model import BROKEN, CaseRow, GateRow, MetricRow
+from agentlens.verdict.metric_rows import MetricTable, scoped
+from agentlens.verdict.model import BROKEN, CaseRow, GateRow, MetricNote, MetricRow
 
-Status = Literal["pass", "fail", "skip"]
-Ruling = tuple[Status, float | None, str]
+Ruling = tuple[Literal["pass", "fail", "skip"], float | None, str]
 
-_BOUNDS = ("min", "max", "min_delta", "max_delta", "min_delta_pct", "max_delta_pct")
 _NO_BASELINE: Ruling = ("skip", None, "there is no baseline to compare with")
+_NO_CASE: Ruling = ("skip", None, "no case in this run counts towards it")
 _NOISE = "; noise could have flipped this"
 
 
-def _holds(rule: str, value: float, bound: float) -> bool:
-    # Rounding must not fail a rule that is met exactly, such as 27 of 30 against 0.9.
-    return math.isclose(value, bound, abs_tol=1e-12) or (value > bound) == rule.startswith("min")
+def gate_rows(comparison: Comparison, metrics: MetricTable, cases: Sequence[CaseRow]) -> Iterator[GateRow]:
+    for gate in comparison.gates.gates:
+        rule = gate.rule
+        if isinstance(rule, CounterRule):
+            yield _row(gate, "counter", f"max {rule.max}", _counter(comparison, metrics, cases, gate.name, rule))
+        elif isinstance(rule, CasePassesRule):
+            yield _row(gate, "level", f"min {rule.min} of {rule.of}", _case_passes(comparison, rule))
+        elif metric := comparison.metric(gate.name):
+            for kind, bound in rule.given.items():
+                ruling = _threshold(comparison, metrics, metric, rule, kind, bound)
+                if kind in CHANGE_BOUNDS:
+                    yield _row(gate, "change", f"{kind} {bound:g}{' (whole interval)' * rule.interval}", ruling)
+                else:
+                    yield _row(gate, "level", f"{kind} {bound:g}", ruling)
 
 
-class Gating:
-    def __init__(self, evidence: Evidence, metrics: Metrics, cases: Sequence[CaseRow]) -> None:
-        self._evidence, self._metrics, self._cases = evidence, metrics, cases
+def _row(gate: Gate, kind: Literal["counter", "level", "change"], rule: str, ruling: Ruling) -> GateRow:
+    name, (status, actual, reason) = scoped(gate.name, tag_scope(gate.rule.tag)), ruling
+    return GateRow(name=name, rule=rule, actual=actual, status=status, reason=reason, kind=kind, metric=gate.name)
 
-    def rows(self) -> Iterator[GateRow]:
-        gates = self._evidence.policy.gates
-        for gate in gates.gates if gates else ():
-            for rule in _BOUNDS:
-                if (bound := getattr(gate, rule)) is not None:
-                    whole = " (whole interval)" if gate.interval and "delta" in rule else ""
-                    yield _row(gate.name, gate.tag, f"{rule} {bound:g}{whole}", self._rule(gate, rule, bound))
-        for each in gates.case_passes if gates else ():
-            yield _row("case_passes", each.tag, f"min {each.min} of {each.of}", self._case_passes(each))
 
-    def _rule(self, gate: Gate, rule: str, bound: float) -> Ruling:
-        scope = tag_scope(gate.tag) if gate.tag else WHOLE_SUITE
-        if gate.tag and not self._evidence.study.scopes[scope].any():
-            return "skip", None, "no case in this run has the tag"
-        if gate.name not in COUNTERS and "delta" not in rule:
-            return self._absolute(gate, scope, rule, bound)
-        if self._evidence.baseline is None:
+def _counter(
+    comparison: Comparison, metrics: MetricTable, cases: Sequence[CaseRow], counter: str, rule: CounterRule
+) -> Ruling:
+    if comparison.mode is Mode.ALONE:
+        return _NO_BASELINE
+    if counter == "removed_cases":
+        removed = (case for case in comparison.facts.changes.removed if not comparison.accepts_case(case.id))
+        names = [case.id for case in removed if not rule.tag or rule.tag in case.tags]
+        nothing, something = "no case was removed", "removed"
+    elif not comparison.scopes[tag_scope(rule.tag)].any():
+        return _NO_CASE
+    elif counter == "regressions":
+        scopes = [tag_scope(rule.tag)] if rule.tag else [WHOLE_SUITE, UNTOUCHED]
+        worse = (row for row in metrics.rows.values() if row.scope in scopes and row.status == "regression")
+        names = list(dict.fromkeys(row.metric for row in worse if row.note is not MetricNote.ACCEPTED))
+        nothing, something = "no metric got worse beyond noise", "worse beyond noise"
+    else:
+        broken = (case for case in cases if case.status in BROKEN and not case.excused)
+        names = [case.id for case in broken if not rule.tag or rule.tag in case.tags]
+        nothing, something = "no case broke", "broken"
+    reason = f"{something}: {phrasing.listed(names)}" if names else nothing
+    return "pass" if len(names) <= rule.max else "fail", len(names), reason
+
+
+def _case_passes(comparison: Comparison, rule: CasePassesRule) -> Ruling:
+    among = comparison.counted & comparison.scopes[tag_scope(rule.tag)]
+    if not among.any():
+        return _NO_CASE
+    if (comparison.candidate.depth()[among] < rule.of).any():
+        return "fail", None, f"some cases have fewer than {rule.of} repetitions; use --repetitions {rule.of}"
+    too_rare = among & (comparison.candidate.tally(rule.of)[0] < rule.min)
+    if short := [case.id for case in compress(comparison.cases, too_rare)]:
+        return "fail", len(short), f"passed too rarely: {phrasing.listed(short)}"
+    return "pass", 0, f"every case passed at least {rule.min} of {rule.of}"
+
+
+def _threshold(
+    comparison: Comparison, metrics: MetricTable, metric: Metric, rule: Bounds, kind: str, bound: float
+) -> Ruling:
+    scope, baseline = tag_scope(rule.tag), metrics.means.baseline
+    if not (comparison.scopes[scope] & comparison.counted).any():
+        return _NO_CASE
+    sides = {"the candidate": comparison.candidate}
+    if kind in CHANGE_BOUNDS:
+        if baseline is None:
             return _NO_BASELINE
-        return self._counter(gate, rule, bound) if gate.name in COUNTERS else self._relative(gate, scope, rule, bound)
-
-    def _counter(self, gate: Gate, rule: str, bound: float) -> Ruling:
-        policy = self._evidence.policy
-        if gate.name == "regressions":
-            scopes = [tag_scope(gate.tag)] if gate.tag else [WHOLE_SUITE, UNTOUCHED]
-            rows = (row for row in self._metrics.rows.values() if row.scope in scopes)
-            worse = dict.fromkeys(row.metric for row in rows if row.status == "regression")
-            names = [metric for metric in worse if policy.reason_for_metric(metric) is None]
-            nothing, something = "no metric got worse beyond noise", "worse beyond noise"
-        elif gate.name == "case_regressions":
-            broken = (case for case in self._cases if case.status in BROKEN and not case.excused)
-            names = [case.id for case in broken if not gate.tag or gate.tag in case.tags]
-            nothing, something = "no case broke", "broken"
-        else:
-            names = [case for case in self._evidence.changes.removed if policy.reason_for_case(case) is None]
-            nothing, something = "no case was removed", "removed"
-        reason = f"{something}: {phrasing.listed(names)}" if names else nothing
-        return "pass" if _holds(rule, len(names), bound) else "fail", len(names), reason
-
-    def _absolute(self, gate: Gate, scope: str, rule: str, bound: float) -> Ruling:
-        level = self._metrics.level(gate.name, scope)
-        if level is None:
-            return _missing(gate, "the candidate")
-        value, error = level
-        holds = _holds(rule, value, bound)
-        shown, limit = phrasing.amount(gate.name, value), phrasing.amount(gate.name, bound)
-        reason = f"{shown} is {_relation(rule, holds)} {limit}" + _NOISE * (abs(value - bound) < 1.96 * error)
-        return "pass" if holds else "fail", value, reason
-
-    def _relative(self, gate: Gate, scope: str, rule: str, bound: float) -> Ruling:
-        row = self._metrics.rows.get(scoped(gate.name, scope))
-        if row is None or row.delta is None:
-            return _missing(gate, "the baseline" if row else "the candidate")
-        status, actual, reason = _change(row, gate, rule, bound)
-        untouched = self._metrics.rows.get(scoped(gate.name, UNTOUCHED))
-        if status == "pass" and not gate.tag and untouched and untouched.delta is not None:
-            without = _change(untouched, gate, rule, bound)
-            if without[0] == "fail":
-                status, actual, reason = "fail", without[1], f"without the added and edited cases, {without[2]}"
-        accepted = self._evidence.policy.reason_for_metric(gate.name)
-        if status == "fail" and accepted is not None:
-            return "pass", actual, f"accepted, although {reason}"
-        return status, actual, reason
-
-    def _case_passes(self, gate: CasePasses) -> Ruling:
-        study, cases = self._evidence.study, self._evidence.cases
-        among = study.counted() & (tagged(cases, gate.tag) if gate.tag else True)
-        if not among.any():
-            return "skip", None, "no case in this run has the tag"
-        if (study.candidate.depth()[among] < gate.of).any():
-            return "fail", None, f"some cases have fewer than {gate.of} repetitions; use --repetitions {gate.of}"
-        short = [case.id for case in compress(cases, among & (study.candidate.tally(gate.of)[0] < gate.min))]
-        if short:
-            return "fail", len(short), f"passed too rarely: {phrasing.listed(short)}"
-        return "pass", 0, f"every case passed at least {gate.min} of {gate.of}"
+        sides["the baseline"] = baseline
+    for name, side in sides.items():
+        if lacking := metrics.unmeasured(metric, scope, side):
+            return _missing(rule, f"{name} has no data for this metric in {phrasing.count(lacking, 'case')}")
+    row = metrics.rows.get(scoped(metric.name, scope))
+    if row is None or (kind in CHANGE_BOUNDS and row.delta is None):
+        return _missing(rule, f"{'the baseline' if row else 'the candidate'} has no data for this metric")
+    if kind not in CHANGE_BOUNDS:
+        return _level(*metrics.level(metric, row), kind, bound)
+    status, actual, reason = _change(row, rule, kind, bound)
+    untouched = metrics.rows.get(scoped(metric.name, UNTOUCHED))
+    if status == "pass" and not rule.tag and untouched and untouched.delta is not None:
+        without = _change(untouched, rule, kind, bound)
+        if without[0] == "fail":
+            status, actual, reason = "fail", without[1], f"without the added and edited cases, {without[2]}"
+    if status == "fail" and comparison.accepts(metric):
+        return "pass", actual, f"accepted, although {reason}"
+    return status, actual, reason
 
 
-def _change(row: MetricRow, gate: Gate, rule: str, bound: float) -> Ruling:
+def _level(row: MetricRow, error: float, kind: str, bound: float) -> Ruling:
+    assert row.candidate is not None
+    holds = _holds(kind, row.candidate, bound)
+    shown, limit = phrasing.amount(row.metric, row.candidate), phrasing.amount(row.metric, bound)
+    reason = f"{shown} is {_relation(kind, holds)} {limit}" + _NOISE * (abs(row.candidate - bound) < 1.96 * error)
+    return "pass" if holds else "fail", row.candidate, reason
+
+
+def _change(row: MetricRow, rule: Bounds, kind: str, bound: float) -> Ruling:
     assert row.delta is not None and row.baseline is not None
-    baseline, in_percent = row.baseline, rule.endswith("_pct")
+    baseline, in_percent = row.baseline, kind.endswith("_pct")
 
     def scaled(delta: float) -> float:
         if not in_percent or not delta:
             return delta
-        return 100 * delta / baseline if baseline else math.copysign(math.inf, delta)
+        return 100 * delta / abs(baseline) if baseline else math.copysign(math.inf, delta)
 
     def shown(value: float) -> str:
         if math.isinf(value):
             return "up from zero"
-        return phrasing.percent(value) if in_percent else phrasing.amount(gate.name, value, signed=True)
+        return phrasing.percent(value) if in_percent else phrasing.amount(row.metric, value, signed=True)
 
     ends = [] if row.ci_low is None or row.ci_high is None else [scaled(row.ci_low), scaled(row.ci_high)]
-    if gate.interval and not ends:
-        return gate.on_missing, None, "there are too few cases for an interval"
-    value = ends[rule.startswith("max")] if gate.interval else scaled(row.delta)
-    holds = _holds(rule, value, bound)
-    subject = "the interval's worst end" if gate.interval else "the change"
-    reason = f"{subject}, {shown(value)}, is {_relation(rule, holds)} {shown(bound)}"
-    if gate.interval and not holds and _holds(rule, scaled(row.delta), bound):
+    if rule.interval and not ends:
+        return rule.on_missing, None, "there are too few cases for an interval"
+    value = ends[kind.startswith("max")] if rule.interval else scaled(row.delta)
+    holds = _holds(kind, value, bound)
+    subject = "the interval's worst end" if rule.interval else "the change"
+    reason = f"{subject}, {shown(value)}, is {_relation(kind, holds)} {shown(bound)}"
+    if rule.interval and not holds and _holds(kind, scaled(row.delta), bound):
         reason += "; more cases or repetitions would narrow it"
-    elif not gate.interval and row.delta and ends and ends[0] < bound < ends[1]:
+    elif not rule.interval and row.delta and ends and ends[0] < bound < ends[1]:
         reason += _NOISE
     return "pass" if holds else "fail", value if math.isfinite(value) else None, reason
 
 
-def _relation(rule: str, holds: bool) -> str:
-    return ("below", "at least")[holds] if rule.startswith("min") else ("above", "at most")[holds]
+def _relation(kind: str, holds: bool) -> str:
+    return ("below", "at least")[holds] if kind.startswith("min") else ("above", "at most")[holds]
 
 
-def _missing(gate: Gate, side: str) -> Ruling:
-    remedy = "; report it from the agent, or set `on_missing: skip`" if gate.on_missing == "fail" else ""
-    return gate.on_missing, None, f"{side} has no data for this metric{remedy}"
+def _holds(kind: str, value: float, bound: float) -> bool:
+    # Rounding must not fail a rule that is met exactly, such as 27 of 30 against 0.9.
+    return math.isclose(value, bound, abs_tol=1e-12) or (value > bound) == kind.startswith("min")
 
 
-def _row(name: str, tag: str | None, rule: str, ruling: Ruling) -> GateRow:
-    status, actual, reason = ruling
-    return GateRow(
-        name=scoped(name, tag_scope(tag) if tag else ""), rule=rule, actual=actual, status=status, reason=reason
-    )
+def _missing(rule: Bounds, problem: str) -> Ruling:
+    remedy = "; report it from the agent, or set `on_missing: skip`" if rule.on_missing == "fail" else ""
+    return rule.on_missing, None, problem + remedy

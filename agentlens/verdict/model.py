@@ -1,10 +1,11 @@
 """The verdict. Encoded as JSON, this is the report, so a new field needs a default."""
 
+from enum import StrEnum
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from agentlens.core.records import Score, ToolCall
+from agentlens.core.records import CodeChange, ModelCalls, Score, ToolCall
 
 SCHEMA_VERSION = 1
 
@@ -13,7 +14,26 @@ CaseStatus = Literal["regressed", "improved", "flaky", "unconfirmed", "unchanged
 BROKEN: tuple[CaseStatus, ...] = ("regressed", "unconfirmed")
 
 
-class SideSummary(Struct, frozen=True, kw_only=True):
+class MetricNote(StrEnum):
+    """Why a visible change is not a regression, or that it was accepted."""
+
+    NONE = ""
+    ACCEPTED = "accepted"
+    NOT_CONFIRMED = "not confirmed"
+    WITHIN_MARGIN = "within margin"
+
+
+class CaseNote(StrEnum):
+    NONE = ""
+    ACCEPTED = "accepted"
+    EXPECTED_FAILURE = "expected to fail"
+    UNEXPECTED_PASS = "expected to fail, but passed"
+    NEVER_SCORED = "never scored on the candidate"
+    OBSERVED_ONLY = "observed only, not confirmed"
+    DRIFTED = "passed in the stored baseline, but now fails on the base too"
+
+
+class ExperimentRow(Struct, frozen=True, kw_only=True):
     """One of the two experiments."""
 
     name: str
@@ -39,7 +59,7 @@ class MetricRow(Struct, frozen=True, kw_only=True):
     status: MetricStatus = "unchanged"
     better: Literal["higher", "lower"] = "higher"
     cases: int = 0
-    note: Annotated[str, Meta(description="Why a visible change is not a regression, or that it was accepted.")] = ""
+    note: MetricNote = MetricNote.NONE
 
     @property
     def metric(self) -> str:
@@ -86,7 +106,7 @@ class CaseRow(Struct, frozen=True, kw_only=True, gc=False):
         Literal["rounds", "confirmation", "stored"],
         Meta(description="The trials behind the figures: full rounds, those plus confirmation runs, or stored ones."),
     ] = "rounds"
-    note: str = ""
+    note: CaseNote = CaseNote.NONE
     excused: Annotated[bool, Meta(description="Accepted or expected to fail, so no gate counts it.")] = False
     tags: tuple[str, ...] = ()
     file: str | None = None
@@ -100,6 +120,16 @@ class GateRow(Struct, frozen=True, kw_only=True):
     actual: float | None
     status: Literal["pass", "fail", "skip"]
     reason: str
+    kind: Literal["counter", "level", "change"] = "level"
+    metric: Annotated[str, Meta(description="The metric or counter, without its scope.")] = ""
+
+
+class TagRow(Struct, frozen=True, kw_only=True):
+    """The pass rate of the cases with a tag, as a gate on it reads it."""
+
+    tag: str
+    baseline: float | None
+    candidate: float | None
 
 
 class Classification(Struct, frozen=True, kw_only=True):
@@ -119,15 +149,6 @@ class Reliability(Struct, frozen=True, kw_only=True):
     pass_all_k: float
 
 
-class ModelCalls(Struct, frozen=True, kw_only=True):
-    """The calls of agents, judges and simulated users, by who answered."""
-
-    live: int = 0
-    shared: int = 0
-    replayed: int = 0
-    saved_usd: Annotated[float, Meta(description="What the shared and replayed ones would have cost.")] = 0.0
-
-
 class Verdict(Struct, frozen=True, kw_only=True):
     """AgentLens's JSON report."""
 
@@ -141,8 +162,8 @@ class Verdict(Struct, frozen=True, kw_only=True):
     trials: Annotated[int, Meta(description="Agent runs executed for this report.")] = 0
     spent_usd: Annotated[float | None, Meta(description="What those runs cost, where it is known.")] = None
     model_calls: ModelCalls = ModelCalls()
-    baseline: SideSummary | None = None
-    candidate: SideSummary | None = None
+    baseline: ExperimentRow | None = None
+    candidate: ExperimentRow | None = None
     notes: tuple[str, ...] = ()
     metrics: tuple[MetricRow, ...] = ()
     gates: tuple[GateRow, ...] = ()
@@ -150,6 +171,8 @@ class Verdict(Struct, frozen=True, kw_only=True):
     added_cases: tuple[str, ...] = ()
     removed_cases: tuple[str, ...] = ()
     changed_cases: tuple[str, ...] = ()
+    changed_code: tuple[CodeChange, ...] = ()
+    tags: tuple[TagRow, ...] = ()
     classifications: tuple[Classification, ...] = ()
     reliability: tuple[Reliability, ...] = ()
 

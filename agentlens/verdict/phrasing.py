@@ -3,24 +3,28 @@
 import math
 from collections.abc import Sequence
 
+from agentlens.core.metrics import find_metric
 from agentlens.core.values import shorten
-from agentlens.stats.study import is_resource
 
 
 def amount(metric: str, value: float | None, signed: bool = False) -> str:
     if value is None:
         return "–"
-    size = abs(value)
-    if metric == "pass_rate":
-        text = f"{size * 100:.1f}" + (" pts" if signed else "%")
-    elif metric == "cost_usd":
-        text = f"${size:,.{max(2, min(2 - math.floor(math.log10(size)), 6)) if size else 2}f}"
-    elif metric.startswith("latency"):
-        text = f"{size / 1000:,.2f} s" if size >= 1000 else f"{size:.{0 if size >= 100 else 1 if size >= 1 else 3}f} ms"
-    elif is_resource(metric):
-        text = f"{size:,.{0 if size >= 100 or metric == 'tokens' else 2}f}"
-    else:
-        text = f"{size:.3f}"
+    size, known = abs(value), find_metric(metric, {})
+    match known and known.unit:
+        case "share":
+            text = f"{size * 100:.1f}" + (" pts" if signed else "%")
+        case "score":
+            text = f"{size:.3f}"
+        case "ms" if size >= 1000:
+            text = f"{size / 1000:,.2f} s"
+        case "ms":
+            text = f"{size:.{0 if size >= 100 else 1 if size >= 1 else 3}f} ms"
+        case "count" | "tokens" as unit:
+            text = f"{size:,.{0 if size >= 100 or unit == 'tokens' else 2}f}"
+        case unit:
+            decimals = max(2, min(2 - math.floor(math.log10(size)), 6)) if size else 2
+            text = f"{'$' * (unit == 'usd')}{size:,.{decimals}f}"
     return _sign(value, text, signed) + text
 
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from agentlens.core.errors import NoVerdict
+from agentlens.core.gates import Gates
 from agentlens.core.records import Experiment
-from agentlens.history.cases import HISTORY, CaseHistory, case_histories
-from agentlens.history.evidence import evidence_of
 from agentlens.sides.repository import Repository
+from agentlens.store.comparisons import against, read_comparison
+from agentlens.store.history import HISTORY, CaseHistory, case_histories
 from agentlens.store.store import Store
-from agentlens.verdict.evidence import Policy
-from agentlens.verdict.metric_rows import Metrics
+from agentlens.verdict.metric_rows import MetricTable
 from agentlens.verdict.model import MetricRow
 
 _MOST_POINTS = 60
@@ -46,7 +46,7 @@ def metric_history(store: Store, experiments: Sequence[Experiment], repository: 
     if not along:
         branch, along = None, [each for each in clean if each.name.startswith("baseline-")]
     along = along[-_MOST_POINTS:]
-    measured = [Metrics(evidence_of(store, each, None, Policy())).rows for each in along]
+    measured = [MetricTable(read_comparison(store, against(store, each, None), Gates())).rows for each in along]
     metrics = {name: row for rows in reversed(measured) for name, row in rows.items() if not row.scope}
     series = [
         Series(row, [rows[name].candidate if name in rows else None for rows in measured])

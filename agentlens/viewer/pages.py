@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from agentlens.commands.reports import report_of
 from agentlens.core.errors import UsageError
+from agentlens.core.gates import Gates
 from agentlens.core.records import Experiment
-from agentlens.history.evidence import evidence_of, require_complete
 from agentlens.report import html
 from agentlens.sides.repository import Repository
+from agentlens.store.comparisons import against, read_comparison
 from agentlens.store.store import Store
 from agentlens.verdict.decide import decide
-from agentlens.verdict.evidence import Policy
 from agentlens.verdict.model import Verdict
 from agentlens.viewer.history import flakiest, metric_history
 
@@ -55,9 +55,9 @@ def experiment(store: Store, query: Query) -> str:
 def comparison(store: Store, query: Query) -> str:
     if not (query.get("baseline") and query.get("candidate")):
         raise UsageError("Choose a baseline and a candidate from the experiments.")
-    after = require_complete(store.find(query["candidate"]))
-    before = require_complete(store.find(query["baseline"], after.suite))
-    return _report(store, decide(evidence_of(store, after, before, Policy())))
+    after = store.find(query["candidate"], complete=True)
+    before = store.find(query["baseline"], after.suite, complete=True)
+    return _report(store, decide(read_comparison(store, against(store, after, before), Gates())))
 
 
 def history(store: Store, query: Query) -> str:

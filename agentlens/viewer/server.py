@@ -9,7 +9,8 @@ from aiohttp.typedefs import Handler
 
 from agentlens.core.errors import AgentLensError, UsageError
 from agentlens.report import html
-from agentlens.store.store import Store, open_store
+from agentlens.store import open_store
+from agentlens.store.store import Store
 from agentlens.viewer import pages
 
 Page = Callable[[Store, pages.Query], str]

@@ -20,7 +20,7 @@ from agentlens.worker.targets import BadTarget, accepted, record_calls, resolve_
 class Agent:
     def __init__(self, settings: dict[str, Any], awaiter: Awaiter) -> None:
         self._awaiter = awaiter
-        self._alone = settings["slots"] == 1
+        self._alone, self._metrics = settings["slots"] == 1, settings["metrics"]
         self._run = resolve_callable(settings["agent"])
         self._keywords = _keywords(self._run, settings)
         self._setup, self._teardown = (settings[hook] and resolve_callable(settings[hook]) for hook in _HOOKS)
@@ -74,7 +74,7 @@ class Agent:
                 value = self._awaiter.settle(self._run(given, **keywords))
             finally:
                 latency_ms = (time.perf_counter() - started) * 1000
-            trace = results.returned(value)
+            trace = results.returned(value, self._metrics)
         except BaseException as error:
             trace = results.raised(error)
         finally:

@@ -6,7 +6,7 @@ import contextlib
 import json
 import os
 import traceback
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from agentlens.worker.plain import plain
@@ -17,23 +17,32 @@ _MODEL_CLIENTS = {"openai", "anthropic", "groq", "cohere", "mistralai", "litellm
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 
 
-def is_described(value: Any) -> bool:
-    return isinstance(value, dict) and "output" in value and bool(_REPORTED & value.keys())
+def is_described(value: Any, metrics: Collection[str]) -> bool:
+    """`metrics` are the names of the suite's own."""
+    reports_metrics = isinstance(value, dict) and bool(metrics) and "metrics" in value
+    return isinstance(value, dict) and "output" in value and (reports_metrics or bool(_REPORTED & value.keys()))
 
 
-def returned(value: Any) -> dict[str, Any]:
+def _is_known(amount: Any) -> bool:
+    """`plain` spells out a number that is not finite."""
+    return amount not in (None, "nan", "inf", "-inf")
+
+
+def returned(value: Any, metrics: Collection[str]) -> dict[str, Any]:
     """A mapping with `output` and any of the reported keys describes its own run; all else is just output."""
     value = plain(value)
-    if not is_described(value):
+    if not is_described(value, metrics):
         return {"output": value}
-    kept = ("output", "steps", "tokens", "cost_usd", "details")
-    trace = {name: value[name] for name in kept if value.get(name) is not None}
-    usage = value.get("usage") or {}
+    trace = {name: value.get(name) for name in ("output", "details")}
+    usage = {name: amount for name, amount in (value.get("usage") or {}).items() if _is_known(amount)}
     parts = [usage.get(f"{part}_tokens") for part in ("input", "output", "prompt", "completion")]
-    if usage.get("total_tokens") is not None or any(part is not None for part in parts):
-        trace.setdefault("tokens", usage.get("total_tokens") or sum(part or 0 for part in parts))
-    if usage.get("cost_usd") is not None:
-        trace.setdefault("cost_usd", usage["cost_usd"])
+    if "total_tokens" in usage or any(part is not None for part in parts):
+        trace["tokens"] = usage.get("total_tokens") or sum(part or 0 for part in parts)
+    if "cost_usd" in usage:
+        trace["cost_usd"] = usage["cost_usd"]
+    trace.update((name, value[name]) for name in ("steps", "tokens", "cost_usd") if _is_known(value.get(name)))
+    own = {name: (value.get("metrics") or {}).get(name) for name in metrics}
+    trace["metrics"] = {name: int(it) if isinstance(it, bool) else it for name, it in own.items() if _is_known(it)}
 
     messages = [message for message in value.get("messages") or () if isinstance(message, dict)]
     turns = sum(message.get("role", message.get("type")) in ("assistant", "ai") for message in messages)
@@ -109,6 +118,7 @@ def _tells_of_outage(error: BaseException) -> bool:
 def noted(recording: Recording) -> dict[str, Any]:
     trace: dict[str, Any] = {"tool_calls": recording.tool_calls, "printed": "".join(recording.printed)}
     trace["agents"] = recording.agents
+    totals: dict[str, Any] = {}
     for name, amount in recording.usage:
-        trace[name] = trace.get(name, 0) + plain(amount)
-    return trace
+        totals[name] = totals.get(name, 0) + amount
+    return dict(trace, **{name: total for name, total in plain(totals).items() if _is_known(total)})

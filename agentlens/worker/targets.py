@@ -72,7 +72,7 @@ def _hidden_inside(holder: Any, name: str, module: str) -> list[FunctionType]:
     for _ in range(8):
         for each in level:
             if isinstance(each, FunctionType) and (each.__module__, each.__qualname__) == (module, name):
-                return [inspect.unwrap(each)]
+                return [inspect.unwrap(each, stop=lambda inner: hasattr(inner, "_agentlens_recorded"))]
         inner = (each.__closure__ or () if isinstance(each, FunctionType) else gc.get_referents(each) for each in level)
         fresh = {id(each): each for parts in inner for each in parts if not isinstance(each, (type, ModuleType))}
         level = [each for key, each in fresh.items() if key not in seen]

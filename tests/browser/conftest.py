@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from agentlens.core.records import CaseRecord, Experiment, Score, Trace, Trial
-from agentlens.store.store import open_store
+from agentlens.store import open_store
 
 
 # Playwright keeps an event loop running, which would break asyncio.run in later modules.
@@ -49,9 +49,8 @@ def record(store):
 
     def record(traces, tags=lambda case: (), **facts):
         experiment = Experiment(**{"name": "run", "suite": "shop", "complete": True, **facts})
-        store.begin(experiment, [CaseRecord(case, tags=tags(case)) for case in traces])
         trials = (trial(case, *each) for case, made in traces.items() for each in enumerate(made))
-        store.add_trials([(experiment.id, each) for each in trials])
+        store.add_whole(experiment, [CaseRecord(case, tags=tags(case)) for case in traces], trials)
         return experiment
 
     return record

@@ -1,11 +1,11 @@
 import pytest
 from verdicts import failing_verdict
 
+from agentlens.core.gates import Gates
 from agentlens.core.records import AgentCall, ModelCall, ToolCall, Trace, Turn
-from agentlens.history.evidence import evidence_of
 from agentlens.report import html
+from agentlens.store.comparisons import against, read_comparison
 from agentlens.verdict.decide import decide
-from agentlens.verdict.evidence import Policy
 from agentlens.verdict.model import no_verdict
 
 expect = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed").expect
@@ -28,7 +28,7 @@ def visit(page, tmp_path):
 def report(store, record):
     def report(before, after, **more):
         baseline = before and record(before, **more)
-        verdict = decide(evidence_of(store, record(after, **more), baseline, Policy()))
+        verdict = decide(read_comparison(store, against(store, record(after, **more), baseline), Gates()))
         return html.render(verdict, lambda number: store.trials(store.find(str(number))))
 
     return report

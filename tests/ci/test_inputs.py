@@ -9,7 +9,7 @@ from agentlens.ci.action import inputs
 from agentlens.ci.action.skipping import can_skip
 from agentlens.core.errors import UsageError
 from agentlens.core.options import Options
-from agentlens.project.project import Project
+from agentlens.sides.checkout import Checkout
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_skipping(project, monkeypatch, patterns, changed, skips):
     files |= {"src/bot.py": agent(), "src/deep/helper.py": "", "../docs/guide.md": ""}
     project.commit({f"app/{name}": text for name, text in files.items()})
     monkeypatch.chdir(project.root / "app")
-    loaded = Project(Path("suites/suite.yaml"), Options(db="", gates=Path("gates.yaml")))
+    loaded = Checkout(Path("suites/suite.yaml"), Options(db="", gates=Path("gates.yaml")))
     assert can_skip(loaded, inputs.split(patterns), [changed]) == skips
 
 
@@ -49,4 +49,4 @@ def test_a_threshold_is_a_percentage_and_never_guessed(monkeypatch, given, least
         with pytest.raises(UsageError, match="percentage"):
             inputs.gates(None)
     else:
-        assert inputs.gates(None).gates[0].min == least
+        assert inputs.gates(None)[0].rule.min == least

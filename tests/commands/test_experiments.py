@@ -92,3 +92,45 @@ def test_an_unusable_database_is_left_untouched(project, damage):
     result = project.agentlens("run", "suite.yaml", env={"AGENTLENS_DB": str(path)})
     assert (result.code, path.read_bytes()) == (2, before)
     assert "left as it is" in result.stderr
+
+
+def test_an_experiment_may_be_named_none(project):
+    start(project, cases=2)
+    project.agentlens("run", "suite.yaml", "--name", "None", "--case", "c0")
+    assert project.agentlens(*CHECK).code == 0
+    project.agentlens("run", "suite.yaml", "--name", "alone")
+    assert "None" not in project.agentlens("show", "alone", "c0").stdout
+
+
+def test_a_later_run_does_not_change_a_comparison(project):
+    once = project.root.parent / "once"
+    start(
+        project,
+        {"bot.py": agent(f"if text == 'c3' and os.path.exists({str(once)!r}): os.remove({str(once)!r}); return")},
+    )
+    project.agentlens("run", "suite.yaml", "--set-baseline")
+    once.touch()
+    project.agentlens("run", "suite.yaml", "--name", "new")
+    first = project.agentlens("compare", "--candidate", "new", *GATED)
+    once.touch()
+    project.agentlens("run", "suite.yaml", "--repetitions", "3")
+    assert project.agentlens("compare", "--candidate", "new", *GATED).report == first.report
+
+
+def test_rescore_keeps_to_its_time(project):
+    slow = "import time\ndef right(output): time.sleep(600)"
+    start(project)
+    project.agentlens("run", "suite.yaml")
+    project.write({"checks.py": slow, "suite.yaml": suite(extra="defaults: {evaluators: ['checks:right']}")})
+    result = project.agentlens("rescore", "1", "--max-time", "0.3")
+    assert result.code == 3 and "--max-time" in result.stderr and "--resume" not in result.stderr
+
+
+def test_verbose_logs_each_step(project):
+    start(project, cases=1)
+    for arguments in (("--verbose", *CHECK), (*CHECK, "-v")):
+        log = project.agentlens(*arguments).stderr
+        assert all(
+            words in log for words in ("git worktree add", "Starting the base", "c0, repetition 1, base: passed")
+        )
+    assert "git " not in project.agentlens(*CHECK).stderr

@@ -1,54 +1,14 @@
-"""Every gate rule, on one change: a broken case, and a cost that rises by half."""
+"""Gates that depend on git or on the reports. The rules themselves are tested in process, in tests/verdict."""
 
 import pytest
-from repos import Project
-from shops import CHECK, GATES, agent, start, suite
+from shops import BREAK_C3, CHECK, GATES, agent, start, suite
 
 
 def priced(cost, *lines):
     return agent(*lines, f"return {{'output': text.upper(), 'cost_usd': {cost}}}")
 
 
-@pytest.fixture(scope="module")
-def change(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("gates") / "project")
-    tagged = suite(20).replace('"C3"', '"C3", "tags": ["billing"]').replace('"C4"', '"C4", "tags": ["help"]')
-    start(project, {"bot.py": priced(0.02), "suite.yaml": tagged})
-    project.write({"bot.py": priced(0.03, "if text == 'c3': text = 'wrong'")})
-    assert project.agentlens(*CHECK).code == 1
-    return project
-
-
 ACCEPT_COST = "\naccept: [{metric: cost_usd, reason: larger model}]"
-
-
-@pytest.mark.parametrize(
-    ("gates", "statuses", "words"),
-    [
-        (GATES, "fail fail", "worse beyond noise: `cost_usd`"),
-        ("regressions: {max: 1}\ncase_regressions: {max: 1}", "pass pass", "broken: `c3`"),
-        ("regressions: {max: 0}\nmargins: {cost_usd: {pct: 60}}", "pass", "within margin"),
-        ("pass_rate: {min: 0.95, max: 0.95}", "pass pass", "95.0% is at least 95.0%"),
-        ("pass_rate: {min: 0.951}", "fail", "noise could have flipped"),
-        ("pass_rate: [{min_delta: -0.05}, {min_delta_pct: -4}]", "pass fail", "−5.0%, is below −4.0%"),
-        ("pass_rate: {min_delta: -0.1, interval: true}", "fail", "worst end"),
-        ("pass_rate: {min_delta: -0.3, interval: true}", "pass", "worst end"),
-        ("cost_usd: {max_delta: 0.01, max_delta_pct: 20}", "pass fail", "+50.0%, is above +20.0%"),
-        ("cost_usd: {max: 0.02, max_delta_pct: 20}\nregressions: {max: 0}" + ACCEPT_COST, "fail pass pass", "larger"),
-        ("case_regressions: {max: 0}\npass_rate: {min_delta: 0}\naccept: [{case: c3}]", "pass pass", "accepted"),
-        ("case_regressions: [{max: 0, tag: help}, {max: 0, tag: billing}]", "pass fail", "[tag billing]"),
-        ("pass_rate: [{min: 1, tag: help}, {min: 1, tag: billing}]", "pass fail", "0.0% is below"),
-        ("tokens: [{max: 5}, {max: 5, on_missing: skip}]", "fail skip", "no data"),
-        ("score.exact_match: {min: 0.99}\nlatency_p95_ms: {max: 60000}", "fail pass", "0.950 is below"),
-        ("case_passes: {min: 1, of: 1}", "fail", "passed too rarely: `c3`"),
-    ],
-)
-def test_rule(change, gates, statuses, words):
-    change.write({"gates.yaml": gates})
-    result = change.agentlens("compare", "--candidate", "1", "--baseline", "2", "--gates", "gates.yaml")
-    assert " ".join(gate["status"] for gate in result.report["gates"]) == statuses
-    assert result.code == ("fail" in statuses)
-    assert words in result.stdout
 
 
 def test_an_acceptance_counts_only_in_the_change_that_adds_it(project):
@@ -74,3 +34,38 @@ def test_labels_give_accuracy_f1_and_a_confusion_matrix(project):
     (found,) = result.report["classifications"]
     assert found["confusion"] == {"spam": {"spam": 2, "ham": 1}, "ham": {"ham": 1}}
     assert (found["accuracy"], found["f1"], result.code) == (0.75, pytest.approx((0.8 + 2 / 3) / 2), 1)
+
+
+def tagged(cases=12, tag="billing", of=range(4)):
+    text = suite(cases)
+    for number in of:
+        text = text.replace(f'"C{number}"', f'"C{number}", "tags": ["{tag}"]')
+    return text
+
+
+@pytest.mark.parametrize(("billing", "code"), [([0], 0), ([0, 11], 1), ([11], 1)])
+def test_removed_cases_with_a_tag_counts_only_those(project, billing, code):
+    start(project, {"suite.yaml": tagged(of=billing), "gates.yaml": "removed_cases: {max: 0, tag: billing}"})
+    project.write({"suite.yaml": tagged(11, of=billing)})
+    assert project.agentlens(*CHECK).code == code
+
+
+def test_a_tag_has_one_pass_rate_in_the_gate_the_metrics_and_the_table_of_tags(project):
+    cases = tagged().replace('"C0",', '"wrong", "expected_failure": true,')
+    start(project, {"suite.yaml": cases})
+    gates = "pass_rate: {min: 0.4, tag: billing}\naccept: [{case: c3}]"
+    project.write({"bot.py": agent(BREAK_C3, "if text == 'c2': return '?'"), "gates.yaml": gates})
+    result = project.agentlens(*CHECK, "--html", "../report.html")
+    name = "pass_rate[tag billing]"
+    assert (result.named("gates", name)["actual"], result.named("metrics", name)["candidate"]) == (0.5, 0.5)
+    assert "50.0%" in (project.root.parent / "report.html").read_text().partition("Results by tag")[2]
+
+
+def test_the_figure_that_a_gate_read_is_in_the_table_when_the_baseline_lacks_cases(project):
+    start(project, {"gates.yaml": "pass_rate: {min: 1}"}, cases=3)
+    project.agentlens("run", "suite.yaml", "--set-baseline")
+    project.write({"bot.py": agent(BREAK_C3), "suite.yaml": suite(4)})
+    project.agentlens("run", "suite.yaml")
+    result = project.agentlens("compare", "--candidate", "2", "--gates", "gates.yaml")
+    assert result.named("gates", "pass_rate")["actual"] == result.named("metrics", "pass_rate[all cases]")["candidate"]
+    assert result.code == 1

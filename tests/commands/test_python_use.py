@@ -65,3 +65,13 @@ def test_the_api_refuses_what_the_options_would(project, monkeypatch, settings):
     monkeypatch.chdir(project.root)
     with pytest.raises(UsageError, match=f"`{next(iter(settings))}` is a"):
         agentlens.run("suite.yaml", **settings)
+
+
+def test_the_api_takes_the_commands_options(project, monkeypatch):
+    start(project, cases=2)
+    monkeypatch.chdir(project.root)
+    unset = dict.fromkeys(("gates", "db", "python", "cassette", "cases", "env_files", "repetitions"))
+    assert agentlens.check("suite.yaml", **unset, share=False, no_cache=True, max_trials=1).exit_code == 3
+    assert agentlens.check("suite.yaml", resume=True, markdown="report.md").trials == 3
+    assert "AgentLens" in (project.root / "report.md").read_text()
+    assert "Shard 1 of 2" in agentlens.run("suite.yaml", shard="1/2").summary

@@ -30,17 +30,26 @@ def test_resume_finishes_the_job_and_pays_for_nothing_twice(project, first):
     ("files", "arguments", "words"),
     [
         ({"bot.py": agent("pass")}, (), "the uncommitted code has changed"),
+        ({"own.env": "MODE=b\nMY_API_KEY=one"}, (), "an env file"),
+        ({".env": "MODE=b"}, (), "an env file"),
         ({}, ("--case", "c1"), "the choice of cases"),
         ({}, ("--base", "main~1"), "the commit of the base"),
     ],
 )
 def test_resume_refuses_when_something_has_changed(project, files, arguments, words):
-    start(project)
+    start(project, {".gitignore": "*.env", "own.env": "MODE=a\nMY_API_KEY=one"})
     project.commit()
-    project.agentlens(*CHECK, "--max-trials", "5")
+    project.agentlens(*CHECK, "--env-file", "own.env", "--max-trials", "5")
     project.write(files)
-    result = project.agentlens(*CHECK, "--resume", *arguments)
+    result = project.agentlens(*CHECK, "--env-file", "own.env", "--resume", *arguments)
     assert result.code == 2 and words in result.stderr
+
+
+def test_resume_takes_a_new_key(project):
+    start(project, {".gitignore": "*.env", "own.env": "MY_API_KEY=spent"})
+    project.agentlens(*CHECK, "--env-file", "own.env", "--max-trials", "5")
+    project.write({"own.env": "MY_API_KEY=fresh"})
+    assert project.agentlens(*CHECK, "--env-file", "own.env", "--resume").code == 0
 
 
 def test_kills_at_random_moments_lose_nothing(tmp_path):

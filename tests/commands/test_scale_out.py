@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 
+import pytest
 from clusters import cluster
 from processes import is_running, wait_for
 from repos import COMMAND, clean_env
@@ -20,8 +21,25 @@ def test_shards_merge_into_one_verdict_and_a_missing_one_is_no_verdict(project):
     whole = project.agentlens(*CHECK)
     assert (merged.code, merged.cases("regressed"), merged.report["gates"]) == (1, ["c3"], whole.report["gates"])
     assert merged.named("metrics", "pass_rate") == whole.named("metrics", "pass_rate")
+    assert merged.report["notes"] == whole.report["notes"] and "edits the gates file" in merged.stdout
     partial = project.agentlens("merge", "../1.db", "../3.db")
     assert partial.code == 3 and "Shard 2 of 3" in partial.stderr
+
+
+@pytest.mark.parametrize(
+    ("files", "arguments", "words"),
+    [
+        ({"bot.py": agent(BREAK_C3)}, ("--tag", "a"), "the uncommitted code"),
+        ({}, ("--tag", "b"), "the choice of cases"),
+    ],
+)
+def test_shards_of_different_runs_are_refused(project, files, arguments, words):
+    start(project, more="".join(f"  - {{id: {tag}{n}, input: a, tags: [{tag}]}}\n" for tag in "ab" for n in (1, 2)))
+    project.agentlens(*CHECK, "--shard", "1/2", "--db", "1.db", "--tag", "a")
+    project.write(files)
+    project.agentlens(*CHECK, "--shard", "2/2", "--db", "2.db", *arguments)
+    result = project.agentlens("merge", "1.db", "2.db")
+    assert result.code == 2 and words in result.stderr
 
 
 def test_a_cluster_gives_the_same_verdict_with_a_worker_killed(project, tmp_path):

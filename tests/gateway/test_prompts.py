@@ -190,3 +190,24 @@ def test_addresses():
     )
     with pytest.raises(BadModel, match="AZURE_OPENAI_ENDPOINT"):
         resolve("azure:m", {"AZURE_OPENAI_API_KEY": "k"})
+
+
+def test_requests_have_the_path_and_headers_that_the_official_sdks_send(model, monkeypatch):
+    import anthropic
+    import openai
+
+    env = model.env | {"OPENAI_ORG_ID": "org", "OPENAI_PROJECT_ID": "shop"}
+    env |= {f"{api}_CUSTOM_HEADERS": "X-Team: a\nX-Route: b" for api in ("OPENAI", "ANTHROPIC")}
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+    asked = {"model": "m", "messages": [{"role": "user", "content": "c2"}]}
+    openai.OpenAI().chat.completions.create(**asked)
+    complete("openai:m", env)
+    anthropic.Anthropic().messages.create(**asked, max_tokens=9)
+    complete("anthropic:m", env)
+
+    def telling(request):
+        incidental = ("x-stainless", "user-agent", "accept", "connection", "content-length", "idempotency")
+        return request.path, {n.lower(): v for n, v in request.headers.items() if not n.lower().startswith(incidental)}
+
+    assert list(map(telling, model.requests[1::2])) == list(map(telling, model.requests[::2]))

@@ -10,8 +10,8 @@ import pytest
 from repos import Project, clean_env
 from uv import find_uv_bin
 
+from agentlens.sides.environment import open_environment
 from agentlens.sides.repository import Repository
-from agentlens.sides.sides import open_side
 from agentlens.sides.worktree import worktree
 from agentlens.worker import imports
 
@@ -98,9 +98,10 @@ class Sides:
         with ExitStack() as stack:
             tree = stack.enter_context(worktree(repository, repository.head(), carry)) if base else None
             yield stack.enter_context(
-                open_side(
+                open_environment(
                     repository,
                     tree=tree,
+                    is_base=tree is not None,
                     cwd=self.project.root / cwd,
                     suite_folder=(tree or self.project.root) / suite,
                     python=python,

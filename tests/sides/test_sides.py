@@ -6,8 +6,8 @@ import pytest
 from repos import clean_env
 
 from agentlens.core.errors import NoVerdict, UsageError
+from agentlens.sides.environment import open_environment
 from agentlens.sides.interpreter import choose_python
-from agentlens.sides.sides import open_side
 
 VERSIONED_BY_GIT = """
     [build-system]
@@ -109,7 +109,15 @@ def test_failed_install_shows_the_installers_output(project, sides, temporary, b
 def test_outside_a_repository(project, sides, tmp_path, install):
     folder = tmp_path / "loose"
     project.write(dependency(folder, 1))
-    with open_side(
-        None, tree=None, cwd=folder, suite_folder=folder, python=None, install=install, carry=[], env=clean_env()
+    with open_environment(
+        None,
+        tree=None,
+        is_base=False,
+        cwd=folder,
+        suite_folder=folder,
+        python=None,
+        install=install,
+        carry=[],
+        env=clean_env(),
     ) as side:
         assert sides.run(side, "from dep import VERSION as result") == ["1", []]

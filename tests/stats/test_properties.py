@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
+from verdicts import paired, trial
 
+from agentlens.core.gates import Gates
+from agentlens.core.records import CaseRecord
 from agentlens.stats import budget, cases
-from agentlens.stats.intervals import Units, bounded_interval, skewed_interval
-from agentlens.stats.metrics import examine_metrics
-from agentlens.stats.observations import Observations
+from agentlens.stats.comparison import Means
+from agentlens.stats.intervals import Units, bounded_interval, p95_interval, skewed_interval
+from agentlens.stats.metrics import _normal_score, examine_metrics
 from agentlens.stats.power import likely_rates
-from agentlens.stats.study import Paired, Study
-from agentlens.stats.tail import p95_interval
+from agentlens.stats.reliability import pass_all_k
 from benchmarks.pull_requests import check
 
 rates = st.sampled_from([0, 0.2, 0.5, 0.9, 1])
@@ -53,15 +56,13 @@ def test_the_bounds_spend_their_share_over_all_looks():
 
 
 def test_cases_of_a_group_count_as_one():
-    def pass_rate(groups):
-        study = Study(candidate=Observations(100), stored=Observations(100), groups=groups)
-        for case in range(100):
-            study.stored.add(case, 0, True, {})
-            study.candidate.add(case, 0, case >= 10, {})
-        return examine_metrics(Paired(study))[0]
+    def pass_rate(group):
+        records = [CaseRecord(str(number), group=group(number)) for number in range(100)]
+        comparison = paired(records, trial, lambda case, at: trial(case, at, int(case) >= 10), Gates(), repetitions=1)
+        return examine_metrics(Means(comparison))[0]
 
-    assert pass_rate(None).regressed
-    together = pass_rate(np.arange(100) // 10)
+    assert pass_rate(lambda number: None).regressed
+    together = pass_rate(lambda number: str(number // 10))
     assert not together.regressed and together.interval.high > 0
 
 
@@ -83,3 +84,31 @@ def test_likely_rates_show_the_true_noise():
     passes = np.random.default_rng(0).binomial(3, 0.7, 5000)
     pulled = likely_rates(passes, np.full(5000, 3))
     assert np.mean(pulled * (1 - pulled)) == pytest.approx(0.21, abs=0.01)
+
+
+@given(st.integers(1, 12), st.integers(1, 12), st.data())
+def test_fishers_test_is_scipys(base_trials, trials, data):
+    base_passes, passes = data.draw(st.integers(0, base_trials)), data.draw(st.integers(0, trials))
+    table = [[base_passes, base_trials - base_passes], [passes, trials - passes]]
+    exact = stats.fisher_exact(table, alternative="greater").pvalue
+    assert cases._fisher(base_passes, base_trials, passes, trials)[0] == pytest.approx(exact)
+
+
+@given(st.floats(-4, 4), st.floats(3, 500))
+def test_the_normal_score_has_the_tail_of_scipys_t(t, freedom):
+    assert _normal_score(t, freedom) == pytest.approx(stats.norm.ppf(stats.t.cdf(t, freedom)), abs=0.03)
+
+
+def test_the_bounds_spend_what_scipys_joint_normal_says():
+    looks = np.arange(1, budget.LOOKS + 1)
+    correlation = np.sqrt(np.minimum.outer(looks, looks) / np.maximum.outer(looks, looks))
+    held = stats.multivariate_normal(cov=correlation, seed=0).cdf([budget.z_needed(0.01, look) for look in looks])
+    assert 1 - held == pytest.approx(0.01, abs=0.0003)
+
+
+@given(st.integers(1, 10), st.data())
+def test_pass_all_k_is_scipys_hypergeometric(trials, data):
+    passes, k = data.draw(st.integers(0, trials)), data.draw(st.integers(1, trials))
+    assert pass_all_k(np.array([passes]), np.array([trials]), k) == pytest.approx(
+        stats.hypergeom.pmf(k, trials, passes, k)
+    )

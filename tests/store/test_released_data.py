@@ -1,5 +1,6 @@
 """What earlier versions stored must open. Never rewrite a fixture: add a folder for the new version."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -21,3 +22,26 @@ def test_a_database_a_cassette_and_a_report_still_open(project, fixture):
     )
     assert replayed.report["model_calls"]["replayed"] == 2
     assert project.agentlens("compare", "--candidate", "again", *db).report["changed_cases"] == []
+    assert (project.root / "agentlens.sqlite").stat().st_mode & 0o077 == 0 or fixture.name != "v1"
+
+
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda folder: folder.name)
+def test_a_stored_check_keeps_its_figures_and_its_archive_imports(project, fixture):
+    shutil.copytree(fixture, project.root, dirs_exist_ok=True)
+    then = json.loads((fixture / "report.json").read_text())
+    now = project.agentlens("compare", "--candidate", "pr", "--baseline", "3", "--db", "agentlens.sqlite").report
+    assert (now["metrics"], now["cases"][1]["status"]) == (then["metrics"], "regressed")
+    assert project.agentlens("import", "archive", "pr.gz").code == 0
+    assert "1 case broke (`peru`)" in project.agentlens("report", "pr").stdout
+
+
+def test_a_baseline_of_the_first_release_shows_no_changed_case(project):
+    """Its suite has the project's own evaluator, whose code that release did not record."""
+    shutil.copytree(FIXTURES[0] / "own-checks", project.root, dirs_exist_ok=True)
+    db = ("--db", "agentlens.sqlite")
+    checked = project.agentlens("check", "suite.yaml", "--baseline", "baseline", "--name", "new", *db)
+    project.agentlens("run", "suite.yaml", "--name", "alone", *db)
+    for result in (checked, project.agentlens("compare", "--candidate", "alone", *db)):
+        assert (result.code, result.report["changed_cases"]) == (0, [])
+        assert [case["delta"] for case in result.report["cases"]] == [0, 0, 0]
+        assert result.named("metrics", "f1.label")["baseline"] == 1

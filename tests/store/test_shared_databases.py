@@ -12,7 +12,7 @@ from processes import wait_for
 from repos import COMMAND, clean_env
 from shops import BREAK_C3, agent, start
 
-from agentlens.store.store import open_store
+from agentlens.store import open_store
 
 TOOLS = Path(__file__).parents[2] / ".tools/bin"
 

@@ -28,7 +28,7 @@ class Folder:
         return self.suite(f"agent: a:b\ncases: {name}").cases
 
     def gates(self, text):
-        return load_gates(self.write("gates.yaml", text))
+        return load_gates(self.write("gates.yaml", text), {})
 
     def refusal(self, load, *arguments):
         with pytest.raises(UsageError) as raised:

@@ -2,13 +2,13 @@ import msgspec
 from msgspec.structs import replace
 
 from agentlens.evaluators.base import Check, Evaluator
-from agentlens.suite.fingerprint import case_fingerprint, suite_fingerprint
+from agentlens.suite.fingerprint import case_fingerprint, fingerprint
 
 
 def test_stored_fingerprints_stay_valid(folder):
     case = folder.case("input: {b: é, a: 1.50}, expected: y, evaluators: [exact_match, {max_steps: 8, weight: 2}]")
     assert case_fingerprint(case) == "6bb4585614b9acad"
-    assert suite_fingerprint({"b": "2", "a": "1"}) == suite_fingerprint({"a": "1", "b": "2"}) == "21f76dfbfe6dfe21"
+    assert fingerprint({"b": "2", "a": "1"}) == fingerprint({"a": "1", "b": "2"}) == "21f76dfbfe6dfe21"
 
 
 def test_every_demand_counts(folder):

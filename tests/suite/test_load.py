@@ -168,7 +168,7 @@ def test_a_repeated_mistake_does_not_hide_another(folder):
 
 def test_the_subject_loads_whatever_is_wrong_with_the_cases(folder):
     cases = "cases:\n- {id: a, id: b, evaluators: [gone], input: *gone}\n- gone.csv\nretired_key: 1\n"
-    assert load_subject(folder.write("s.yaml", f"agent: a:b\n{cases}model: m")) == Subject(agent="a:b", model="m")
+    assert load_subject(folder.write("s.yaml", f"agent: a:b\n{cases}model: m"))[0] == Subject(agent="a:b", model="m")
     folder.write("s.yaml", f"agent: a:b\n{cases}model: m\nmodel: n")
     assert folder.refusal(load_subject, Path("s.yaml")).startswith("s.yaml:7: duplicate key `model`")
 

@@ -1,6 +1,16 @@
 import pytest
 
-from agentlens.core.gates import Acceptance, CasePasses, Gate, Gates, Margin
+from agentlens.core.gates import (
+    Acceptance,
+    AmountBounds,
+    CasePassesRule,
+    CounterRule,
+    Gate,
+    Gates,
+    Margin,
+    RateBounds,
+    RateMargin,
+)
 from agentlens.suite.load_gates import check_gates_fit
 
 
@@ -20,14 +30,14 @@ def test_every_key_reaches_the_gates(folder):
           - {baseline: broken}
     """) == Gates(
         gates=(
-            Gate(name="regressions", max=0, where="gates.yaml:1"),
-            Gate(name="pass_rate", min=0.9, where="gates.yaml:3"),
-            Gate(name="pass_rate", min_delta=-0.02, interval=True, tag="billing", where="gates.yaml:4"),
-            Gate(name="f1.label", min=0.8, where="gates.yaml:5"),
-            Gate(name="cost_usd", max_delta_pct=20, on_missing="skip", where="gates.yaml:6"),
+            Gate("regressions", CounterRule(max=0), "gates.yaml:1"),
+            Gate("pass_rate", RateBounds(min=0.9), "gates.yaml:3"),
+            Gate("pass_rate", RateBounds(min_delta=-0.02, interval=True, tag="billing"), "gates.yaml:4"),
+            Gate("f1.label", RateBounds(min=0.8), "gates.yaml:5"),
+            Gate("cost_usd", AmountBounds(max_delta_pct=20, on_missing="skip"), "gates.yaml:6"),
+            Gate("case_passes", CasePassesRule(min=2, of=3), "gates.yaml:7"),
         ),
-        case_passes=(CasePasses(min=2, of=3, where="gates.yaml:7"),),
-        margins={"latency_ms": Margin(pct=10, absolute=100), "score.label": Margin(absolute=0.01)},
+        margins={"latency_ms": Margin(pct=10, absolute=100), "score.label": RateMargin(absolute=0.01)},
         accept=(
             Acceptance(metric="cost_usd", reason="larger model"),
             Acceptance(case="12"),

@@ -70,7 +70,7 @@ def test_a_mistyped_entry(folder, entry, message):
 
 def test_suites_gates_and_env_files_from_powershell(folder):
     assert folder.suite(windows("name: é\nagent: a:b\ncases: [{id: a, input: b}]\n")).name == "é"
-    assert folder.gates(windows("pass_rate: {min: 0.9}\n")).gates[0].min == 0.9
+    assert folder.gates(windows("pass_rate: {min: 0.9}\n")).gates[0].rule.min == 0.9
     assert read_env_file(folder.write("keys.env", windows("A=é\n\ufeffB=2\n"))) == {"A": "é", "B": "2"}
 
 

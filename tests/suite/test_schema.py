@@ -69,9 +69,7 @@ def test_schema_and_loader_accept_good_files(folder, kind, text):
         ("gates", "{}"),
         ("gates", "pass_rate: {min: 90}"),
         ("gates", "pass_rate: {tag: a}"),
-        ("gates", "passrate: {min: 1}"),
         ("gates", "regressions: {min: 1}"),
-        ("gates", "margins: {cost: {pct: 1}}"),
         ("gates", "accept: [{case: a, baseline: broken}]"),
     ],
 )

@@ -11,9 +11,9 @@ from agentlens.ci.action.skipping import can_skip
 from agentlens.commands import check as jobs
 from agentlens.core.errors import NoVerdict, UsageError
 from agentlens.core.limits import MOST_CONCURRENCY, MOST_REPETITIONS
-from agentlens.core.options import Options
-from agentlens.project.project import Project
-from agentlens.runner.runner import Progress
+from agentlens.core.locations import CACHE_MAX_AGE_DAYS
+from agentlens.core.options import Options, Progress
+from agentlens.sides.checkout import Checkout
 from agentlens.sides.events import Event
 from agentlens.verdict.model import Verdict
 from agentlens.verdict.phrasing import count
@@ -31,10 +31,10 @@ def check(progress: Progress) -> Verdict:
         return jobs.run(suite, options, set_baseline=True)
     patterns = inputs.split(inputs.text("paths"))
     if patterns and plan.changed is not None and not inputs.flag("force-run"):
-        project = Project(suite, options)
-        if can_skip(project, patterns, plan.changed):
+        checkout = Checkout(suite, options)
+        if can_skip(checkout, patterns, plan.changed):
             summary = f"Skipped: no watched path is among the {count(len(plan.changed), 'changed file')}."
-            return Verdict(passed=True, exit_code=0, skipped=True, summary=summary, suite=project.suite.name)
+            return Verdict(passed=True, exit_code=0, skipped=True, summary=summary, suite=checkout.suite.name)
     stored = None if inputs.text("baseline-ref") else inputs.text("baseline")
     return jobs.check(suite, options, plan.base, stored or None, baseline_may_be_missing=True)
 
@@ -53,7 +53,8 @@ def _options(progress: Progress) -> Options:
         concurrency=inputs.number("concurrency", MOST_CONCURRENCY),
         env_files=[Path(path) for path in inputs.split(inputs.text("env-files"))],
         cassette=Path(inputs.text("cassette")) if inputs.text("cassette") else None,
-        cache=None if inputs.flag("no-cache") else inputs.cache(),
+        cache_dir=None if inputs.flag("no-cache") else Path(inputs.text("cache-path")).absolute(),
+        cache_max_age=inputs.number("cache-max-age", 3650) or CACHE_MAX_AGE_DAYS,
         progress=progress,
     )
 

@@ -8,10 +8,9 @@ import msgspec
 
 from agentlens.ci.comment import valid_marker
 from agentlens.core.errors import UsageError
-from agentlens.core.gates import CasePasses, Gate, Gates
+from agentlens.core.gates import Bounds, CasePassesRule, Gate
 from agentlens.core.limits import MOST_REPETITIONS
-from agentlens.core.locations import CACHE_MAX_AGE_DAYS
-from agentlens.gateway.cache import Cache
+from agentlens.core.metrics import PASS_RATE
 
 _WORDS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
@@ -58,20 +57,15 @@ def enter_working_directory() -> None:
         raise UsageError(f"The input `working-directory`, {error.filename}: {error.strerror}.") from None
 
 
-def cache() -> Cache:
-    return Cache(Path(text("cache-path")).absolute(), number("cache-max-age", 3650) or CACHE_MAX_AGE_DAYS)
-
-
-def gates(repetitions: int | None) -> Gates | None:
+def gates(repetitions: int | None) -> tuple[Gate, ...]:
     """The two gates that can be set without a file."""
     least, threshold = number("min-pass", repetitions or MOST_REPETITIONS), _threshold()
     if least and not repetitions:
         raise UsageError("The input `min-pass` needs `repetitions`: each case must pass that many of them.")
-    made = Gates(
-        gates=() if threshold is None else (Gate(name="pass_rate", min=threshold),),
-        case_passes=(CasePasses(min=least, of=repetitions),) if least and repetitions else (),
+    gates = [] if threshold is None else [Gate(PASS_RATE, Bounds(min=threshold))]
+    return (
+        (*gates, Gate("case_passes", CasePassesRule(min=least, of=repetitions))) if least and repetitions else (*gates,)
     )
-    return made if made != Gates() else None
 
 
 def _threshold() -> float | None:

@@ -11,6 +11,7 @@ from agentlens.ci.github import GitHub, PullRequest, current_job
 from agentlens.ci.rest import ApiError
 from agentlens.commands.reports import report_from_file
 from agentlens.core.errors import AgentLensError, UsageError
+from agentlens.core.metrics import SCORE
 from agentlens.gateway.cache import Cache
 from agentlens.report import DEFAULT_MARKER, json_file, markdown
 from agentlens.sides.events import Event
@@ -56,7 +57,7 @@ def _check_run(github: GitHub, event: Event, marker: str, verdict: Verdict, repo
 
 def _outputs(verdict: Verdict) -> dict[str, str]:
     cache = Cache(Path(inputs.text("working-directory"), inputs.text("cache-path")).absolute())
-    score = next((row.candidate for row in verdict.metrics if row.name == "score"), None)
+    score = next((row.candidate for row in verdict.metrics if row.name == SCORE), None)
     return {
         "passed": str(verdict.passed).lower(),
         "exit-code": str(verdict.exit_code),

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from agentlens.evaluators.custom import UserFunction
-from agentlens.project.project import Project
+from agentlens.sides.checkout import Checkout
 
 _SUITE_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".py", ".txt")
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]?", "{": "(?:", "}": ")", ",": "|"}
 
 
-def can_skip(project: Project, patterns: Sequence[str], changed: Sequence[str]) -> bool:
-    assert project.repository
-    folder = project.relative(project.cwd)
+def can_skip(checkout: Checkout, patterns: Sequence[str], changed: Sequence[str]) -> bool:
+    assert checkout.repository
+    folder = checkout.relative(checkout.cwd)
     rules = [(pattern.startswith("!"), _matcher(pattern.removeprefix("!"), folder)) for pattern in patterns]
-    known = [*project.repository.git.records("ls-files"), *changed]
+    known = [*checkout.repository.git.records("ls-files"), *changed]
     # A pattern that matches nothing is a typo, or has outlived a move.
     if not all(excludes or any(map(rule.fullmatch, known)) for excludes, rule in rules):
         return False
@@ -24,9 +24,9 @@ def can_skip(project: Project, patterns: Sequence[str], changed: Sequence[str]) 
     def is_watched(path: str) -> bool:
         """As in a workflow's `paths`, the last pattern that matches decides."""
         matching = (not excludes for excludes, rule in reversed(rules) if rule.fullmatch(path))
-        return next(matching, rules[0][0]) or (project.root / path / ".git").exists()
+        return next(matching, rules[0][0]) or (checkout.root / path / ".git").exists()
 
-    return not any(map(is_watched, changed)) and not _touches_suite(project, changed)
+    return not any(map(is_watched, changed)) and not _touches_suite(checkout, changed)
 
 
 def _matcher(pattern: str, folder: str) -> re.Pattern[str]:
@@ -41,15 +41,16 @@ def _matcher(pattern: str, folder: str) -> re.Pattern[str]:
         return re.compile("(?!)")
 
 
-def _touches_suite(project: Project, changed: Sequence[str]) -> bool:
-    suite, options = project.suite, project.options
-    files = {project.relative(path) for path in (*suite.files, *options.env_files, *filter(None, [options.gates]))}
+def _touches_suite(checkout: Checkout, changed: Sequence[str]) -> bool:
+    suite, options = checkout.suite, checkout.options
+    files = {checkout.relative(path) for path in (*suite.files, *options.env_files, *filter(None, [options.gates]))}
     # A case file that was deleted is no longer among the suite's, but lay beside them.
-    folders = {os.path.dirname(project.relative(path)) for path in suite.files}
+    folders = {os.path.dirname(checkout.relative(path)) for path in suite.files}
     checks = (check.evaluator for case in suite.cases for check in case.checks)
     packages = {each.function.partition(":")[0].partition(".")[0] for each in checks if isinstance(each, UserFunction)}
+    files.update(checkout.evaluator_code.by_file(suite.cases))
     template = getattr(suite.subject.agent, "prompt", None)
-    prompt = PurePosixPath(project.relative(template)) if template else None
+    prompt = PurePosixPath(checkout.relative(template)) if template else None
     for path in map(PurePosixPath, changed):
         is_beside = path.suffix.lower() in _SUITE_SUFFIXES and any(
             path.is_relative_to(folder) if folder else len(path.parts) == 1 for folder in folders

@@ -1,24 +1,24 @@
 """Every kind of agent, behind one interface."""
 
-from agentlens.runner.agents.base import Agent, Surroundings
+from agentlens.gateway.gateway import Gateway
+from agentlens.runner.agents.base import Agent
 from agentlens.sides.side import Side
-from agentlens.suite.model import Subject
 
 
-def make_agent(side: Side, subject: Subject, surroundings: Surroundings) -> Agent:
+def make_agent(side: Side, gateway: Gateway) -> Agent:
     """Only the kind in use is imported."""
-    kind = subject.agent
+    kind = side.subject.agent
     if isinstance(kind, str):
         from agentlens.runner.agents.python import PythonAgent
 
-        return PythonAgent(side, subject, surroundings)
+        return PythonAgent(side, gateway)
     if kind.prompt:
         from agentlens.runner.agents.prompt import PromptAgent
 
-        return PromptAgent(kind.prompt, subject, surroundings)
+        return PromptAgent(kind.prompt, side, gateway)
     from agentlens.runner.agents.programs import Launcher
 
-    launcher = Launcher(side, subject, surroundings)
+    launcher = Launcher(side, gateway)
     if kind.http:
         from agentlens.runner.agents.service import ServiceAgent
 

@@ -3,19 +3,12 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from agentlens.core.records import Trace
-from agentlens.core.secrets import Secrets
 from agentlens.evaluators.base import Finished
-from agentlens.gateway.broker import Broker
 from agentlens.gateway.call_log import CallLog
-from agentlens.gateway.gateway import Gateway
-from agentlens.suite.model import Case, Suite
-
-if TYPE_CHECKING:
-    from agentlens.gateway.client import Models
+from agentlens.suite.model import Case
 
 History = Sequence[Mapping[str, Any]]
 
@@ -26,23 +19,6 @@ class LoadFailure(Exception):
 
 class RunAlone(Exception):
     """Trials that ran together got in each other's way, so this one has no result yet."""
-
-
-@dataclass
-class Surroundings:
-    """What both sides run in. The limits come from the candidate's suite."""
-
-    suite: Suite
-    env: Mapping[str, str]
-    secrets: Secrets
-    broker: Broker
-    gateway: Gateway | None
-
-    @cached_property
-    def models(self) -> "Models":
-        from agentlens.gateway.client import Models
-
-        return Models(self.broker, self.env)
 
 
 @dataclass
@@ -76,7 +52,7 @@ class Agent(Protocol):
 
 
 def timed_out(seconds: float, printed: str = "") -> Trace:
-    return Trace(error=f"timed out after {seconds:g} s", latency_ms=1000 * seconds, printed=printed)
+    return Trace(error=f"timed out after {seconds:g} s", timed_out=True, latency_ms=1000 * seconds, printed=printed)
 
 
 def with_history(message: Any, history: History | None) -> Any:

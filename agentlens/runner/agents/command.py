@@ -15,7 +15,7 @@ from agentlens.core.records import Trace
 from agentlens.core.values import as_text
 from agentlens.evaluators.base import CannotScore, Finished
 from agentlens.runner.agents.base import Attempt, History, LoadFailure, Slot, timed_out, with_history
-from agentlens.runner.agents.programs import Launcher, output_in, trace_of
+from agentlens.runner.agents.programs import Launcher
 from agentlens.runner.child import CannotStart, Child
 from agentlens.sides.scratch import scratch_folder
 from agentlens.suite.model import Case
@@ -30,7 +30,7 @@ class CommandAgent:
     def __init__(self, command: Sequence[str], sandbox: bool, launcher: Launcher) -> None:
         self._command, self._sandbox, self._launcher = command, sandbox, launcher
         self._stack = ExitStack()
-        self._scratch = self._stack.enter_context(scratch_folder(outside=launcher.side.checkout))
+        self._scratch = self._stack.enter_context(scratch_folder(outside=launcher.where.checkout))
 
     async def start(self) -> dict[str, str]:
         if self._sandbox:
@@ -70,8 +70,10 @@ class CommandAgent:
                 measured = {"latency_ms": 1000 * (time.perf_counter() - started), "printed": child.printed}
                 if child.failure:
                     last_words = child.printed.strip().rpartition("\n")[2][-300:]
-                    return trace_of(None, **measured, error=f"{child.failure}: {last_words}".removesuffix(": "))
-                return trace_of(output_in(child.stdout.decode(errors="replace")), **measured)
+                    return launcher.trace_of(
+                        None, **measured, error=f"{child.failure}: {last_words}".removesuffix(": ")
+                    )
+                return launcher.trace_of(launcher.output_in(child.stdout.decode(errors="replace")), **measured)
 
             async def finish(trace: Trace) -> Trace:
                 return replace(trace, files=_changes(workspace, files))
@@ -99,8 +101,13 @@ class CommandAgent:
     ) -> Child:
         if self._sandbox:
             # The network stays, for the model. /tmp is new, so what the side keeps there is bound in again.
-            side = self._launcher.side
-            needed = (side.root, side.checkout, side.python.parents[1], *map(Path, env["PYTHONPATH"].split(os.pathsep)))
+            where = self._launcher.where
+            needed = (
+                where.root,
+                where.checkout,
+                where.python.parents[1],
+                *map(Path, env["PYTHONPATH"].split(os.pathsep)),
+            )
             binds = (word for path in needed for word in ("--ro-bind-try", str(path), str(path)))
             jail = ["bwrap", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", *binds]
             jail += ["--bind", str(workspace), str(workspace), "--chdir", str(workspace), "--setenv", "TMPDIR", "/tmp"]
@@ -119,7 +126,7 @@ def _faulty_files(case: Case) -> Mapping[str, str]:
 
 def _from_suite(argv: Sequence[str], launcher: Launcher, seeded: Mapping[str, str]) -> list[str]:
     """A file beside the suite wins over one in the workspace, which the agent could have written."""
-    folder = launcher.surroundings.suite.home
+    folder = launcher.suite.home
     return [str(folder / word) if word not in seeded and os.path.isfile(folder / word) else word for word in argv]
 
 

@@ -12,7 +12,7 @@ from agentlens.core.records import Trace
 from agentlens.core.text_files import NotText, read_text
 from agentlens.core.values import as_text
 from agentlens.runner.agents.base import Attempt, History, LoadFailure, Slot
-from agentlens.runner.agents.programs import Launcher, output_in, trace_of
+from agentlens.runner.agents.programs import Launcher
 from agentlens.runner.child import Child
 from agentlens.suite.model import Outputs
 from agentlens.suite.parsing.problems import location
@@ -24,7 +24,7 @@ class OutputsAgent:
 
     def __init__(self, outputs: Outputs, launcher: Launcher) -> None:
         self._outputs, self._launcher = outputs, launcher
-        self._ids = [case.id for case in launcher.surroundings.suite.cases]
+        self._ids = [case.id for case in launcher.suite.cases]
         self._runs: dict[int, dict[str, Trace]] = {}
         self._one_at_a_time = asyncio.Lock()
 
@@ -51,19 +51,19 @@ class OutputsAgent:
 
     async def _generate(self) -> dict[str, Trace]:
         launcher, pattern = self._launcher, self._outputs.path
-        paths = {case: (launcher.side.cwd / pattern.replace("{id}", case)).resolve() for case in self._ids}
-        if not all(path.is_relative_to(launcher.side.root.resolve()) for path in paths.values()):
+        paths = {case: (launcher.where.cwd / pattern.replace("{id}", case)).resolve() for case in self._ids}
+        if not all(path.is_relative_to(launcher.where.root.resolve()) for path in paths.values()):
             raise LoadFailure(f"`{pattern}` leads out of the repository, where both sides would share it")
         for path in set(paths.values()):  # An old output must not stand in for one that is no longer written.
             path.unlink(missing_ok=True)
-        child = await Child.start(launcher.argv(self._outputs.command), launcher.side.cwd, launcher.env)
+        child = await Child.start(launcher.argv(self._outputs.command), launcher.where.cwd, launcher.env)
         if not await child.wait(launcher.timeout_s * len(self._ids)) or child.failure:
             raise LoadFailure(f"the script failed: {child.failure}\n{child.printed}")
         if "{id}" in pattern:
-            return {case: _one(path) for case, path in paths.items() if path.is_file()}
+            return {case: _one(path, launcher) for case, path in paths.items() if path.is_file()}
         path = paths[self._ids[0]]
         try:
-            return _all(path) if path.is_file() else {}
+            return _all(path, launcher) if path.is_file() else {}
         except NotText as error:
             raise LoadFailure(f"{location(Path(pattern), error.line)}: {error.problem}") from None
         except (msgspec.DecodeError, KeyError, RecursionError) as error:
@@ -74,19 +74,23 @@ class OutputsAgent:
         """Nothing stays running."""
 
 
-def _one(path: Path) -> Trace:
+def _one(path: Path, launcher: Launcher) -> Trace:
     try:
         text = read_text(path, most_bytes=MAX_TRACE_BYTES)
-        return trace_of(msgspec.json.decode(text) if path.suffix.lower() == ".json" else output_in(text))
+        return launcher.trace_of(
+            msgspec.json.decode(text) if path.suffix.lower() == ".json" else launcher.output_in(text)
+        )
     except NotText as error:
         return Trace(error=f"{location(Path(path.name), error.line)}: {error.problem}")
     except (msgspec.DecodeError, RecursionError) as error:
         return Trace(error=f"{path.name} is not JSON: {error}")
 
 
-def _all(path: Path) -> dict[str, Trace]:
+def _all(path: Path, launcher: Launcher) -> dict[str, Trace]:
     text = read_text(path)
     if path.suffix.lower() == ".json":
-        return {case: trace_of(value) for case, value in msgspec.json.decode(text, type=dict[str, Any]).items()}
+        return {
+            case: launcher.trace_of(value) for case, value in msgspec.json.decode(text, type=dict[str, Any]).items()
+        }
     rows = msgspec.json.Decoder(dict[str, Any]).decode_lines(text)
-    return {as_text(row["id"]): trace_of({"steps": None, **row, "output": row["output"]}) for row in rows}
+    return {as_text(row["id"]): launcher.trace_of({"steps": None, **row, "output": row["output"]}) for row in rows}

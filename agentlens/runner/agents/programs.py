@@ -11,13 +11,12 @@ import msgspec
 
 from agentlens.core.records import Trace
 from agentlens.core.values import encode_written
-from agentlens.gateway.endpoint import Endpoint
-from agentlens.runner.agents.base import LoadFailure, Surroundings
+from agentlens.gateway.gateway import Endpoint, Gateway
+from agentlens.runner.agents.base import LoadFailure
 from agentlens.runner.child import Child
 from agentlens.sides.git import Git
 from agentlens.sides.paths import counterpart
 from agentlens.sides.side import Side
-from agentlens.suite.model import Subject
 from agentlens.worker.results import is_described, returned
 
 BUILD_TIMEOUT_S = 1800
@@ -25,12 +24,12 @@ _PACKAGES = {"node_modules", ".venv", "venv"}
 
 
 class Launcher:
-    def __init__(self, side: Side, subject: Subject, surroundings: Surroundings) -> None:
-        self.side, self.surroundings, self.timeout_s = side, surroundings, surroundings.suite.timeout_s
-        self._model, self._builds = subject.model or "", bool(subject.build)
-        params = msgspec.json.encode(subject.params, enc_hook=encode_written).decode()
-        own = {"AGENTLENS_ROOT": str(side.root), "AGENTLENS_MODEL": self._model, "AGENTLENS_PARAMS": params}
-        self.env = {**surroundings.env, **side.env, **own}
+    def __init__(self, side: Side, gateway: Gateway) -> None:
+        self.where, self.suite, self.timeout_s = side.environment, side.checkout.suite, side.checkout.suite.timeout_s
+        self._side, self._gateway, self._model = side, gateway, side.model or ""
+        params = msgspec.json.encode(side.subject.params, enc_hook=encode_written).decode()
+        own = {"AGENTLENS_ROOT": str(self.where.root), "AGENTLENS_MODEL": self._model, "AGENTLENS_PARAMS": params}
+        self.env = {**side.checkout.env, **self.where.env, **own}
         self._may_set = cache(self._is_unknown_to_project)
 
     def argv(self, words: Sequence[str], own_files: Collection[str] = ()) -> list[str]:
@@ -39,10 +38,10 @@ class Launcher:
 
     def _located(self, word: str) -> str:
         if os.path.isabs(word):
-            return str(counterpart(Path(word), self.side.checkout, self.side.root)) if os.path.exists(word) else word
+            return str(counterpart(Path(word), self.where.checkout, self.where.root)) if os.path.exists(word) else word
         # A bare word such as `test` or `node` is not a path, even if a folder has that name.
         if word.strip("./") and ("/" in word or "." in word):
-            for folder in (self.side.cwd, self.side.suite_folder):
+            for folder in (self.where.cwd, self.where.suite_folder):
                 if os.path.exists(folder / word):
                     return os.path.normpath(folder / word)
         return word
@@ -51,31 +50,30 @@ class Launcher:
         program = self.argv(words)[0]
         if not shutil.which(program, path=self.env["PATH"]):
             raise LoadFailure(f"`{words[0]}` is neither on PATH nor an executable file of the project")
-        side, suite = self.side, self.surroundings.suite
-        carried = [folder / path for path in suite.carry for folder in (side.cwd, side.suite_folder, side.root)]
+        where = self.where
+        carried = [folder / path for path in self.suite.carry for folder in (where.cwd, where.suite_folder, where.root)]
         # The first of the project's files in the command is its code; a package's own launcher is not.
-        script = next((Path(word) for word in self.argv(words) if Path(word).is_relative_to(side.root)), None)
+        script = next((Path(word) for word in self.argv(words) if Path(word).is_relative_to(where.root)), None)
         is_carried = script and any(map(script.is_relative_to, carried)) and not _PACKAGES.intersection(script.parts)
-        if script and is_carried and side.imports["is_base"] and not self._builds:
+        if script and is_carried and self._side.is_base and not self._side.subject.build:
             raise LoadFailure(
-                f"`{script.relative_to(side.root)}` is carried over from the candidate, so both sides would run the "
+                f"`{script.relative_to(where.root)}` is carried over from the candidate, so both sides would run the "
                 "same code. Make it on each side with `build: [COMMAND]`, and take it out of `carry`."
             )
         return {"program": words[0]}
 
     async def build(self, words: Sequence[str]) -> None:
         self.require(words)
-        child = await Child.start(self.argv(words), self.side.cwd, self.env)
+        child = await Child.start(self.argv(words), self.where.cwd, self.env)
         if not await child.wait(BUILD_TIMEOUT_S) or child.failure:
             raise LoadFailure(f"`{' '.join(words)}` failed: {child.failure}\n{child.printed}")
 
     def open_endpoint(self) -> Endpoint | None:
-        gateway = self.surroundings.gateway
-        return gateway.open_endpoint(self._may_set) if gateway else None
+        return self._gateway.open_endpoint(self._may_set)
 
     def _is_unknown_to_project(self, variable: str) -> bool:
         """Code or a .env file that names an unset base URL may have its own default, which ours would displace."""
-        folders = {self.side.cwd, self.side.root, self.side.checkout}
+        folders = {self.where.cwd, self.where.root, self.where.checkout}
         if any(
             variable.encode() in path.read_bytes()
             for folder in folders
@@ -83,24 +81,22 @@ class Launcher:
             if path.is_file()
         ):
             return False
-        return not Git(self.side.root).attempt("grep", "-lIF", "--untracked", variable, "--", ":!*.md")
+        return not Git(self.where.root).attempt("grep", "-lIF", "--untracked", variable, "--", ":!*.md")
 
-
-def trace_of(value: Any, **measured: Any) -> Trace:
-    """A program may describe its own run, as a Python agent does."""
-    try:
-        return msgspec.convert({**returned(value), **measured}, Trace, strict=False)
-    except (msgspec.ValidationError, AttributeError, LookupError, TypeError) as error:
-        return Trace(error=f"the agent reported its run in the wrong form: {error}", **measured)
-
-
-def output_in(text: str) -> Any:
-    """Text stays text, unless it is a JSON description of the run."""
-    text = text.removesuffix("\n").removesuffix("\r")
-    if text.startswith("{") and '"output"' in text:
+    def trace_of(self, value: Any, **measured: Any) -> Trace:
+        """A program may describe its own run, as a Python agent does."""
         try:
-            data = msgspec.json.decode(text)
-        except (msgspec.DecodeError, RecursionError):
-            return text
-        return data if is_described(data) else text
-    return text
+            return msgspec.convert({**returned(value, self.suite.metrics), **measured}, Trace, strict=False)
+        except (msgspec.ValidationError, AttributeError, LookupError, TypeError) as error:
+            return Trace(error=f"the agent reported its run in the wrong form: {error}", **measured)
+
+    def output_in(self, text: str) -> Any:
+        """Text stays text, unless it is a JSON description of the run."""
+        text = text.removesuffix("\n").removesuffix("\r")
+        if text.startswith("{") and '"output"' in text:
+            try:
+                data = msgspec.json.decode(text)
+            except (msgspec.DecodeError, RecursionError):
+                return text
+            return data if is_described(data, self.suite.metrics) else text
+        return text

@@ -13,25 +13,27 @@ from jinja2 import TemplateError
 from agentlens.core.errors import UsageError
 from agentlens.core.records import Trace
 from agentlens.core.values import as_text, encode_written
+from agentlens.gateway.gateway import Gateway
 from agentlens.gateway.providers import BadModel
-from agentlens.runner.agents.base import Attempt, History, LoadFailure, Slot, Surroundings, timed_out
-from agentlens.suite.model import Subject
+from agentlens.runner.agents.base import Attempt, History, LoadFailure, Slot, timed_out
+from agentlens.sides.side import Side
 from agentlens.suite.prompts import Prompt, load_prompt
 
 
 class PromptAgent:
     _prompt: Prompt
 
-    def __init__(self, file: Path, subject: Subject, surroundings: Surroundings) -> None:
-        self._file, self._model, self._surroundings = file, subject.model or "", surroundings
-        self._params = msgspec.to_builtins(subject.params, enc_hook=encode_written)
+    def __init__(self, file: Path, side: Side, gateway: Gateway) -> None:
+        self._file, self._model, self._models = file, side.model or "", gateway.models
+        self._timeout_s = side.checkout.suite.timeout_s
+        self._params = msgspec.to_builtins(side.subject.params, enc_hook=encode_written)
 
     async def start(self) -> dict[str, str]:
         if not self._model:
             raise LoadFailure("a prompt needs a model: add `model: provider:name` to the suite, or pass --model")
         try:
             self._prompt = load_prompt(self._file)
-            return {"provider": self._surroundings.models.prepare(self._model).provider}
+            return {"provider": self._models.prepare(self._model).provider}
         except (BadModel, UsageError) as error:
             raise LoadFailure(error) from None
 
@@ -44,10 +46,10 @@ class PromptAgent:
                 return Trace(error=f"{self._file.name}: {error}")
             later = [*history[1:], {"role": "user", "content": message}] if history else []
             messages += [{"role": each["role"], "content": as_text(each["content"])} for each in later]
-            limit, started = self._surroundings.suite.timeout_s, time.perf_counter()
+            limit, started = self._timeout_s, time.perf_counter()
             try:
                 async with asyncio.timeout(limit):
-                    call = await self._surroundings.models.complete(self._model, messages, self._params, attempt.log)
+                    call = await self._models.complete(self._model, messages, self._params, attempt.log)
             except TimeoutError:
                 return timed_out(limit)
             return Trace(output=call.text if call else None, latency_ms=1000 * (time.perf_counter() - started))

@@ -8,32 +8,34 @@ from typing import Any
 from msgspec.structs import replace
 
 from agentlens.core.records import Trace
+from agentlens.gateway.gateway import Gateway
 from agentlens.gateway.recordings import Recorded
-from agentlens.runner.agents.base import Attempt, History, RunAlone, Slot, Surroundings
+from agentlens.runner.agents.base import Attempt, History, RunAlone, Slot
 from agentlens.runner.pool import Pool
 from agentlens.sides.side import Side
-from agentlens.suite.model import Subject
 
 _TOOL = "tool"
 
 
 class PythonAgent:
-    def __init__(self, side: Side, subject: Subject, surroundings: Surroundings) -> None:
-        self._suite = suite = surroundings.suite
-        self._reuse, self._secrets = surroundings.broker.reuse, surroundings.secrets
+    def __init__(self, side: Side, gateway: Gateway) -> None:
+        self._suite = suite = side.checkout.suite
+        self._reuse, self._secrets = gateway.broker.reuse, side.checkout.secrets
         named = {*suite.side_effects, *suite.record_tools, *(tool for case in suite.cases for tool in case.mocks)}
         named.update(each.tool for case in suite.cases for each in case.faults if each.tool and not each.at_gateway)
         settings = {
             **{
-                name: getattr(subject, name)
-                for name in ("agent", "model", "params", "setup", "teardown", "tools", "agents")
+                name: getattr(side.subject, name)
+                for name in ("agent", "params", "setup", "teardown", "tools", "agents")
             },
+            "model": side.model,
+            "metrics": list(suite.metrics),
             # A change that starts to check or mock a tool's calls needs them recorded on the base too.
             "tools_if_present": suite.subject.tools,
             "agents_if_present": suite.subject.agents,
-            "named_tools": [] if side.imports["is_base"] else sorted(named),
+            "named_tools": [] if side.is_base else sorted(named),
         }
-        self._pool = Pool(side, settings, surroundings, slots=math.ceil(suite.concurrency / suite.processes))
+        self._pool = Pool(side, settings, gateway, slots=math.ceil(suite.concurrency / suite.processes))
         replays = suite.record_tools if self._reuse.is_offline else ()
         guards = {"side_effects": suite.side_effects, "allowed": suite.allow_side_effects, "must_replay": replays}
         self._guards = {name: tools for name, tools in guards.items() if tools}

@@ -19,7 +19,7 @@ from agentlens.core.templates import fill, variables_of
 from agentlens.core.values import encode_written, shorten
 from agentlens.evaluators.paths import pick
 from agentlens.runner.agents.base import Attempt, History, LoadFailure, RunAlone, Slot, timed_out, with_history
-from agentlens.runner.agents.programs import Launcher, output_in, trace_of
+from agentlens.runner.agents.programs import Launcher
 from agentlens.runner.child import EXHAUSTED, OUTPUT_TOO_LARGE, Child
 from agentlens.runner.pool import MIN_LOAD_TIMEOUT_S
 from agentlens.suite.model import Service
@@ -52,7 +52,7 @@ class ServiceAgent:
         self._url = f"http://127.0.0.1:{port}"
         argv = [word.replace("{port}", port) for word in launcher.argv(self._service.start)]
         env = {**launcher.env, **(self._endpoint.env if self._endpoint else {}), "PORT": port, "PYTHONUNBUFFERED": "1"}
-        self._child = child = await Child.start(argv, launcher.side.cwd, env)
+        self._child = child = await Child.start(argv, launcher.where.cwd, env)
         deadline = time.monotonic() + max(launcher.timeout_s, MIN_LOAD_TIMEOUT_S)
         while not await self._is_up(int(port)):
             if child.exited.is_set() or time.monotonic() > deadline:
@@ -163,12 +163,12 @@ class ServiceAgent:
     def _trace(self, text: str, is_json: bool, latency_ms: float) -> Trace:
         path = self._service.output
         try:
-            value = msgspec.json.decode(text) if is_json or path else output_in(text)
+            value = msgspec.json.decode(text) if is_json or path else self._launcher.output_in(text)
         except (msgspec.DecodeError, RecursionError):
             return Trace(error=f"the service's answer is not JSON: {shorten(text, 300)}", latency_ms=latency_ms)
         if path and (value := pick(value, path)) is msgspec.UNSET:
             return Trace(error=f"the service's answer has no `{path}`: {shorten(text, 300)}", latency_ms=latency_ms)
-        return trace_of(value, latency_ms=latency_ms)
+        return self._launcher.trace_of(value, latency_ms=latency_ms)
 
     async def close(self, gracefully: bool) -> None:
         if self._child:

@@ -6,15 +6,13 @@ from typing import Annotated, Any, Literal
 
 from msgspec import NODEFAULT, UNSET, Meta, Struct, defstruct, structs
 
-from agentlens.core.limits import MAX_COUNT
 from agentlens.core.text_files import problem_with_encoding
+from agentlens.core.values import Count, Name
 from agentlens.suite.model import Fault, Mock, Settings, SimulatedUser, Subject
 
-Name = Annotated[str, Meta(min_length=1)]
 WorkspacePath = Annotated[
     str, Meta(pattern=r"^(?![/~])(?!(.*/)?\.\.(/|$)).*[^/]$", description="Name a file inside the workspace.")
 ]
-Count = Annotated[int, Meta(ge=1, le=MAX_COUNT)]
 
 FREE_KEYS = re.compile(r"^(x-|\$schema$)")
 """Top-level keys that are not read: a home for YAML anchors, and the editor's pointer to the schema."""

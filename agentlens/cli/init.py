@@ -1,0 +1,73 @@
+"""`init`, `demo`, `schema` and `completion`: getting started."""
+
+import json
+import sys
+from contextlib import chdir
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from agentlens.cli.output import say
+from agentlens.core import locations
+from agentlens.core.errors import NoVerdict
+
+
+@click.command()
+@click.option(
+    "--keep", type=click.Path(path_type=Path), metavar="FOLDER", help="Build the repository here and keep it."
+)
+def demo(keep: Path | None) -> None:
+    """Catch a bug in a sample agent. No key, no network."""
+    from agentlens.cli.check import check
+    from agentlens.starter.demo import build_demo
+
+    arguments = ["suites/support.yaml", "--base", "main", "--gates", "gates.yaml"]
+    with TemporaryDirectory(prefix="agentlens-demo-") as scratch:
+        folder = keep or Path(scratch)
+        patch = build_demo(folder)
+        say("A support agent, on an offline scripted model, gets this pull request:\n")
+        for line in patch.splitlines():
+            click.secho(f"  {line}", fg={"+": "green", "-": "red"}.get(line[:1]))
+        say(f"\n$ agentlens check {' '.join(arguments)}")
+        try:
+            with chdir(folder):
+                check.main([*arguments, "--python", sys.executable, "--db", locations.DB])
+        except SystemExit as ended:
+            if ended.code != 1:
+                raise NoVerdict(f"The demo's check should have failed a gate, but exited {ended.code}.") from None
+    look = f"The repository is in {keep}." if keep else "`agentlens demo --keep FOLDER` keeps the repository."
+    say(f"\nThat exit code, 1, would block the pull request. {look}\nNext: `agentlens init` in your own project.")
+
+
+@click.command()
+@click.option("--agent", metavar="MODULE:FUNCTION", help="Your agent. [default: a sample one]")
+@click.option("--action", metavar="OWNER/REPO@REF", help="Where the workflow gets AgentLens. [default: where you did]")
+def init(agent: str | None, action: str | None) -> None:
+    """Write a starter suite, gates and workflow."""
+    from agentlens.starter.files import SUITE, write_starter
+
+    for path, written in write_starter(Path.cwd(), agent, action).items():
+        say(f"{'Wrote' if written else 'Kept the existing'} {path}")
+    say(f"\nNext: agentlens run {SUITE} --gates gates.yaml")
+    say(f"Commit these files, change the agent, then: agentlens check {SUITE} --gates gates.yaml")
+
+
+@click.command()
+@click.argument("kind", type=click.Choice(["suite", "gates", "report"]))
+def schema(kind: str) -> None:
+    """Print a JSON Schema, for editors and scripts."""
+    from agentlens.report import json_file
+    from agentlens.suite.schema import gates_schema, suite_schema
+
+    click.echo(json.dumps({"suite": suite_schema, "gates": gates_schema, "report": json_file.schema}[kind](), indent=2))
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(ctx: click.Context, shell: str) -> None:
+    """Print shell completion: eval "$(agentlens completion bash)"."""
+    from click.shell_completion import shell_complete
+
+    shell_complete(ctx.find_root().command, {}, "agentlens", "_AGENTLENS_COMPLETE", f"{shell}_source")

@@ -1,1 +1,0 @@
-"""What a command works on: the checkout with its suite and gates, and a base commit."""

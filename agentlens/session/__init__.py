@@ -1,1 +1,0 @@
-"""Running trials: opens the sides, follows the planner, and stores what finishes."""

@@ -1,0 +1,105 @@
+"""What the reader should know besides the figures: the commands' notes in words, and what the trials show."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from agentlens.core.gates import Gates
+from agentlens.core.metrics import BUILT_IN
+from agentlens.core.records import Mode, NoteKind
+from agentlens.stats.comparison import Comparison, Means
+from agentlens.verdict.model import CaseNote, CaseRow
+from agentlens.verdict.phrasing import amount, count, listed, name
+
+_WORDING: dict[NoteKind, str] = {
+    "first_commit": "This is the first commit, so only the absolute gates apply.",
+    "new_suite": "The suite does not exist at the base, {base}, so {fallback}.",
+    "base_cases_unknown": "The base's cases do not load, so removed and edited cases cannot be named.",
+    "base_accepted_as_broken": "The base, {base}, does not work ({cause}), so {fallback}.",
+    "base_out_of_reach": "The change's real base is out of reach: {cause}",
+    "gates_edited": "This change edits the gates file; its new rules were applied.",
+    "no_stored_baseline": "No baseline is stored for this suite, so the base commit was run instead.",
+    "stored_code_out_of_reach": "The baseline's code is not in git's reach, so it could not be run again: {fallback}.",
+    "pairwise_ran_base": "A `pairwise` check needs both sides' outputs, so the base commit was run.",
+    "pairwise_left_out": "With one side only, `pairwise` checks were left out.",
+    "scored_again": "The stored trials of {cases} were scored again, by today's expectations.",
+    "not_in_stored_baseline": "The stored baseline never ran today's input for {count}: {cases}.",
+    "not_scored_again": "Left out, because their input is new or has changed: {cases}.",
+    "not_run_again": "{cases} could not be run again: {cause}.",
+}
+
+
+def notes(means: Means, cases: Sequence[CaseRow], has_verdict: bool) -> Iterator[str]:
+    comparison, facts = means.comparison, means.comparison.facts
+    fallback = "the stored trials decide" if comparison.stored else "only the absolute gates apply"
+    for note in facts.notes:
+        words = {"cases": listed(note.cases), "count": count(len(note.cases), "case"), "cause": name(note.cause)}
+        yield _WORDING[note.kind].format(**words, base=(facts.base_commit or "")[:12], fallback=fallback)
+    yield from _on_the_sides(comparison)
+    if facts.stopped and has_verdict:
+        yield f"The run stopped early: {facts.stopped}."
+    yield from _on_the_cases(comparison, cases)
+    if has_verdict and (unscored := sum(side.counts()[1] for side in (comparison.candidate, comparison.base) if side)):
+        yield f"{count(unscored, 'trial')} could not be scored, and counted as neither pass nor failure."
+    yield from _on_the_metrics(means)
+    is_open = any(case.status == "unconfirmed" for case in cases)
+    if is_open and comparison.mode is Mode.APART and not (facts.notes or comparison.recheck) and facts.command:
+        yield "The stored trials cannot settle the unconfirmed cases; `compare --confirm` runs them again."
+    if comparison.gates == Gates():
+        yield "No gates were given, so results cannot fail the command."
+
+
+def _on_the_sides(comparison: Comparison) -> Iterator[str]:
+    candidate, base, stored = comparison.candidate, comparison.base, comparison.stored
+    commit = comparison.facts.base_commit
+    if stored and stored.experiment.id == candidate.experiment.id:
+        yield "The candidate is the baseline: one experiment was compared with itself."
+    if candidate.truncated:
+        yield f"A token limit truncated the model's answer in {count(candidate.truncated, 'trial')} of the candidate."
+    if base and base.errors:
+        yield f"Errors failed trials of the base: {listed(sorted(base.errors), 2)}."
+    if stored and commit and stored.experiment.commit != commit and not comparison.is_live():
+        yield f"The stored baseline is not from the base, {commit[:12]}, so its metrics may differ."
+    if not stored and commit and commit == candidate.experiment.commit and not candidate.experiment.dirty:
+        yield "The base is the commit that is checked out, with no changes: both sides ran the same code."
+
+
+def _on_the_cases(comparison: Comparison, cases: Sequence[CaseRow]) -> Iterator[str]:
+    changes = comparison.facts.changes
+    if comparison.mode is Mode.APART and (apart := len(changes.added) + len(changes.changed)):
+        yield f"Left out of the comparison: {count(apart, 'case')} that the baseline did not run as written now."
+    if changes.removed:
+        yield f"This change removes {count(len(changes.removed), 'case')}: {listed([c.id for c in changes.removed])}."
+    if changes.changed:
+        edited = count(len(changes.changed), "case")
+        yield f"This change edits the input or expectations of {edited}: {listed(changes.changed)}."
+    if changes.code:
+        files = listed([each.file for each in changes.code])
+        yield f"This change edits the code of checks, in {files}. Both sides were scored by the new code."
+    if drifted := [case.id for case in cases if case.note is CaseNote.DRIFTED]:
+        yield (
+            f"Not this change's doing: {listed(drifted)} passed in the stored baseline but now "
+            f"{'fails' if len(drifted) == 1 else 'fail'} on the base too. The provider drifted, or the base broke."
+        )
+    for entry in comparison.gates.accept:
+        what = "a broken baseline" if entry.baseline else name(entry.metric or entry.case or "")
+        yield f"Accepted: {what}" + (f", because {name(entry.reason)}." if entry.reason else ".")
+    if excused := sum(case.excused for case in cases):
+        yield f"The metrics leave out {count(excused, 'case')} accepted or expected to fail."
+    if fixed := [case.id for case in cases if case.note is CaseNote.UNEXPECTED_PASS]:
+        yield f"Expected to fail, but passed: {listed(fixed)}. Remove `expected_failure` to guard the fix."
+
+
+def _on_the_metrics(means: Means) -> Iterator[str]:
+    candidate = means.comparison.candidate
+    if silent := [metric for metric in candidate.experiment.metrics if metric not in candidate.metrics]:
+        yield f"The suite declares {listed(silent)} under `metrics`, but the agent never returned a value."
+    # Resampling cases cannot prove a rise that one case makes, however large, so at least name it.
+    for metric in (each.name for each in reversed(BUILT_IN.values()) if each.is_effort):
+        before, after = means.of(metric)
+        rise = np.nan_to_num(after - before)
+        worst = int(rise.argmax())
+        if len(rise) > 3 and rise[worst] > np.nansum(before) and after[worst] > 10 * before[worst]:
+            was, now = (amount(metric, side[worst]) for side in (before, after))
+            yield f"{name(means.comparison.cases[worst].id)} alone more than doubles `{metric}`: {was} → {now}."
+            return

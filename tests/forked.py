@@ -1,0 +1,36 @@
+"""Runs the real command in a fork of a process that has its libraries loaded, which takes most of a short run."""
+
+import multiprocessing
+import os
+import sys
+import tempfile
+from subprocess import CompletedProcess
+
+_LOADED = """
+    agentlens.cli agentlens.commands.check agentlens.commands.compare agentlens.commands.merge agentlens.report.html
+    agentlens.report.markdown agentlens.report.terminal agentlens.gateway.server agentlens.gateway.client
+    agentlens.runner.agents.python agentlens.runner.agents.prompt agentlens.runner.agents.service
+    agentlens.runner.agents.command sqlalchemy.dialects.sqlite numpy.random numpy.ma git genai_prices.data dotenv forked
+"""
+_processes = multiprocessing.get_context("forkserver")
+_processes.set_forkserver_preload(_LOADED.split())
+
+
+def _command(arguments, cwd, env, outputs):
+    from agentlens.cli import main
+
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    tempfile.tempdir = None
+    for stream, path in zip((sys.stdout, sys.stderr), outputs, strict=True):
+        os.dup2(os.open(path, os.O_WRONLY), stream.fileno())
+    main(arguments, prog_name="agentlens")
+
+
+def run(arguments, cwd, env):
+    with tempfile.NamedTemporaryFile("r") as out, tempfile.NamedTemporaryFile("r") as err:
+        process = _processes.Process(target=_command, args=(arguments, cwd, env, (out.name, err.name)))
+        process.start()
+        process.join()
+        return CompletedProcess(arguments, process.exitcode, out.read(), err.read())
