@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Twice the cores, since many tests wait for other processes.
+JOBS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
 
 .PHONY: docs demo test test-live lint lint-workflows
 
-demo: .venv/ready
+demo: .venv/demo-ready
 	$(BIN)/agentlens demo
 
 test: .venv/ready
-	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n auto
+	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n $(JOBS)
 
 # Against a real, small model, which it downloads.
 test-live: .venv/ready .live/ready
@@ -26,9 +28,14 @@ lint: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/ready: pyproject.toml
+.venv/demo-ready: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable .
+	touch $@
+
+.venv/ready: .venv/demo-ready
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --editable '.[dev]'
 	touch $@
 
 # Programs for the tests that `make test` otherwise skips. Needs micromamba.

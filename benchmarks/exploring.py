@@ -12,9 +12,8 @@ from typing import Any
 
 from agentlens.core.options import Options
 from agentlens.core.records import Trace
-from agentlens.explore.edits import KINDS, Edit
 from agentlens.explore.explorer import explore
-from agentlens.explore.probe import Probe, describe
+from agentlens.explore.probe import KINDS, Edit, Probe, describe
 from agentlens.explore.search import Search
 from agentlens.suite.model import TOOL_FAULTS, Case, Fault
 

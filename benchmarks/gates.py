@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agentlens.stats.reliability import pass_all_k
+from agentlens.verdict.metric_rows import pass_all_k
 from benchmarks import coverage
 from benchmarks.pull_requests import OTHERS, PROFILES, REAL, change, check
 from benchmarks.rivals import RIVALS

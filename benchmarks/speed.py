@@ -14,8 +14,11 @@ import agentlens as agentlens_package
 from benchmarks.loopback_model import serving
 from benchmarks.workloads import Work
 
-RUNS = 3
-TOOLS = ("AgentLens", "pydantic-evals", "Inspect", "promptfoo")
+RUNS = int(os.environ.get("RUNS", 3))
+EARLIER = os.environ.get("EARLIER")
+"""The `agentlens` of another installation, to time beside this one."""
+PEERS = os.environ.get("ONLY", "pydantic-evals Inspect promptfoo").split()
+TOOLS = ("AgentLens", *PEERS, *["earlier"] * bool(EARLIER))
 ROWS = {
     "12 cases": Work(12, "trivial"),
     "10,000 cases": Work(10_000, "trivial"),
@@ -54,10 +57,13 @@ def seconds(command: Sequence[str], folder: Path, env: Mapping[str, str]) -> flo
 
 def row(name: str, commands: Mapping[str, Sequence[str]], folder: Path, env: Mapping[str, str]) -> str:
     """The tools take turns, so that a change in the machine's speed hits all alike."""
+    commands = {tool: command for tool, command in commands.items() if tool in TOOLS}
+    if EARLIER:  # With a store of its own, which a later release would migrate.
+        commands["earlier"] = ["env", "AGENTLENS_DB=earlier/store.db", EARLIER, *commands["AgentLens"][1:]]
     rounds = [{tool: seconds(command, folder, env) for tool, command in commands.items()} for _ in range(RUNS)]
     taken = {tool: median(each[tool] for each in rounds) for tool in commands}
     ours = taken.pop("AgentLens")
-    cells = (f"{taken[tool]:.2f} ({taken[tool] / ours:.1f}×)" if tool in taken else "–" for tool in TOOLS[1:])
+    cells = (f"{taken[tool]:.2f} ({taken[tool] / ours:.2f}×)" if tool in taken else "–" for tool in TOOLS[1:])
     return f"| {name} | {ours:.2f} | {' | '.join(cells)} |"
 
 
@@ -65,7 +71,7 @@ def main(peers: Path, wanted: Sequence[str]) -> None:
     agentlens = str(Path(sys.executable).with_name("agentlens"))
     for code in (Path(agentlens_package.__file__).parent, Path(sys.prefix, "lib"), peers / "py/lib"):
         compileall.compile_dir(code, quiet=2, workers=0)  # As pip leaves an installation.
-    print(f"| Seconds, median of {RUNS} | {' | '.join(TOOLS)} |\n|---|---|---|---|---|")
+    print(f"| Seconds, median of {RUNS} | {' | '.join(TOOLS)} |\n|{'---|' * (len(TOOLS) + 1)}")
     with serving(0.05) as model, TemporaryDirectory() as scratch:
         env = {**os.environ, "PATH": f"{peers}/node/bin:{os.environ['PATH']}", "HOME": scratch}
         env |= {"PROMPTFOO_DISABLE_TELEMETRY": "1", "PROMPTFOO_DISABLE_UPDATE": "1"}
@@ -79,7 +85,7 @@ def main(peers: Path, wanted: Sequence[str]) -> None:
                 with TemporaryDirectory() as folder:
                     commands = work.write(Path(folder), peers)
                     if work.agent == "sync":  # Inspect and promptfoo would wait one case at a time.
-                        commands = {tool: commands[tool] for tool in TOOLS[:2]}
+                        commands = {tool: commands[tool] for tool in ("AgentLens", "pydantic-evals")}
                     print(
                         row(name, commands, Path(folder), env | (model if work.agent == "prompt" else {})), flush=True
                     )

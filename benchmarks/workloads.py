@@ -21,6 +21,9 @@ from pydantic import TypeAdapter
 from pydantic_evals import Case, Dataset
 from pydantic_evals.evaluators import Contains, EqualsExpected
 from bot import run
+if {trivial}:  # A sync task would go through a thread pool.
+    async def run(text, call=run):
+        return call(text)
 cases = [Case(name=c["id"], inputs=c["input"], expected_output=c["expected"]) for c in map(json.loads, open("cases.jsonl"))]
 dataset = Dataset(name="work", cases=cases, evaluators=[EqualsExpected(), Contains(value="CASE")])
 report = dataset.evaluate_sync(run, max_concurrency={concurrency}, progress=False)
@@ -94,7 +97,7 @@ class Work:
             "suite.json": json.dumps(suite),
             "gates.yaml": "pass_rate: {min: 1}",
             "promptfoo.json": json.dumps(promptfoo),
-            "with_pydantic.py": _PYDANTIC.format(concurrency=self.concurrency),
+            "with_pydantic.py": _PYDANTIC.format(concurrency=self.concurrency, trivial=self.agent == "trivial"),
             "with_inspect.py": _INSPECT.format(concurrency=self.concurrency, prompt=is_prompt),
         }
         for name, text in files.items():

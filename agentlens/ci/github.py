@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from agentlens.ci.comment import Comment, Job
-from agentlens.ci.rest import Api, ApiError, patiently
+from agentlens.ci.comment import Api, ApiError, Comment, Job, patiently
 from agentlens.core.errors import UsageError
 from agentlens.core.values import shorten
 from agentlens.report import view

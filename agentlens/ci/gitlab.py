@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from urllib.parse import quote
 
-from agentlens.ci.comment import Comment, Job
-from agentlens.ci.rest import Api
+from agentlens.ci.comment import Api, Comment, Job
 
 
 def current_job() -> Job:

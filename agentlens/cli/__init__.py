@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from agentlens import __version__
-from agentlens.cli import check, comment, compare, experiments, explore, import_export, init, judge, power, show, view
+from agentlens.cli import check, comment, compare, experiments, explore, import_export, init, judge, power, show
 from agentlens.cli.output import log_verbosely, say
 from agentlens.core.errors import AgentLensError, NoVerdict
 
@@ -65,7 +65,7 @@ def _offer_verbose(command: click.Command) -> None:
 for _command in (
     *(check.check, check.run, compare.compare, compare.rescore, compare.merge),
     *(experiments.report, experiments.experiments, experiments.baseline),
-    *(show.show, show.history, show.bisect, power.power, view.view),
+    *(show.show, show.history, show.bisect, power.power, experiments.view),
     *(explore.explore, explore.generate, explore.mutate, judge.judge, judge.cache),
     *(import_export.import_, import_export.export, comment.github, comment.gitlab),
     *(init.demo, init.init, init.schema, init.completion),

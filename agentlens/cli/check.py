@@ -62,7 +62,8 @@ def run(suite: Path, set_baseline: bool, dry_run: bool, prompts: tuple[Path, ...
 
 def _estimate(suite: Path, given: dict[str, Any], sides: int, stored_baseline: bool = False) -> None:
     from agentlens.commands import forecast
-    from agentlens.verdict.phrasing import amount, count
+    from agentlens.core.values import count
+    from agentlens.verdict.phrasing import amount
 
     report_files(given)
     estimate = forecast.estimate(suite, options.job_options(**given), sides=sides, stored_baseline=stored_baseline)

@@ -36,8 +36,7 @@ def _token(*names: str) -> str:
 
 
 def _post(thread: Callable[[], "Thread"], file: Path, marker: str, job: "Job") -> None:
-    from agentlens.ci.comment import publish_comment
-    from agentlens.ci.rest import ApiError
+    from agentlens.ci.comment import ApiError, publish_comment
     from agentlens.core.text_files import read_text
 
     try:
@@ -80,12 +79,12 @@ def action(step: str) -> None:
 
         prepare()
     elif step == "check":
-        from agentlens.ci.action import check, inputs, state
+        from agentlens.ci.action import check, inputs
 
         with suppress(AgentLensError), progress() as shown:
             deliver(
                 lambda: check.check(shown),
-                {name: state.file(f"report.{name}") for name in ("json", "html")},
+                {name: inputs.step_file(f"report.{name}") for name in ("json", "html")},
                 inputs.text("db"),
             )
     else:

@@ -31,9 +31,10 @@ def explore(suite: Path, save: Path | None, base: str | None, seed: int, adversa
     if find_spec("hypothesis") is None:
         raise UsageError("`explore` needs Hypothesis: install AgentLens with its `explore` extra.")
     from agentlens.core.text_files import write_text
+    from agentlens.core.values import count
     from agentlens.explore import explorer, saving
     from agentlens.explore.probe import describe
-    from agentlens.verdict.phrasing import amount, count
+    from agentlens.verdict.phrasing import amount
 
     if save:
         saving.require_free(save)
@@ -68,7 +69,7 @@ def explore(suite: Path, save: Path | None, base: str | None, seed: int, adversa
 def _show(finding: "Finding") -> None:
     from agentlens.core.values import as_text, shorten
     from agentlens.explore.probe import describe
-    from agentlens.explore.shrinking import symptom
+    from agentlens.explore.search import symptom
 
     trace, changes = finding.trial.trace, " + ".join(map(describe, finding.probe.changes)) or "no change at all"
     reasons = [f"{score.name}: {score.reason}" for score in finding.trial.failed_checks]

@@ -20,7 +20,7 @@ from agentlens.core.errors import NoVerdict
 def demo(keep: Path | None) -> None:
     """Catch a bug in a sample agent. No key, no network."""
     from agentlens.cli.check import check
-    from agentlens.starter.demo import build_demo
+    from agentlens.starter.files import build_demo
 
     arguments = ["suites/support.yaml", "--base", "main", "--gates", "gates.yaml"]
     with TemporaryDirectory(prefix="agentlens-demo-") as scratch:

@@ -58,7 +58,7 @@ def cache() -> None:
 @options.cache_folder
 def stats(cache_dir: Path) -> None:
     """Show the cache's size."""
-    from agentlens.gateway.cache import Cache
+    from agentlens.gateway.recordings import Cache
 
     found = Cache(cache_dir).stats()
     say(f"{cache_dir}: {found.entries:,} entries in {found.files} files, {found.bytes:,} bytes")
@@ -68,7 +68,7 @@ def stats(cache_dir: Path) -> None:
 @options.cache_folder
 def clear(cache_dir: Path) -> None:
     """Empty the cache."""
-    from agentlens.gateway.cache import Cache
+    from agentlens.gateway.recordings import Cache
 
     Cache(cache_dir).clear()
     say(f"Emptied {cache_dir}.")

@@ -16,7 +16,8 @@ from agentlens.cli.output import print_table, say
 def power(suite: Path, **given: Any) -> None:
     """Say what the suite can detect, and what more would buy."""
     from agentlens.commands import forecast
-    from agentlens.verdict.phrasing import amount, count
+    from agentlens.core.values import count
+    from agentlens.verdict.phrasing import amount
 
     past, scenarios = forecast.power(suite, options.job_options(**given))
     names = ", ".join(dict.fromkeys(experiment.name for experiment in past.experiments))

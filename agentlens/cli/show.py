@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 @options.database
 def show(experiment: str, case: str, against: str | None, alone: bool, repetition: int | None, db: str) -> None:
     """Show a case's trace, or how it differs between two experiments."""
-    from agentlens.report.trace_text import trial_diff, trial_lines
+    from agentlens.report.steps import trial_diff, trial_lines
     from agentlens.report.view import measured
 
     with open_store(db) as store:

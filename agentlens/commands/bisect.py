@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from agentlens.core.errors import DeadBase, NoVerdict, UsageError
 from agentlens.core.options import Options
@@ -14,8 +14,7 @@ from agentlens.stats.bisection import Bisection
 from agentlens.stats.observations import FAILED, PASSED
 
 
-@dataclass(frozen=True)
-class Culprit:
+class Culprit(NamedTuple):
     commits: Sequence[str]
     """Each with its subject. Several only where those between cannot be run."""
     chance: float

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec import UNSET, Struct
+from scipy.stats import binomtest
 
 from agentlens.core.errors import UsageError, did_you_mean
 from agentlens.core.options import Options
@@ -18,13 +19,43 @@ from agentlens.runner.agents.base import LoadFailure
 from agentlens.runner.runner import open_gateway
 from agentlens.runner.scorer import Scorer, TrialServices
 from agentlens.sides.checkout import Checkout
-from agentlens.stats.agreement import Agreement, agreement
+from agentlens.stats.intervals import Interval
 from agentlens.suite.parsing.convert import read_struct
 from agentlens.suite.parsing.documents import read_json_lines
 from agentlens.suite.parsing.problems import Place, Reading
 from agentlens.suite.parsing.tables import read_table
 
 _LABELS = {"pass": "true", "passed": "true", "fail": "false", "failed": "false"}
+
+
+class Agreement(NamedTuple):
+    items: int
+    accuracy: float
+    interval: Interval
+    """Wilson's, over items: asking again about one item is no new evidence."""
+    kappa: float | None
+    false_passes: float | None
+    false_failures: float | None
+    with_itself: float | None
+
+
+def agreement(labels: Sequence[bool], verdicts: Sequence[Sequence[bool]]) -> Agreement:
+    table = np.array([(label, sum(each), len(each)) for label, each in zip(labels, verdicts, strict=True) if each])
+    good, passes, asked = table[:, 0] == 1, table[:, 1], table[:, 2]
+    rates, items = passes / asked, len(table)
+    accuracy = float(np.where(good, rates, 1 - rates).mean())
+    by_chance = good.mean() * rates.mean() + (1 - good.mean()) * (1 - rates.mean())
+    wilson = binomtest(round(accuracy * items), items).proportion_ci(method="wilson")
+    pairs = (asked * (asked - 1)).sum()
+    return Agreement(
+        items,
+        accuracy,
+        Interval(float(wilson.low), float(wilson.high)),
+        kappa=float((accuracy - by_chance) / (1 - by_chance)) if by_chance < 1 else None,
+        false_passes=float(rates[~good].mean()) if not good.all() else None,
+        false_failures=float(1 - rates[good].mean()) if good.any() else None,
+        with_itself=float(1 - 2 * (passes * (asked - passes)).sum() / pairs) if pairs else None,
+    )
 
 
 class Labelled(Struct, frozen=True, kw_only=True):
@@ -34,8 +65,7 @@ class Labelled(Struct, frozen=True, kw_only=True):
     expected: Any = UNSET
 
 
-@dataclass(frozen=True)
-class Calibration:
+class Calibration(NamedTuple):
     check: str
     agreement: Agreement
     unreadable: int

@@ -1,9 +1,9 @@
 """`power` and `--dry-run`: what stored trials say about runs that have not happened yet."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,8 +24,7 @@ from agentlens.suite.load_gates import check_gates_fit
 _MOST_CASES_TO_MULTIPLY = 1000
 
 
-@dataclass(frozen=True)
-class Past:
+class Past(NamedTuple):
     """The stored trials of one version of the agent."""
 
     experiments: Sequence[Experiment]
@@ -36,15 +35,13 @@ class Past:
     latency_ms: float | None
 
 
-@dataclass(frozen=True)
-class Scenario:
+class Scenario(NamedTuple):
     cases: int
     repetitions: int
     power: Power
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(NamedTuple):
     cases: int
     least_runs: int
     expected_runs: float | None = None

@@ -34,6 +34,10 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def encode_written(value: Any) -> float:
     """The `enc_hook` that lets msgspec encode case data."""
     if isinstance(value, WrittenFloat):

@@ -89,6 +89,14 @@ class Evaluator(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return None
 
 
+def refusal(read: Callable[[Any], object], expected: Any) -> str | None:
+    try:
+        read(expected)
+    except (ValueError, CannotScore) as error:
+        return str(error)
+    return None
+
+
 class Check(Struct, frozen=True):
     """An evaluator as one case uses it."""
 

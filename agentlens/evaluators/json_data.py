@@ -1,6 +1,9 @@
-"""Reading outputs as JSON data, and finding where two pieces of it differ."""
+"""Outputs as JSON data: paths into it, and where two pieces of it differ."""
 
-from collections.abc import Iterator, Mapping
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -8,10 +11,14 @@ from msgspec import UNSET
 
 from agentlens.core.values import WrittenFloat
 from agentlens.evaluators.base import Sample
-from agentlens.evaluators.paths import Step, format_path
 from agentlens.evaluators.reasons import contrast, show
 
 _DECODER = msgspec.json.Decoder(float_hook=WrittenFloat)
+Step = str | int
+
+_KEY = r"[^.\[\]]+"
+_INDEX_OR_QUOTED_KEY = r'0|-?[1-9][0-9]*|"(?:[^"\\]|\\.)*"'
+_STEP = re.compile(rf"(?:^|(?!^)\.)(?P<key>{_KEY})|\[(?P<literal>{_INDEX_OR_QUOTED_KEY})\]")
 
 
 def as_data(value: Any) -> Any:
@@ -59,3 +66,38 @@ def _describe(place: str, actual: Any, expected: Any) -> str:
     if expected is UNSET:
         return f"{place} is extra ({show(actual)})"
     return f"{place} is {contrast(actual, expected)}" if place else f"got {contrast(actual, expected)}"
+
+
+@lru_cache(maxsize=1024)
+def parse_path(path: str) -> tuple[Step, ...]:
+    matches = list(_STEP.finditer(path))
+    if not matches or "".join(match[0] for match in matches) != path:
+        raise ValueError(f'`{path}` is not a field path; write it like `order.items[0].sku` or `["key.with.dots"]`')
+    return tuple(match["key"] or json.loads(match["literal"]) for match in matches)
+
+
+def format_path(steps: Iterable[Step]) -> str:
+    written = (
+        f".{step}" if isinstance(step, str) and re.fullmatch(_KEY, step) else f"[{json.dumps(step)}]" for step in steps
+    )
+    return "".join(written).removeprefix(".")
+
+
+def pick(value: Any, path: str) -> Any:
+    """The part of `value` at `path`, or UNSET."""
+    for step in parse_path(path):
+        if isinstance(value, Mapping):
+            value = value.get(str(step), UNSET)
+        elif isinstance(value, list | tuple) and isinstance(step, int) and -len(value) <= step < len(value):
+            value = value[step]
+        else:
+            return UNSET
+    return value
+
+
+def narrow_expected(expected: Any, path: str | None) -> Any:
+    """A case may give the whole expected object, or only the value of the field."""
+    if path is None or not isinstance(expected, Mapping):
+        return expected
+    part = pick(expected, path)
+    return expected if part is UNSET else part

@@ -1,13 +1,17 @@
-"""Regular expressions, with a time limit, because an agent's output can make one backtrack for hours."""
+"""Regular expressions, and time limits for them, because an agent's output can make one backtrack for hours."""
 
 import re
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec import UNSET
 
 from agentlens.core.values import as_text, shorten
-from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample
+from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample, refusal
 from agentlens.evaluators.reasons import VALUE_LIMIT, excerpt, show
 
 if TYPE_CHECKING:
@@ -75,12 +79,8 @@ class Regex(Evaluator, frozen=True, kw_only=True):
             self._pattern_for(UNSET)
 
     def problem_with(self, expected: Any) -> str | None:
-        try:
-            # A mapping is narrowed to the check's field before it is used.
-            self._pattern_for("." if isinstance(expected, dict) else expected)
-        except ValueError as error:
-            return str(error)
-        return None
+        # A mapping is narrowed to the check's field before it is used.
+        return refusal(self._pattern_for, "." if isinstance(expected, dict) else expected)
 
     def evaluate(self, sample: Sample) -> Outcome:
         pattern, text = self._pattern_for(sample.expected), as_text(sample.output)
@@ -99,3 +99,22 @@ class Regex(Evaluator, frozen=True, kw_only=True):
             raise ValueError(f"a pattern is text that is not empty, not {show(pattern)}")
         _compile(as_text(pattern), self.ignore_case)
         return as_text(pattern)
+
+
+@contextmanager
+def time_limit(seconds: float, message: str) -> Iterator[None]:
+    """Only a signal interrupts `re`, and only the main thread gets signals, so other threads have no limit."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def stop(number: int, frame: Any) -> None:
+        raise CannotScore(message)
+
+    earlier = signal.signal(signal.SIGVTALRM, stop)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, earlier)

@@ -55,10 +55,6 @@ def findings(found: Iterable[str]) -> str:
     return listing(first, separator="; ") if len(first) <= _MOST_COUNTED else "; ".join([*first[:3], "and many more"])
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
-
-
 def one_line(text: str) -> str:
     text = shorten(text, REASON_LIMIT)
     if text.isprintable():

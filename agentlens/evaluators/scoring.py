@@ -9,8 +9,7 @@ from msgspec.structs import replace
 from agentlens.core.records import Score, Trial, Turn
 from agentlens.core.values import shorten
 from agentlens.evaluators.base import CannotScore, Check, Outcome, Sample
-from agentlens.evaluators.json_data import as_data, not_json
-from agentlens.evaluators.paths import narrow_expected, pick
+from agentlens.evaluators.json_data import as_data, narrow_expected, not_json, pick
 from agentlens.evaluators.reasons import one_line, show
 from agentlens.evaluators.text import Label
 

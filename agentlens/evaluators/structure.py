@@ -11,12 +11,10 @@ from msgspec.structs import force_setattr
 
 from agentlens.core.text_files import NotText, read_text
 from agentlens.core.values import shorten
-from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample
-from agentlens.evaluators.json_data import not_json, output_data
-from agentlens.evaluators.paths import format_path, parse_path, pick
-from agentlens.evaluators.patterns import search
+from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample, refusal
+from agentlens.evaluators.json_data import format_path, not_json, output_data, parse_path, pick
+from agentlens.evaluators.patterns import search, time_limit
 from agentlens.evaluators.reasons import findings, listing, show
-from agentlens.evaluators.time_limit import time_limit
 
 SCHEMA_TIMEOUT_S = 10.0
 
@@ -111,11 +109,7 @@ class RequiredFields(Evaluator, frozen=True, kw_only=True):
             self._paths(UNSET)
 
     def problem_with(self, expected: Any) -> str | None:
-        try:
-            self._paths(expected)
-        except ValueError as error:
-            return str(error)
-        return None
+        return refusal(self._paths, expected)
 
     def evaluate(self, sample: Sample) -> Outcome:
         paths, data = self._paths(sample.expected), output_data(sample)

@@ -9,10 +9,11 @@ import msgspec
 from msgspec import UNSET, Struct
 
 from agentlens.core.records import ToolCall
-from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample
+from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample, refusal
 from agentlens.evaluators.json_data import as_data, differences
-from agentlens.evaluators.matching import match_in_any_order, match_in_order
 from agentlens.evaluators.reasons import listing, show
+
+Fits = Sequence[Sequence[bool]]
 
 
 class ExpectedCall(Struct, frozen=True, forbid_unknown_fields=True):
@@ -49,11 +50,7 @@ class ToolSequence(Evaluator, frozen=True, kw_only=True):
                 raise ValueError(f"`{call.name}` is both in `tools` and `forbidden`")
 
     def problem_with(self, expected: Any) -> str | None:
-        try:
-            self._expected_calls(expected)
-        except CannotScore as error:
-            return str(error)
-        return None
+        return refusal(self._expected_calls, expected)
 
     def evaluate(self, sample: Sample) -> Outcome:
         calls = [(number, _with_parsed_arguments(call)) for number, call in enumerate(sample.trace.tool_calls, 1)]
@@ -172,3 +169,45 @@ def _summary(calls: Sequence[NumberedCall], all_calls: Sequence[NumberedCall]) -
         return "called only ignored tools" if all_calls else "called no tools"
     runs = [(name, len(list(run))) for name, run in groupby(call.name for _, call in calls)]
     return "called " + listing([name if count == 1 else f"{name} ×{count}" for name, count in runs], 8)
+
+
+def match_in_order(fits: Fits) -> dict[int, int]:
+    """The most pairs, expected to actual, that keep both orders: a longest common subsequence."""
+    rows, columns = len(fits), len(fits[0]) if fits else 0
+    best = [[0] * (columns + 1) for _ in range(rows + 1)]
+    for e in reversed(range(rows)):
+        for a in reversed(range(columns)):
+            best[e][a] = best[e + 1][a + 1] + 1 if fits[e][a] else max(best[e + 1][a], best[e][a + 1])
+    pairs, e, a = {}, 0, 0
+    while e < rows and a < columns:
+        if fits[e][a]:
+            pairs[e] = a
+            e, a = e + 1, a + 1
+        elif best[e][a + 1] >= best[e + 1][a]:
+            a += 1
+        else:
+            e += 1
+    return pairs
+
+
+def match_in_any_order(fits: Fits) -> dict[int, int]:
+    """The most pairs, expected to actual, by augmenting paths.
+
+    Taking the first fit is not enough: a loose expectation could use up the only item that a precise one accepts.
+    """
+    owners: dict[int, int] = {}
+
+    def place(e: int, visited: set[int]) -> bool:
+        candidates = [a for a, fit in enumerate(fits[e]) if fit]
+        # Free items first, so that a run of identical calls does not recurse.
+        for a in sorted(candidates, key=owners.__contains__):
+            if a not in visited:
+                visited.add(a)
+                if a not in owners or place(owners[a], visited):
+                    owners[a] = e
+                    return True
+        return False
+
+    for e in range(len(fits)):
+        place(e, set())
+    return {e: a for a, e in owners.items()}

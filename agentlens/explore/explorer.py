@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -12,10 +12,8 @@ import numpy as np
 from agentlens.core.errors import DeadBase, NoVerdict, UsageError
 from agentlens.core.options import Options
 from agentlens.core.records import Finished, Trial
-from agentlens.explore.messages import message_in
-from agentlens.explore.probe import Probe, target_of
-from agentlens.explore.search import Search
-from agentlens.explore.shrinking import REPEATS, Shrinker, exception_of, symptom
+from agentlens.explore.probe import Probe, message_in, target_of
+from agentlens.explore.search import REPEATS, Search, Shrinker, exception_of, symptom
 from agentlens.runner.runner import Runner, open_runner
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.side import Side, at_commit, working_tree
@@ -29,8 +27,7 @@ _MOST_FOR_SEEDS = 0.2
 _BATCH = 8
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     probe: Probe
     entry: dict[str, Any]
     trial: Trial

@@ -12,7 +12,7 @@ from rapidfuzz import fuzz, process
 from agentlens.core.errors import NoVerdict, UsageError
 from agentlens.core.options import Options
 from agentlens.core.values import as_text
-from agentlens.explore.messages import message_in, with_message
+from agentlens.explore.probe import message_in, with_message
 from agentlens.explore.variations import KINDS
 from agentlens.gateway.call_log import CallLog
 from agentlens.gateway.gateway import Gateway

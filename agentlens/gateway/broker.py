@@ -18,7 +18,7 @@ from agentlens.core.records import ModelCall, Source
 from agentlens.core.secrets import Secrets
 from agentlens.gateway.call_log import CallLog
 from agentlens.gateway.http import Listener, Reply, Request, Send
-from agentlens.gateway.prices import Prices, load_price_list
+from agentlens.gateway.providers import Prices, load_price_list
 from agentlens.gateway.recordings import Recorded, Recordings
 from agentlens.gateway.wire import MALFORMED, read_answer, read_error
 from agentlens.gateway.wire.base import Answer

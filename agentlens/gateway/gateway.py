@@ -12,11 +12,9 @@ from agentlens.core.errors import UsageError
 from agentlens.core.options import Options
 from agentlens.core.secrets import Secrets
 from agentlens.gateway.broker import Broker, Reuse
-from agentlens.gateway.cache import Cache
 from agentlens.gateway.call_log import CallLog
-from agentlens.gateway.prices import Prices
-from agentlens.gateway.providers import PROVIDERS
-from agentlens.gateway.recordings import Recordings
+from agentlens.gateway.providers import PROVIDERS, Prices
+from agentlens.gateway.recordings import Cache, Recordings
 from agentlens.suite.model import Case, Suite
 
 if TYPE_CHECKING:

@@ -1,19 +1,23 @@
-"""Recorded calls, one JSON line each: the format of cassettes and of the cache."""
+"""Recorded calls, one JSON line each: cassettes, and the cache of judges' verdicts and baselines' calls."""
 
 import difflib
+import hashlib
+import os
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from agentlens.core.errors import UsageError
-from agentlens.core.locations import private
+from agentlens.core.locations import CACHE_MAX_AGE_DAYS, make_parent, private
+from agentlens.core.records import Experiment
 
 VERSION = 1
 _MOST_DIFF_LINES = 24
+_PATTERNS = ("judges.jsonl", "baseline-*.jsonl")
 
 
 class Recorded(msgspec.Struct, frozen=True, kw_only=True):
@@ -40,17 +44,16 @@ class Recordings:
         self._outdated = set(replacing)
         """Cases that are being recorded anew. Each keeps its old calls until its first new one is in."""
         self._by_case: defaultdict[str, dict[tuple[int, str, int, str], Recorded]] = defaultdict(dict)
-        lines = self._read() if path.exists() else []
+        try:
+            lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+        except OSError as error:
+            raise UsageError(f"{path}: cannot be read ({error.strerror}).") from None
         kept = [each for each in self._decode(lines, lenient=max_age_s is not None) if _is_young(each, max_age_s)]
         self._untidy = len(kept) < len(lines)
         for recorded in kept:
             self._index(recorded)
-
-    def _read(self) -> list[bytes]:
-        try:
-            return self.path.read_bytes().splitlines(keepends=True)
-        except OSError as error:
-            raise UsageError(f"{self.path}: cannot be read ({error.strerror}).") from None
+        if self._untidy and max_age_s is not None:
+            self.tidy()
 
     def _decode(self, lines: list[bytes], lenient: bool) -> Iterable[Recorded]:
         for number, line in enumerate(lines, 1):
@@ -105,10 +108,6 @@ class Recordings:
             self.path.unlink(missing_ok=True)
         self._untidy = False
 
-    @property
-    def has_waste(self) -> bool:
-        return self._untidy
-
     def _append(self, data: bytes) -> None:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -141,3 +140,42 @@ def _is_young(recorded: Recorded, max_age_s: float | None) -> bool:
 def _lines(request: Any) -> list[str]:
     """With a long prompt's own lines apart, so that a diff shows the one that changed."""
     return msgspec.json.format(msgspec.json.encode(request, order="sorted")).decode().replace("\\n", "\n").splitlines()
+
+
+class CacheStats(NamedTuple):
+    files: int
+    entries: int
+    bytes: int
+
+
+class Cache:
+    def __init__(self, folder: Path, max_age_days: float = CACHE_MAX_AGE_DAYS) -> None:
+        self.folder, self._max_age_s = folder, max_age_days * 86_400
+
+    def judges(self) -> Recordings:
+        return self._open("judges.jsonl")
+
+    def of_baseline(self, experiment: Experiment) -> Recordings:
+        identity = f"{experiment.suite} {experiment.id} {experiment.created_at} {experiment.commit}"
+        return self._open(f"baseline-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.jsonl")
+
+    def _open(self, name: str) -> Recordings:
+        make_parent(self.folder)
+        for path in self._files():
+            if time.time() - path.stat().st_mtime > self._max_age_s:
+                path.unlink(missing_ok=True)
+        return Recordings(self.folder / name, max_age_s=self._max_age_s)
+
+    def stats(self) -> CacheStats:
+        files = self._files()
+        return CacheStats(
+            len(files), sum(path.read_bytes().count(b"\n") for path in files), sum(map(os.path.getsize, files))
+        )
+
+    def clear(self) -> None:
+        """Only our own files: the folder may be any that the user named."""
+        for path in self._files():
+            path.unlink(missing_ok=True)
+
+    def _files(self) -> list[Path]:
+        return [path for pattern in _PATTERNS for path in self.folder.glob(pattern)]

@@ -1,16 +1,24 @@
-"""The gateway's HTTP side."""
+"""The gateway's HTTP side, which also applies a case's faults for agents whose tools are out of reach."""
 
+import copy
 import socket
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
+import msgspec
 from aiohttp import web
 
+from agentlens.core.values import as_text
 from agentlens.gateway.broker import Broker
-from agentlens.gateway.faults import strikes, with_faulty_results
+from agentlens.gateway.call_log import CallLog
 from agentlens.gateway.http import Reply, Request
 from agentlens.gateway.upstream import lacks_usage, without_usage_event
+from agentlens.gateway.wire import MALFORMED
+from agentlens.gateway.wire.base import parsed_arguments
+from agentlens.suite.model import Fault
+from agentlens.worker.stand_ins import ERRORS, altered
 
 if TYPE_CHECKING:
     from agentlens.gateway.gateway import Endpoint
@@ -95,3 +103,34 @@ class Server:
         final = {"x-should-retry": "false"} if request.wire and reply.status != 200 else {}
         body = without_usage_event(reply.body) if lacks_usage(request) else reply.body
         return web.Response(status=reply.status, body=body, headers=reply.headers | final)
+
+
+def with_faulty_results(request: Request, log: CallLog) -> Request:
+    """The model gets the altered tool results; the agent's own code has already seen the real ones."""
+    faults = {fault.tool: fault for fault in log.faults if fault.at_gateway}
+    if not (faults and request.wire):
+        return request
+    data, names = copy.deepcopy(request.data), {tool.id: tool.name for tool in log.tools}
+    with suppress(*MALFORMED):
+        for call, holder, key in request.wire.tool_results(data):
+            if fault := faults.get(names.get(call)):
+                holder[key] = _result(fault, holder.get(key))
+    return replace(request, body=msgspec.json.encode(data))
+
+
+def _result(fault: Fault, result: Any) -> Any:
+    if fault.kind in ERRORS:
+        changed: Any = {"error": ERRORS[fault.kind][1]}
+    else:
+        changed = altered(msgspec.structs.asdict(fault), parsed_arguments(result))
+    if isinstance(result, dict):  # Gemini's results are objects; the other APIs' are text.
+        return changed if isinstance(changed, dict) else {"result": changed}
+    return as_text(changed)
+
+
+def strikes(kind: str, log: CallLog) -> bool:
+    """A fault of the model's API hits the trial's first call that it can."""
+    if kind in log.struck or not any(fault.kind == kind for fault in log.faults):
+        return False
+    log.struck.add(kind)
+    return True

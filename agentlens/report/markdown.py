@@ -4,7 +4,7 @@ from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from agentlens.core.values import shorten
+from agentlens.core.values import count, shorten
 from agentlens.report import DEFAULT_MARKER, escaping, view
 from agentlens.verdict import phrasing
 from agentlens.verdict.model import Verdict
@@ -31,7 +31,7 @@ def _template() -> Template:
         shorten,
     )
     environment.filters |= {function.__name__: function for function in filters}
-    return environment.get_template("comment.md.jinja", globals={"view": view, "phrasing": phrasing})
+    return environment.get_template("comment.md.jinja", globals={"view": view, "count": count, "phrasing": phrasing})
 
 
 def render(verdict: Verdict, marker: str = DEFAULT_MARKER) -> str:

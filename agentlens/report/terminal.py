@@ -8,11 +8,10 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from agentlens.core.values import shorten
+from agentlens.core.values import count, shorten
 from agentlens.report import view
 from agentlens.report.escaping import for_log, printable
 from agentlens.verdict.model import CaseRow, Explanation, Verdict
-from agentlens.verdict.phrasing import count
 
 _MOST_EXPLAINED = 10
 _MOST_LISTED = 200

@@ -7,9 +7,9 @@ from itertools import groupby
 
 from agentlens.core.metrics import PASS_RATE, check_of, measures
 from agentlens.core.records import ToolCall, Trial
-from agentlens.core.values import as_text, shorten
+from agentlens.core.values import as_text, count, shorten
 from agentlens.verdict.model import BROKEN, CaseRow, Divergence, ExperimentRow, Explanation, MetricRow, Verdict
-from agentlens.verdict.phrasing import amount, count, interval, name, percent
+from agentlens.verdict.phrasing import amount, interval, name, percent
 
 METRIC_HEADINGS = ("Baseline", "Candidate", "Change", "%", "95% interval", "Status")
 _STATUS_ORDER = (*BROKEN, "improved", "flaky", "unchanged")

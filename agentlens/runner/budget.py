@@ -43,7 +43,7 @@ class Budget:
         """A trial is charged for calls that were shared or replayed, but nobody pays for them."""
         self.notice(trace)
         if trace.cost_usd is not None:
-            self.spent_usd = (self.spent_usd or 0) + max(trace.cost_usd - saved_usd, 0)
+            self.spend(max(trace.cost_usd - saved_usd, 0))
 
     def notice(self, trace: Trace) -> None:
         self._answered += trace.error is None and trace.fault is None
@@ -51,9 +51,8 @@ class Budget:
     def absorb(self, retries: int, spent_usd: float | None, stopped: str | None) -> None:
         """What another machine did with trials that were admitted here."""
         self.trials, self.stopped = self.trials + retries, self.stopped or stopped
-        if spent_usd is not None:
-            self.spent_usd = (self.spent_usd or 0) + spent_usd
+        self.spend(spent_usd)
 
-    def spend(self, usd: float) -> None:
-        if usd:
+    def spend(self, usd: float | None) -> None:
+        if usd is not None:
             self.spent_usd = (self.spent_usd or 0) + usd

@@ -13,11 +13,10 @@ from agentlens.core.gates import CasePassesRule, Gates
 from agentlens.core.options import Options
 from agentlens.core.records import CaseRecord
 from agentlens.core.secrets import Secrets, is_credential
-from agentlens.sides.changes import uncommitted_changes
 from agentlens.sides.evaluator_code import EvaluatorCode, digest
 from agentlens.sides.events import refuse_untrusted_code, without_job_powers
 from agentlens.sides.git import LOCATION_VARIABLES
-from agentlens.sides.repository import Repository
+from agentlens.sides.repository import Repository, uncommitted_changes
 from agentlens.suite.fingerprint import case_fingerprints, fingerprint
 from agentlens.suite.load import load_suite
 from agentlens.suite.load_gates import load_gates

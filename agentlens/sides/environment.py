@@ -1,8 +1,13 @@
 """Makes a tree runnable: its interpreter, its environment variables and the rules for its imports."""
 
+import ast
 import os
 import py_compile
 import re
+import shlex
+import shutil
+import subprocess
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -12,8 +17,8 @@ from typing import Any
 from msgspec import Struct
 
 from agentlens.core.errors import DeadBase, NoVerdict, UsageError
+from agentlens.sides.git import LOCATION_VARIABLES
 from agentlens.sides.installed import Redirections, find_redirections
-from agentlens.sides.interpreter import InstallFailed, build_environment, choose_python, install_arguments, search_path
 from agentlens.sides.paths import counterpart, is_environment
 from agentlens.sides.repository import Repository
 from agentlens.sides.scratch import scratch_folder
@@ -21,6 +26,8 @@ from agentlens.sides.worktree import snapshot
 
 _OWN_PACKAGE = Path(__file__).resolve().parents[1]
 _ABSOLUTE_PATH = re.compile(r"(?:^|(?<=file://)|(?<=[=@ ]))/[^\[#]*")
+_OLDEST_PYTHON = (3, 9)
+_PROBE = "import sys; print(ascii((tuple(sys.version_info[:2]), sys.path)))"
 
 
 class Environment(Struct, frozen=True, kw_only=True):
@@ -64,10 +71,7 @@ def open_environment(
         _create_working_directory(side_cwd)
         if install is not None:
             arguments = [_with_paths_relocated(argument, relocate) for argument in install_arguments(install)]
-            try:
-                interpreter = build_environment(scratch / "venv", interpreter, arguments, side_cwd, env)
-            except InstallFailed as failure:
-                raise _install_error(install, failure, is_base) from None
+            interpreter = _install(scratch / "venv", interpreter, arguments, side_cwd, env, is_base)
 
         redirections = find_redirections(
             repository, checkout, root, search_path(interpreter, cwd, env), by_name=install is None
@@ -110,13 +114,6 @@ def _with_paths_relocated(argument: str, relocate: Callable[[Path], Path]) -> st
         return match[0] if there == Path(match[0]) else str(there)
 
     return _ABSOLUTE_PATH.sub(replace, argument)
-
-
-def _install_error(install: str, failure: InstallFailed, is_base: bool) -> Exception:
-    if is_base:
-        remedy = "If it needs git-ignored files, list them under `carry`."
-        return DeadBase(f"`uv pip install {install}` failed on the base. {remedy}\n{failure}")
-    return UsageError(f"`uv pip install {install}` failed on the candidate. Fix it, or change --install.\n{failure}")
 
 
 def _import_roots(cwd: Path, suite_folder: Path, root: Path, built: bool) -> tuple[list[Path], list[Path]]:
@@ -175,3 +172,89 @@ def _variables(
     elif "VIRTUAL_ENV" in env:
         variables["VIRTUAL_ENV"] = ""
     return variables
+
+
+def choose_python(python: str | None, cwd: Path, checkout: Path, env: Mapping[str, str]) -> Path:
+    """Never resolves the executable's symlink, which would leave its virtual environment."""
+    if python is not None:
+        return _named_python(python, cwd, env)
+    # Conda activates `base` in every shell, which says nothing about this project.
+    conda = env.get("CONDA_PREFIX") if env.get("CONDA_DEFAULT_ENV") != "base" else None
+    active = [cwd / prefix for prefix in (env.get("VIRTUAL_ENV"), conda) if prefix]
+    own = [folder / ".venv" for folder in (cwd, *cwd.parents) if folder.is_relative_to(checkout)]
+    for prefix in active + own:
+        executable = prefix / "bin" / "python"
+        if executable.exists():
+            return executable
+        if executable.is_symlink():
+            raise UsageError(f"The Python that {prefix} was made from is gone. Create it again, or pass --python.")
+    return Path(sys.executable)
+
+
+def _named_python(python: str, cwd: Path, env: Mapping[str, str]) -> Path:
+    path = cwd / os.path.expanduser(python)
+    found = shutil.which(path / "bin" / "python") or shutil.which(
+        path if os.sep in python else python, path=env.get("PATH")
+    )
+    if found is None:
+        raise UsageError(f"There is no interpreter `{python}`. Give --python a path, or a command that is on PATH.")
+    return Path(os.path.abspath(cwd / found))
+
+
+def search_path(python: Path, cwd: Path, env: Mapping[str, str]) -> list[Path]:
+    """The interpreter's `sys.path`. Asking for it also shows that the interpreter works."""
+    try:
+        done = _run([str(python), "-B", "-c", _PROBE], cwd, env)
+    except OSError as error:
+        raise UsageError(f"{python} cannot be started: {error.strerror}. Choose another with --python.") from None
+    try:
+        version, entries = ast.literal_eval(done.stdout.splitlines()[-1])
+    except (IndexError, SyntaxError, TypeError, ValueError):
+        raise UsageError(f"{python} is not a working Python 3. Choose another with --python.\n{done.stdout}") from None
+    if version < _OLDEST_PYTHON:
+        raise UsageError(f"{python} is Python {version[0]}.{version[1]}. Choose 3.9 or later with --python.")
+    return [cwd / entry for entry in entries if entry]
+
+
+def install_arguments(install: str) -> list[str]:
+    try:
+        arguments = shlex.split(install)
+    except ValueError as error:
+        raise UsageError(f"--install cannot be read: {error}. Quote it as in a shell.") from None
+    if not arguments:
+        raise UsageError("--install is empty. Give it the arguments of `uv pip install`, such as '-e .'.")
+    return arguments
+
+
+def _install(
+    prefix: Path, python: Path, arguments: list[str], cwd: Path, env: Mapping[str, str], is_base: bool
+) -> Path:
+    """Creates a virtual environment from `python`, installs into it and returns its interpreter."""
+    from uv import find_uv_bin
+
+    executable = prefix / "bin" / "python"
+    hidden = (*LOCATION_VARIABLES, "UV_SYSTEM_PYTHON", "PYTHONPATH")
+    env = {name: value for name, value in env.items() if name not in hidden} | {"VIRTUAL_ENV": str(prefix)}
+    for step in (
+        ["venv", "--no-project", "--python", str(python), str(prefix)],
+        ["pip", "install", "--python", str(executable), *arguments],
+    ):
+        done = _run([find_uv_bin(), "--color=never", *step], cwd, env)
+        if done.returncode:
+            failed, said = f"`uv pip install {shlex.join(arguments)}` failed on the", done.stdout.strip()
+            if is_base:
+                raise DeadBase(f"{failed} base. If it needs git-ignored files, list them under `carry`.\n{said}")
+            raise UsageError(f"{failed} candidate. Fix it, or change --install.\n{said}")
+    return executable
+
+
+def _run(command: list[str], cwd: Path, env: Mapping[str, str]) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command,
+        cwd=cwd,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+    )

@@ -1,23 +1,67 @@
-"""The user's repository: its commits and their files."""
+"""The user's repository: its commits, their files, and what is not committed. Missing commits are fetched."""
 
+import hashlib
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from agentlens.core.errors import NoVerdict, UsageError, did_you_mean
+from agentlens.core.locations import is_output
 from agentlens.sides.git import Git, GitFailed
 from agentlens.sides.paths import within
-from agentlens.sides.remote import Remote
 
+_FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
 _FULL_SHA = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _NAME_AND_ANCESTRY = re.compile(r"([^~^]*)(.*)", re.DOTALL)
 _USUAL_DEFAULT_BRANCHES = ("main", "master", "trunk", "develop")
 _DEEPENING_STEPS = (32, 256, 2048, None)
+
+
+class Remote:
+    def __init__(self, git: Git, name: str) -> None:
+        self._git = git
+        self.name = name
+
+    @cached_property
+    def refs(self) -> dict[str, str]:
+        """Branches and tags by their short names. As in git, a tag hides a branch of the same name."""
+        return {ref.split("/", 2)[2]: sha for sha, ref in self._list("--heads", "--tags", "--refs", self.name)}
+
+    def lookup(self, name: str) -> str | None:
+        if name.startswith("refs/"):
+            return next((sha for sha, ref in self._list(self.name, name) if ref == name), None)
+        return self.refs.get(name)
+
+    def default_branch(self) -> str | None:
+        targets = (target for target, _ in self._list("--symref", self.name, "HEAD") if target.startswith("ref: "))
+        return next((target.removeprefix("ref: refs/heads/") for target in targets), None)
+
+    def fetch(self, sha: str) -> None:
+        # A depth would make a full clone shallow.
+        self._git.output(*_FETCH, *(["--depth=1"] if self._shallow_commits() else []), self.name, sha)
+
+    def cut_ends(self, *revisions: str) -> list[str]:
+        """The commits of a range at which a shallow clone's history stops early."""
+        shallow = self._shallow_commits()
+        if not shallow:
+            return []
+        return [sha for sha in self._git.text("rev-list", "--max-parents=0", *revisions).split() if sha in shallow]
+
+    def deepen(self, ends: list[str], commits: int | None) -> None:
+        """Fetches that many more commits behind the ends, or with None all of them."""
+        self._git.output(*_FETCH, f"--deepen={commits}" if commits else "--unshallow", self.name, *ends)
+
+    def _shallow_commits(self) -> set[str]:
+        listing = self._git.path("shallow")
+        return set(listing.read_text().split()) if listing.exists() else set()
+
+    def _list(self, *args: str) -> list[list[str]]:
+        return [line.split("\t") for line in self._git.text("ls-remote", *args).splitlines()]
 
 
 class Repository:
@@ -198,3 +242,24 @@ class Repository:
             if name and self._local(f"refs/heads/{name}"):
                 return name
         raise NoVerdict("The default branch is unknown: there is no `main` or `master`. Name the base with --base.")
+
+
+def uncommitted_changes(repository: Repository, besides: Sequence[str] = ()) -> str | None:
+    """None for a checkout that is clean but for what runs leave behind, and the paths in `besides`.
+
+    Large files count by size and time."""
+    digest = hashlib.sha256()
+    entries = repository.git.records("status", "--porcelain", "--untracked-files=all", "--no-renames")
+    entries = [entry for entry in entries if not (entry.startswith("??") and is_output(repository.root / entry[3:]))]
+    entries = [entry for entry in entries if not any(map(Path(entry[3:]).is_relative_to, besides))]
+    for entry in entries:
+        path = repository.root / entry[3:]
+        digest.update(os.fsencode(entry[3:]))
+        if path.is_file():
+            status = path.stat()
+            small = status.st_size < 2**20 and os.access(path, os.R_OK)
+            digest.update(path.read_bytes() if small else f"{status.st_size} {status.st_mtime_ns}".encode())
+        elif (path / ".git").exists():
+            inner = Repository(path)
+            digest.update(f"{inner.head()} {uncommitted_changes(inner)}".encode())
+    return digest.hexdigest()[:16] if entries else None

@@ -60,7 +60,8 @@ def read_stored(
 def against(store: "Store", candidate: Experiment, baseline: Experiment | None) -> Experiment:
     """The candidate, with the facts of a comparison that runs nothing: with `baseline`, or alone."""
     own = candidate.facts
-    if baseline and baseline.id in (candidate.paired_with, own.stored) and _is_whole(store, candidate):
+    is_whole = all(map(store.get, filter(None, (candidate.paired_with, own.stored, own.rescored))))
+    if baseline and baseline.id in (candidate.paired_with, own.stored) and is_whole and own.mode is not Mode.ALONE:
         return msgspec.structs.replace(candidate, facts=msgspec.structs.replace(own, spend=Spend()))
     facts = Facts(stopped=None if candidate.complete else "it was interrupted, or is still running")
     if suite := candidate.suite_as_typed:
@@ -72,12 +73,6 @@ def against(store: "Store", candidate: Experiment, baseline: Experiment | None) 
         if candidate.selection:
             facts.changes = msgspec.structs.replace(facts.changes, removed=())
     return msgspec.structs.replace(candidate, facts=facts, shard=None)
-
-
-def _is_whole(store: "Store", candidate: Experiment) -> bool:
-    """Whether all that it was compared with is still stored."""
-    parts = filter(None, (candidate.paired_with, candidate.facts.stored, candidate.facts.rescored))
-    return candidate.facts.mode is not Mode.ALONE and all(map(store.get, parts))
 
 
 def _examples(store: "Store", comparison: Comparison) -> Iterator[tuple[str, tuple[Trial | None, Trial]]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from itertools import chain, islice
+from itertools import islice
 
 import msgspec
 import sqlalchemy as sa
@@ -164,7 +164,7 @@ class Store:
 
     def trials_by_id(self, experiment: int) -> Iterable[Trial]:
         """None if it has been removed, as the baseline of a stored verdict may have been."""
-        return chain.from_iterable(map(self.trials, self._select(experiments.c.id == experiment)))
+        return self.trials(found) if (found := self.get(experiment)) else ()
 
     def observe(self, experiment: Experiment, positions: Mapping[str, int], into: Observations) -> Observations:
         """Add the experiment's trials of the cases in `positions`."""

@@ -9,10 +9,9 @@ from agentlens.core.gates import COUNTERS, Acceptance, CasePassesRule, CounterRu
 from agentlens.core.metrics import BUILT_IN, PER_CHECK, Metric, check_of, find_metric
 from agentlens.core.records import CaseRecord, OwnMetric
 from agentlens.suite.model import Suite
-from agentlens.suite.parsing.convert import read_struct
+from agentlens.suite.parsing.convert import describe_value, read_struct
 from agentlens.suite.parsing.documents import entries, read_top_mapping
 from agentlens.suite.parsing.problems import Place, location, quoted, suggestion
-from agentlens.suite.parsing.shapes import describe_value
 
 _RULES: dict[str, Any] = dict.fromkeys(COUNTERS, CounterRule) | {"case_passes": CasePassesRule}
 _SECTIONS = ("margins", "accept")

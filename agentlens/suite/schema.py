@@ -13,7 +13,7 @@ from agentlens.evaluators import registry
 from agentlens.evaluators.base import Evaluator
 from agentlens.suite.model import FUNCTION_PATTERN
 from agentlens.suite.parsing.checks import NEGATION, shorthand_key, shorthand_takes_mapping
-from agentlens.suite.parsing.convert import fields_of
+from agentlens.suite.parsing.convert import COLLECTIONS, fields_of, unwrap
 from agentlens.suite.parsing.formats import (
     FREE_KEYS,
     CaseEntry,
@@ -23,7 +23,6 @@ from agentlens.suite.parsing.formats import (
     ExtendingFile,
     SuiteFile,
 )
-from agentlens.suite.parsing.shapes import COLLECTIONS, unwrap
 
 Schema = dict[str, Any]
 

@@ -1,21 +1,21 @@
-"""The one function that turns a comparison into a verdict. It reads nothing else, and does no I/O."""
+"""The one function that turns a comparison into a verdict, and its headline. It reads nothing else, and does no I/O."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import numpy as np
 
+from agentlens.core.metrics import BUILT_IN, PASS_RATE
 from agentlens.core.records import Mode
+from agentlens.core.values import count
 from agentlens.stats.comparison import Comparison, Means
 from agentlens.stats.observations import MOST_UNSCORED, Observations
-from agentlens.stats.reliability import pass_all_k, pass_at_k
 from agentlens.verdict.case_rows import case_rows
 from agentlens.verdict.gating import gate_rows
-from agentlens.verdict.metric_rows import ALL_CASES, MetricTable
-from agentlens.verdict.model import CaseRow, ExperimentRow, Reliability, Verdict
+from agentlens.verdict.metric_rows import ALL_CASES, MetricTable, pass_all_k, pass_at_k
+from agentlens.verdict.model import CaseRow, ExperimentRow, GateRow, MetricNote, MetricRow, Reliability, Verdict
 from agentlens.verdict.notes import notes
-from agentlens.verdict.phrasing import count
-from agentlens.verdict.summary import summarize
+from agentlens.verdict.phrasing import amount, interval, listed, name
 
 _MOST_K = 8
 
@@ -84,11 +84,11 @@ def _experiment_row(side: Observations) -> ExperimentRow:
 def _too_little_scored(means: Means) -> str | None:
     comparison = means.comparison
     sides = ("candidate", comparison.candidate, means.rounds), ("baseline", means.baseline, means.baseline_rounds)
-    for name, side, rounds in sides:
+    for whose, side, rounds in sides:
         if side and side.first_unscored and side.has_too_many_unscored(rounds, comparison.facts.other_cases):
             (trials, unscored), (_, case, cause) = side.counts(rounds), side.first_unscored
             return (
-                f"{unscored:,} of the {name}'s {count(trials, 'trial')} could not be scored, and the limit is "
+                f"{unscored:,} of the {whose}'s {count(trials, 'trial')} could not be scored, and the limit is "
                 f"{MOST_UNSCORED:.0%}. Fix the cause and run again.\n"
                 f"The first was `{comparison.cases[case].id}`: {cause}"
             )
@@ -122,3 +122,54 @@ def _reliability(comparison: Comparison) -> Iterator[Reliability]:
     usual = int(np.median(trials)) if len(trials) else 0
     for k in range(1, min(usual, _MOST_K) + 1) if usual > 1 else ():
         yield Reliability(k=k, pass_at_k=pass_at_k(passes, trials, k), pass_all_k=pass_all_k(passes, trials, k))
+
+
+def summarize(metrics: Sequence[MetricRow], cases: Sequence[CaseRow], gates: Sequence[GateRow], compared: bool) -> str:
+    failed = [gate for gate in gates if gate.status == "fail"]
+    rate = next((row for row in metrics if row.name == PASS_RATE), None)
+    findings = _harm(metrics, cases) if compared else []
+    told = ("regressions", "case_regressions") if findings else ()
+    if others := list(dict.fromkeys(gate.name for gate in failed if gate.metric not in told)):
+        findings.append(f"the {'gate' if len(others) == 1 else 'gates'} {listed(others)} did not hold")
+    if not compared and rate:
+        findings.append(f"the pass rate is {amount(PASS_RATE, rate.candidate)} over {count(rate.cases, 'case')}")
+    elif not findings:
+        findings.append(_no_harm(metrics, rate))
+    sentence = "; ".join(findings)
+    if not gates:
+        return f"{sentence[:1].upper()}{sentence[1:]}."
+    return f"{'Failed' if failed else 'Passed'}: {sentence}."
+
+
+def _harm(metrics: Sequence[MetricRow], cases: Sequence[CaseRow]) -> list[str]:
+    findings = []
+    for status, verb in (("regressed", "broke"), ("unconfirmed", "may have broken")):
+        if broken := [case.id for case in cases if case.status == status and not case.excused]:
+            findings.append(f"{count(len(broken), 'case')} {verb} ({listed(broken, 3)})")
+    if worse := [row for row in metrics if row.status == "regression" and row.note is not MetricNote.ACCEPTED]:
+        findings.append(_movement(worse[0]))
+    return findings
+
+
+def _no_harm(metrics: Sequence[MetricRow], rate: MetricRow | None) -> str:
+    moved = [row for row in metrics if row.status != "unchanged"]
+    if rate is None or rate.ci_low is None or rate.status != "unchanged":
+        return _movement(moved[0]) if moved else "no case counts towards the metrics"
+    if rate.note is MetricNote.NOT_CONFIRMED:
+        return f"{_movement(rate)}, which is not confirmed as more than noise"
+    if rate.baseline == rate.candidate == 0:
+        return "no case passes on either side, so no break could show"
+    doubled = [
+        row for row in metrics if row.name in BUILT_IN and BUILT_IN[row.name].is_effort and (row.delta_pct or 0) > 100
+    ]
+    if doubled and not moved:
+        return f"{_movement(doubled[0])}, which is not confirmed as more than noise"
+    hidden = f"a drop in pass rate of up to {-100 * rate.ci_low:.1f} points could hide in {count(rate.cases, 'case')}"
+    return f"{_movement(moved[0]) if moved else 'no clear change'}; {hidden}"
+
+
+def _movement(row: MetricRow) -> str:
+    subject = "the pass rate" if row.name == PASS_RATE else name(row.name)
+    before, after = amount(row.metric, row.baseline), amount(row.metric, row.candidate)
+    verb = "rose" if (row.delta or 0) > 0 else "fell"
+    return f"{subject} {verb} from {before} to {after} (95% interval {interval(row.metric, row.ci_low, row.ci_high)})"

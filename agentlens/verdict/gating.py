@@ -8,6 +8,7 @@ from typing import Literal
 from agentlens.core.gates import CHANGE_BOUNDS, Bounds, CasePassesRule, CounterRule, Gate
 from agentlens.core.metrics import Metric
 from agentlens.core.records import Mode
+from agentlens.core.values import count
 from agentlens.stats.comparison import UNTOUCHED, WHOLE_SUITE, Comparison, tag_scope
 from agentlens.verdict import phrasing
 from agentlens.verdict.metric_rows import MetricTable, scoped
@@ -90,7 +91,7 @@ def _threshold(
         sides["the baseline"] = baseline
     for name, side in sides.items():
         if lacking := metrics.unmeasured(metric, scope, side):
-            return _missing(rule, f"{name} has no data for this metric in {phrasing.count(lacking, 'case')}")
+            return _missing(rule, f"{name} has no data for this metric in {count(lacking, 'case')}")
     row = metrics.rows.get(scoped(metric.name, scope))
     if row is None or (kind in CHANGE_BOUNDS and row.delta is None):
         return _missing(rule, f"{'the baseline' if row else 'the candidate'} has no data for this metric")

@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from math import comb
 
 import numpy as np
 
 from agentlens.core.metrics import BUILT_IN, F1, PASS_RATE, PER_CHECK, SCORE, Metric, check_of
-from agentlens.stats.arrays import Floats, Mask
+from agentlens.stats.arrays import Floats, Ints, Mask
 from agentlens.stats.comparison import Comparison, Means
 from agentlens.stats.intervals import p95, p95_interval
 from agentlens.stats.metrics import Finding, examine_metrics
@@ -169,3 +170,14 @@ def _classify(side: Observations, rounds: int | None, cases: Mask) -> dict[str, 
             confusion={label: dict(sorted(row.items())) for label, row in sorted(confusion.items())},
         )
     return found
+
+
+def pass_all_k(passes: Ints, trials: Ints, k: int) -> float:
+    """The chance that k tries of a case all pass, over the cases that had as many."""
+    tallies, counts = np.unique((passes + 1j * trials)[trials >= k], return_counts=True)
+    return float(np.average([comb(int(t.real), k) / comb(int(t.imag), k) for t in tallies], weights=counts))
+
+
+def pass_at_k(passes: Ints, trials: Ints, k: int) -> float:
+    """The chance that at least one does."""
+    return 1 - pass_all_k(trials - passes, trials, k)

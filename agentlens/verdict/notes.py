@@ -7,9 +7,10 @@ import numpy as np
 from agentlens.core.gates import Gates
 from agentlens.core.metrics import BUILT_IN
 from agentlens.core.records import Mode, NoteKind
+from agentlens.core.values import count
 from agentlens.stats.comparison import Comparison, Means
 from agentlens.verdict.model import CaseNote, CaseRow
-from agentlens.verdict.phrasing import amount, count, listed, name
+from agentlens.verdict.phrasing import amount, listed, name
 
 _WORDING: dict[NoteKind, str] = {
     "first_commit": "This is the first commit, so only the absolute gates apply.",

@@ -47,10 +47,6 @@ def interval(metric: str, low: float | None, high: float | None) -> str:
     return f"{amount(metric, low, signed=True).removesuffix(' pts')} to {amount(metric, high, signed=True)}"
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def name(text: str) -> str:
     """Sentences put users' names between backticks, which a renderer shows as code and as nothing else."""
     return "`" + " ".join(shorten(text, 120).replace("`", "'").split()) + "`"

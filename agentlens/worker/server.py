@@ -12,11 +12,9 @@ from contextlib import suppress
 from typing import Any
 
 from agentlens.worker import results
-from agentlens.worker.agent import Agent, Functions
-from agentlens.worker.awaiting import Awaiter
+from agentlens.worker.agent import Agent, Awaiter, BadTarget, Functions
 from agentlens.worker.imports import ImportGuard
 from agentlens.worker.rerouting import reroute_model_calls
-from agentlens.worker.targets import BadTarget
 
 MAX_TRACE_BYTES = 64 * 2**20
 

@@ -6,7 +6,7 @@ import pytest
 from shops import GATES, agent
 
 from agentlens.ci.action import inputs
-from agentlens.ci.action.skipping import can_skip
+from agentlens.ci.action.check import can_skip
 from agentlens.core.errors import UsageError
 from agentlens.core.options import Options
 from agentlens.sides.checkout import Checkout

@@ -23,7 +23,7 @@ from agentlens.core.records import Trace, Trial
 from agentlens.report import html
 from agentlens.runner.runner import Runner
 from agentlens.store import open_store
-from agentlens.viewer import pages
+from agentlens.viewer import server
 
 GATES = [
     "regressions: {max: 0}",
@@ -110,7 +110,7 @@ def test_check_report_merge_and_the_viewer_agree(change, seed):
     checked = check(Path("suite.json"), options, "main")
     with open_store(options.db) as store:
         assert report_of(store, store.get(1)) == checked
-        assert pages.experiment(store, {"experiment": "1"}) == html.report_page(
+        assert server.experiment(store, {"experiment": "1"}) == html.report_page(
             checked, store.trials_by_id, served=True
         )
         added_rounds = store.get(1).rounds > store.get(1).screening

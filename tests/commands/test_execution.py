@@ -4,6 +4,7 @@ import os
 import pty
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -175,7 +176,8 @@ def test_a_stopped_run_keeps_finished_trials_and_leaves_nothing_behind(project, 
 
 
 def test_ctrl_c_is_not_blamed_on_the_interpreter(project):
-    project.write({"bot.py": agent(), "suite.yaml": suite(), "slow": "#!/bin/sh\ntouch asked; sleep 600"})
+    slow = f"#!{sys.executable}\nimport time; open('asked', 'w'); time.sleep(600)"
+    project.write({"bot.py": agent(), "suite.yaml": suite(), "slow": slow})
     (project.root / "slow").chmod(0o755)
     command = [*COMMAND, "run", "suite.yaml", "--python", "./slow"]
     running = subprocess.Popen(command, cwd=project.root, env=clean_env(), start_new_session=True)

@@ -8,7 +8,7 @@ from msgspec import UNSET
 
 from agentlens.evaluators import structure
 from agentlens.evaluators.base import Check
-from agentlens.evaluators.paths import format_path, parse_path
+from agentlens.evaluators.json_data import format_path, parse_path
 from agentlens.evaluators.structure import JsonSchema, RequiredFields
 
 ORDER = {"type": "object", "required": ["id"], "properties": {"id": {"type": "string", "pattern": r"^\d+$"}}}

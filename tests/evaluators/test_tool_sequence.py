@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from msgspec import UNSET
 
 from agentlens.core.records import ToolCall
-from agentlens.evaluators.matching import match_in_any_order, match_in_order
-from agentlens.evaluators.tool_sequence import ToolSequence
+from agentlens.evaluators.tool_sequence import ToolSequence, match_in_any_order, match_in_order
 
 
 def sequence(**options):

@@ -11,8 +11,7 @@ from agentlens.core.secrets import Secrets
 from agentlens.gateway.broker import Broker, Reuse
 from agentlens.gateway.call_log import CallLog
 from agentlens.gateway.client import Models
-from agentlens.gateway.prices import Prices
-from agentlens.gateway.providers import PROVIDERS, BadModel, resolve
+from agentlens.gateway.providers import PROVIDERS, BadModel, Prices, resolve
 from agentlens.gateway.wire.base import Usage
 
 RUN = ("run", "suite.yaml")

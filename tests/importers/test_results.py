@@ -3,8 +3,7 @@ import json
 import pytest
 
 from agentlens.core.errors import UsageError
-from agentlens.importers.result_logs import zipfile
-from agentlens.importers.results import read_results
+from agentlens.importers.results import read_results, zipfile
 
 
 def read(tmp_path, name, content, system=None):

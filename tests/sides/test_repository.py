@@ -4,8 +4,7 @@ import pytest
 from repos import Project
 
 from agentlens.core.errors import NoVerdict, UsageError
-from agentlens.sides.changes import uncommitted_changes
-from agentlens.sides.repository import Repository
+from agentlens.sides.repository import Repository, uncommitted_changes
 
 SUITE = "".join(f"- id: case {number}\n" for number in range(20))
 

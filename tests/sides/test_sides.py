@@ -6,8 +6,7 @@ import pytest
 from repos import clean_env
 
 from agentlens.core.errors import NoVerdict, UsageError
-from agentlens.sides.environment import open_environment
-from agentlens.sides.interpreter import choose_python
+from agentlens.sides.environment import choose_python, open_environment
 
 VERSIONED_BY_GIT = """
     [build-system]

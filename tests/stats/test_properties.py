@@ -14,7 +14,7 @@ from agentlens.stats.comparison import Means
 from agentlens.stats.intervals import Units, bounded_interval, p95_interval, skewed_interval
 from agentlens.stats.metrics import _normal_score, examine_metrics
 from agentlens.stats.power import likely_rates
-from agentlens.stats.reliability import pass_all_k
+from agentlens.verdict.metric_rows import pass_all_k
 from benchmarks.pull_requests import check
 
 rates = st.sampled_from([0, 0.2, 0.5, 0.9, 1])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from agentlens.stats.reliability import pass_all_k, pass_at_k
+from agentlens.verdict.metric_rows import pass_all_k, pass_at_k
 from benchmarks import coverage
 from benchmarks.gates import OURS, STORED, Cell, measure
 from benchmarks.pull_requests import REAL

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 from repos import COMMAND, clean_env
 
-from agentlens.suite.parsing import cases, json_text, parsed, tables, yaml_text
+from agentlens.suite.parsing import cases, json_text, problems, tables, yaml_text
 
 MIB = 2**20
 DEEP = "[" * 50_000 + "]" * 50_000
@@ -71,7 +71,7 @@ def test_a_file_past_the_size_limit_is_refused(folder, capped):
     [
         (yaml_text, "MAX_VALUES", "a.yaml", "- {id: ID, input: x}\n"),
         (json_text, "MAX_VALUES", "a.jsonl", '{"id": ID, "input": [ID, "a, b"]}\n'),
-        (parsed, "MAX_VALUES", "a.jsonl", '{"id": ID, "input": 1}\n'),
+        (problems, "MAX_VALUES", "a.jsonl", '{"id": ID, "input": 1}\n'),
         (tables, "MAX_VALUES", "a.csv", "id,input\nID,x\n"),
         (cases, "MAX_CASES", "a.csv", "id,input\nID,x\n"),
     ],

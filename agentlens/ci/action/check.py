@@ -1,26 +1,31 @@
 """The second step: without the token, reach a verdict."""
 
 import os
+import re
 import shutil
 import subprocess
-from pathlib import Path
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
 
-from agentlens.ci.action import inputs, state
+from agentlens.ci.action import inputs
 from agentlens.ci.action.prepare import sets_baseline
-from agentlens.ci.action.skipping import can_skip
 from agentlens.commands import check as jobs
 from agentlens.core.errors import NoVerdict, UsageError
 from agentlens.core.limits import MOST_CONCURRENCY, MOST_REPETITIONS
 from agentlens.core.locations import CACHE_MAX_AGE_DAYS
 from agentlens.core.options import Options, Progress
+from agentlens.core.values import count
+from agentlens.evaluators.custom import UserFunction
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.events import Event
 from agentlens.verdict.model import Verdict
-from agentlens.verdict.phrasing import count
+
+_SUITE_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".py", ".txt")
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]?", "{": "(?:", "}": ")", ",": "|"}
 
 
 def check(progress: Progress) -> Verdict:
-    plan = state.load()
+    plan = inputs.load_plan()
     if plan.error:
         raise (UsageError if plan.exit_code == UsageError.exit_code else NoVerdict)(plan.error)
     for name in plan.token_variables:
@@ -75,9 +80,59 @@ def _find_or_download(version: str) -> str:
     # The runner's own copies save a download.
     cached = sorted(Path(os.environ.get("RUNNER_TOOL_CACHE", "/")).glob("Python/*/*/bin"))
     env = os.environ | {"PATH": os.pathsep.join([os.environ.get("PATH", ""), *map(str, cached)])}
-    folder = state.file("python")
+    folder = inputs.step_file("python")
     command = [find_uv_bin(), "venv", "--quiet", "--no-project", "--no-config", f"--python={version}", str(folder)]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     if done.returncode:
         raise UsageError(f"The input `python-version`, {version}, is not to be had:\n{done.stderr.strip()}")
     return str(folder / "bin" / "python")
+
+
+def can_skip(checkout: Checkout, patterns: Sequence[str], changed: Sequence[str]) -> bool:
+    assert checkout.repository
+    folder = checkout.relative(checkout.cwd)
+    rules = [(pattern.startswith("!"), _matcher(pattern.removeprefix("!"), folder)) for pattern in patterns]
+    known = [*checkout.repository.git.records("ls-files"), *changed]
+    # A pattern that matches nothing is a typo, or has outlived a move.
+    if not all(excludes or any(map(rule.fullmatch, known)) for excludes, rule in rules):
+        return False
+
+    def is_watched(path: str) -> bool:
+        """As in a workflow's `paths`, the last pattern that matches decides."""
+        matching = (not excludes for excludes, rule in reversed(rules) if rule.fullmatch(path))
+        return next(matching, rules[0][0]) or (checkout.root / path / ".git").exists()
+
+    return not any(map(is_watched, changed)) and not _touches_suite(checkout, changed)
+
+
+def _matcher(pattern: str, folder: str) -> re.Pattern[str]:
+    """From the top of the repository or the working directory; a bare name at any depth; a folder with all it holds."""
+    pattern = pattern.removeprefix("./").strip("/")
+    pieces = re.findall(r"\*\*/?|\[[\w-]+\]|.", pattern)
+    body = "".join(_WILDCARDS.get(piece, piece if len(piece) > 1 else re.escape(piece)) for piece in pieces)
+    start = f"(?:{re.escape(folder)}/)?" if "/" in pattern else "(?:.*/)?"
+    try:
+        return re.compile(f"{start}(?:{body})(?:/.*)?", re.DOTALL)
+    except re.error:
+        return re.compile("(?!)")
+
+
+def _touches_suite(checkout: Checkout, changed: Sequence[str]) -> bool:
+    suite, options = checkout.suite, checkout.options
+    files = {checkout.relative(path) for path in (*suite.files, *options.env_files, *filter(None, [options.gates]))}
+    # A case file that was deleted is no longer among the suite's, but lay beside them.
+    folders = {os.path.dirname(checkout.relative(path)) for path in suite.files}
+    checks = (check.evaluator for case in suite.cases for check in case.checks)
+    packages = {each.function.partition(":")[0].partition(".")[0] for each in checks if isinstance(each, UserFunction)}
+    files.update(checkout.evaluator_code.by_file(suite.cases))
+    template = getattr(suite.subject.agent, "prompt", None)
+    prompt = PurePosixPath(checkout.relative(template)) if template else None
+    for path in map(PurePosixPath, changed):
+        is_beside = path.suffix.lower() in _SUITE_SUFFIXES and any(
+            path.is_relative_to(folder) if folder else len(path.parts) == 1 for folder in folders
+        )
+        is_evaluator = packages.intersection(path.with_suffix("").parts)
+        is_included = prompt is not None and path.suffix == prompt.suffix and path.is_relative_to(prompt.parent)
+        if str(path) in files or is_included or is_beside or is_evaluator or path.is_relative_to(".github/workflows"):
+            return True
+    return False

@@ -1,7 +1,8 @@
-"""The action's inputs, which all arrive as text."""
+"""What a step is given: the action's inputs, which all arrive as text, and what the step before left for it."""
 
 import os
 import re
+import sys
 from pathlib import Path
 
 import msgspec
@@ -80,3 +81,25 @@ def _threshold() -> float | None:
     if not 0 <= value <= 100 or (0 < value <= 1 and not given.endswith("%")):
         raise UsageError(f"The input `fail-on-threshold` is a percentage, such as 90 or 90%, not `{given}`.")
     return value / 100
+
+
+class Plan(msgspec.Struct, kw_only=True):
+    base: str | None = None
+    changed: list[str] | None = None
+    """The files that differ from the base; None when that is unknown, or does not matter."""
+    token_variables: list[str] = []
+    """Variables of the job that hold the GitHub token under another name."""
+    error: str | None = None
+    exit_code: int = 0
+
+
+def step_file(name: str) -> Path:
+    return Path(sys.prefix).parent / name
+
+
+def save_plan(plan: Plan) -> None:
+    step_file("plan.json").write_bytes(msgspec.json.encode(plan))
+
+
+def load_plan() -> Plan:
+    return msgspec.json.decode(step_file("plan.json").read_bytes(), type=Plan)

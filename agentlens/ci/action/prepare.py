@@ -4,7 +4,7 @@ import os
 from base64 import b64encode
 from pathlib import Path
 
-from agentlens.ci.action import inputs, state
+from agentlens.ci.action import inputs
 from agentlens.core.errors import AgentLensError, NoVerdict, UsageError
 from agentlens.sides.events import Event, find_base, refuse_untrusted_code
 from agentlens.sides.repository import Repository
@@ -14,7 +14,7 @@ FROM_THE_EVENT = "auto"
 
 def prepare() -> None:
     token = inputs.text("github-token")
-    plan = state.Plan(token_variables=[name for name, value in os.environ.items() if token and token in value])
+    plan = inputs.Plan(token_variables=[name for name, value in os.environ.items() if token and token in value])
     try:
         refuse_untrusted_code()
         inputs.marker()
@@ -23,7 +23,7 @@ def prepare() -> None:
             _find_change(plan, token)
     except AgentLensError as error:
         plan.error, plan.exit_code = str(error), error.exit_code
-    state.save(plan)
+    inputs.save_plan(plan)
 
 
 def sets_baseline() -> bool:
@@ -32,7 +32,7 @@ def sets_baseline() -> bool:
     return inputs.flag("set-baseline") and not (event and (event.pull_request or event.name == "merge_group"))
 
 
-def _find_change(plan: state.Plan, token: str) -> None:
+def _find_change(plan: inputs.Plan, token: str) -> None:
     repository = Repository.find(Path.cwd())
     if repository is None:
         raise UsageError("There is no git repository here. Add an `actions/checkout` step before AgentLens.")

@@ -5,14 +5,13 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from agentlens.ci.action import inputs, state
-from agentlens.ci.comment import publish_comment
+from agentlens.ci.action import inputs
+from agentlens.ci.comment import ApiError, publish_comment
 from agentlens.ci.github import GitHub, PullRequest, current_job
-from agentlens.ci.rest import ApiError
 from agentlens.commands.reports import report_from_file
 from agentlens.core.errors import AgentLensError, UsageError
 from agentlens.core.metrics import SCORE
-from agentlens.gateway.cache import Cache
+from agentlens.gateway.recordings import Cache
 from agentlens.report import DEFAULT_MARKER, json_file, markdown
 from agentlens.sides.events import Event
 from agentlens.verdict.model import Verdict, no_verdict
@@ -20,15 +19,15 @@ from agentlens.verdict.model import Verdict, no_verdict
 
 def publish(warn: Callable[[str], None]) -> Verdict:
     try:
-        verdict = report_from_file(state.file("report.json"))
+        verdict = report_from_file(inputs.step_file("report.json"))
     except UsageError:
         verdict = no_verdict("AgentLens stopped before it could write a report. The job's log says why.", 3)
-        state.file("report.json").write_text(json_file.render(verdict), encoding="utf-8")
+        inputs.step_file("report.json").write_text(json_file.render(verdict), encoding="utf-8")
     marker = None
     with suppress(UsageError):  # Already the verdict's error.
         marker = inputs.marker()
     report = markdown.render(verdict, marker or DEFAULT_MARKER)
-    state.file("report.md").write_text(report, encoding="utf-8")
+    inputs.step_file("report.md").write_text(report, encoding="utf-8")
     _append("GITHUB_STEP_SUMMARY", report)
     _append("GITHUB_OUTPUT", _as_outputs(_outputs(verdict)))
 
@@ -61,9 +60,9 @@ def _outputs(verdict: Verdict) -> dict[str, str]:
     return {
         "passed": str(verdict.passed).lower(),
         "exit-code": str(verdict.exit_code),
-        "report-path": str(state.file("report.md")),
-        "json-path": str(state.file("report.json")),
-        "html-path": str(page) if (page := state.file("report.html")).exists() else "",
+        "report-path": str(inputs.step_file("report.md")),
+        "json-path": str(inputs.step_file("report.json")),
+        "html-path": str(page) if (page := inputs.step_file("report.html")).exists() else "",
         "baseline-experiment": verdict.baseline.name if verdict.baseline else "",
         "candidate-experiment": verdict.candidate.name if verdict.candidate else "",
         "score": "" if score is None else f"{score:.6g}",

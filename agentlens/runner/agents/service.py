@@ -17,7 +17,7 @@ from jinja2 import TemplateError
 from agentlens.core.records import Trace
 from agentlens.core.templates import fill, variables_of
 from agentlens.core.values import encode_written, shorten
-from agentlens.evaluators.paths import pick
+from agentlens.evaluators.json_data import pick
 from agentlens.runner.agents.base import Attempt, History, LoadFailure, RunAlone, Slot, timed_out, with_history
 from agentlens.runner.agents.programs import Launcher
 from agentlens.runner.child import EXHAUSTED, OUTPUT_TOO_LARGE, Child

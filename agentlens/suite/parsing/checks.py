@@ -9,14 +9,13 @@ from msgspec.structs import replace
 
 from agentlens.evaluators import registry
 from agentlens.evaluators.base import Check, Evaluator
-from agentlens.evaluators.paths import parse_path
+from agentlens.evaluators.json_data import parse_path
 from agentlens.suite.fingerprint import encode_as_written
 from agentlens.suite.model import FUNCTION_PATTERN
-from agentlens.suite.parsing.convert import build, fields_of, read_fields, sentence
+from agentlens.suite.parsing.convert import build, describe_value, fields_of, read_fields, sentence, unwrap
 from agentlens.suite.parsing.documents import entries
 from agentlens.suite.parsing.formats import CheckOptions
 from agentlens.suite.parsing.problems import Place, quoted, suggestion
-from agentlens.suite.parsing.shapes import describe_value, unwrap
 
 NEGATION = "not_"
 COMMON_OPTIONS = CheckOptions.__struct_fields__

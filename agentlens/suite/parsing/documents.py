@@ -11,8 +11,7 @@ from agentlens.core.limits import MAX_NESTING
 from agentlens.core.text_files import MAX_FILE_BYTES, UTF8, Encoding, NotText, read_text
 from agentlens.suite.parsing.formats import without_free_keys
 from agentlens.suite.parsing.json_text import parse_json
-from agentlens.suite.parsing.parsed import Parsed, Tally
-from agentlens.suite.parsing.problems import Keys, Place, Problems, Reading, Unreadable
+from agentlens.suite.parsing.problems import Keys, Parsed, Place, Problems, Reading, Tally, Unreadable
 from agentlens.suite.parsing.yaml_text import parse_yaml
 
 Entry = tuple[Any, Place]

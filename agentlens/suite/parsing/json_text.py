@@ -6,16 +6,17 @@ from itertools import islice
 from typing import Any
 
 from agentlens.core.limits import MAX_NESTING, MAX_VALUES
-from agentlens.suite.parsing.parsed import (
+from agentlens.suite.parsing.problems import (
     TOO_MANY_VALUES,
     Flaw,
+    Keys,
     Parsed,
+    Unreadable,
     duplicate_key,
     nested_too_deeply,
     read_float,
     read_integer,
 )
-from agentlens.suite.parsing.problems import Keys, Unreadable
 
 _DECODER = json.JSONDecoder(parse_float=read_float, parse_int=read_integer)
 _TOKEN = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")(\s*+:)?|[\[\]{}]|[^\s,\[\]{}]+')

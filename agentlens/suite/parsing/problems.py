@@ -1,14 +1,16 @@
-"""Collects what is wrong with input files, so that one message reports all of it."""
+"""What the parsers share: their results, and the problems they find, which one message reports together."""
 
 from collections import Counter
 from collections.abc import Callable, Collection
+from math import isfinite
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from msgspec import Struct
 
 from agentlens.core.errors import UsageError, did_you_mean
-from agentlens.core.values import shorten
+from agentlens.core.limits import MAX_ALIASED_BYTES, MAX_NESTING, MAX_VALUES
+from agentlens.core.values import WrittenFloat, shorten
 
 MAX_SHOWN = 50
 # One mistake repeated in every row must not crowd out the others.
@@ -18,6 +20,8 @@ MAX_COLLECTED = 10_000
 
 Keys = tuple[str | int, ...]
 """The way from the top of a document to one value."""
+TOO_MANY_VALUES = f"the file holds more than {MAX_VALUES:,} values; split it."
+TOO_MUCH_ALIASED = f"aliases expand to more than {MAX_ALIASED_BYTES >> 20} MiB; use fewer, or split the file."
 
 
 class Problems:
@@ -119,3 +123,57 @@ def suggestion(word: str, known: Collection[str], remedy: str = "") -> str:
     if near := did_you_mean(word, known):
         return f".{near}"
     return f"; {remedy or ('use ' + ', '.join(map(quoted, known)) if known else 'remove it')}."
+
+
+class Flaw(Struct, frozen=True):
+    """A problem that leaves the rest of the document readable."""
+
+    keys: Keys
+    line: int
+    message: str
+
+
+class Parsed(Struct, frozen=True):
+    value: Any
+    lines: dict[Keys, int]
+    """The line of each key and list entry, down to the depth that was asked for."""
+    flaws: list[Flaw]
+    values: int
+    aliased_bytes: int = 0
+
+
+class Tally:
+    """What the lines or cells of one file hold, which are parsed one by one but share the file's limits."""
+
+    values = aliased_bytes = 0
+
+    def add(self, place: Place, values: int, aliased_bytes: int = 0) -> None:
+        self.values += values
+        self.aliased_bytes += aliased_bytes
+        if self.values > MAX_VALUES:
+            place.stop(TOO_MANY_VALUES)
+        if self.aliased_bytes > MAX_ALIASED_BYTES:
+            place.stop(TOO_MUCH_ALIASED)
+
+
+def duplicate_key(keys: Keys, line: int) -> Flaw:
+    return Flaw(keys, line, f"duplicate key {quoted(str(keys[-1]))}; keep only one of them.")
+
+
+def nested_too_deeply(line: int) -> Unreadable:
+    return Unreadable(line, f"values are nested more than {MAX_NESTING} levels deep; flatten them.")
+
+
+def read_float(text: str) -> WrittenFloat | str:
+    """What no float can hold, such as the hash `12e4567`, stays text."""
+    number = WrittenFloat(text)
+    return number if isfinite(number) else text
+
+
+def read_integer(text: str) -> int | WrittenFloat | str:
+    if text == "-0":
+        return WrittenFloat(text)
+    try:
+        return int(text)
+    except ValueError:  # More digits than Python converts.
+        return text

@@ -12,8 +12,7 @@ from msgspec import Struct
 from agentlens.core.limits import MAX_VALUES
 from agentlens.core.text_files import MAX_FILE_BYTES, UTF8, Encoding
 from agentlens.suite.parsing.documents import lines_of, read_source
-from agentlens.suite.parsing.parsed import TOO_MANY_VALUES
-from agentlens.suite.parsing.problems import Problems, quoted, suggestion
+from agentlens.suite.parsing.problems import TOO_MANY_VALUES, Problems, quoted, suggestion
 
 _DELIMITERS = ",;\t|"
 _MAX_LINES_ABOVE_HEADER = 50

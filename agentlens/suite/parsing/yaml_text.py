@@ -12,17 +12,19 @@ import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
 from agentlens.core.limits import MAX_ALIASED_BYTES, MAX_NESTING, MAX_VALUES
-from agentlens.suite.parsing.parsed import (
+from agentlens.suite.parsing.problems import (
     TOO_MANY_VALUES,
     TOO_MUCH_ALIASED,
     Flaw,
+    Keys,
     Parsed,
+    Unreadable,
     duplicate_key,
     nested_too_deeply,
+    quoted,
     read_float,
     read_integer,
 )
-from agentlens.suite.parsing.problems import Keys, Unreadable, quoted
 
 _Loader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
