@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agentlens.core.records import CaseRecord
+from agentlens.core.records import CaseRecord, Failure, Summary
 from agentlens.stats.arrays import Floats, Ints, Mask
-from agentlens.stats.power import SimulatedAgent, simulate, simulated
+from agentlens.stats.observations import Observations
+from agentlens.stats.planner import plan
+from agentlens.stats.power import simulated
 from agentlens.verdict.decide import decide
 from agentlens.verdict.model import Verdict
 
@@ -43,9 +45,70 @@ def change(rates: Floats, scenario: str) -> tuple[Floats, Floats]:
     return before, after
 
 
+SHOCK = 0.05
+_BURSTS, _BURST_LENGTH = 0.002, 12
+"""The chance that an outage starts at a trial, and how many trials of both sides it lasts on average."""
+
+
 class Checked(NamedTuple):
     verdict: Verdict
     runs_per_case: float
+
+
+class _World:
+    """Runs both sides' trials in the runner's order, so that what hits one side at some moment hits the other too."""
+
+    def __init__(self, generator: np.random.Generator, before: Floats, trouble: str) -> None:
+        self._generator, self._trouble = generator, trouble
+        self._difficulty = generator.lognormal(0, 0.7, len(before))
+        self._noisy = bool(((before > 0) & (before < 1)).any())
+        self._outage_left = 0
+
+    def run(self, *sides: tuple[Observations, Ints, Floats, float]) -> int:
+        """Each side comes with the depth to reach, its pass rates and its price."""
+        missing = [side.missing(depth) for side, depth, _, _ in sides]
+        cases, repetitions = (np.concatenate(column) for column in zip(*missing, strict=True))
+        shock = self._generator.choice((-SHOCK, SHOCK)) * (self._trouble == "shock")
+        is_down = np.zeros(len(cases), dtype=bool)
+        if "outage" in self._trouble:
+            is_down[np.lexsort((cases, repetitions))] = self._outages(len(cases))
+        ends = np.cumsum([len(each) for each, _ in missing])
+        for (side, _, rates, price), trials, down in zip(sides, missing, np.split(is_down, ends[:-1]), strict=True):
+            if len(down):
+                # A broken case stays broken in a lucky round.
+                self._answer(side, *trials, np.where(rates > 0, rates + shock, 0), price, down)
+        return len(cases)
+
+    def _outages(self, trials: int) -> Mask:
+        down = np.zeros(trials, dtype=bool)
+        for trial, starts in enumerate(self._generator.random(trials) < _BURSTS):
+            self._outage_left = self._outage_left or starts * self._generator.geometric(1 / _BURST_LENGTH)
+            down[trial], self._outage_left = self._outage_left > 0, max(self._outage_left - 1, 0)
+        return down
+
+    def _answer(self, side: Observations, cases: Ints, at: Ints, rates: Floats, price: float, down: Mask) -> None:
+        generator, noisy = self._generator, self._noisy
+        if self._trouble == "outages":
+            for case, repetition in zip(cases[down].tolist(), at[down].tolist(), strict=True):
+                side.add(case, repetition, None, Summary(unscored="503"))
+            cases, at, down = cases[~down], at[~down], down[~down]
+        passed = (generator.random(len(cases)) < rates[cases]) & ~down
+        effort = self._difficulty[cases] * generator.lognormal(0, 0.4 * noisy, len(cases))
+        # Two checks: one decides the trial, and the other fails along with it half the time.
+        score = np.where(passed, 1.0, generator.integers(0, 1 + noisy, len(cases)) / 2 * ~down)
+        measures = {
+            "score": score,
+            "score.exact_match": passed.astype(float),
+            "steps": 1.0 + (generator.poisson(4 * effort) if noisy else (4 * effort).round()),
+            "tokens": 2000 * effort,
+            "cost_usd": 0.01 * price * effort,
+            "latency_ms": 1000 * effort * generator.lognormal(0, 0.3 if noisy else 0.02, len(cases)),
+        }
+        side.add_many(cases, at, passed.astype(np.int8), measures)
+        for trial in np.flatnonzero(~passed).tolist():
+            checks = ("exact_match",) if score[trial] else ("exact_match", "other")
+            failure = Failure(checks, reply="Sorry" if down[trial] else None)
+            side.failures.setdefault(int(cases[trial]), {})[int(at[trial])] = failure
 
 
 def check(
@@ -55,31 +118,17 @@ def check(
     stored: int = 0,
     dearer: float = 1,
     stale: bool = False,
+    trouble: str = "",
 ) -> Checked:
     """One pull request. `stored` is the repetitions of a stored baseline; `dearer` multiplies the candidate's cost."""
-    size = len(before)
-    difficulty = generator.lognormal(0, 0.7, size)
-    noisy = bool(((before > 0) & (before < 1)).any())
-
-    def agent(rates: Floats, price: float) -> SimulatedAgent:
-        def measures(cases: Ints, passed: Mask) -> dict[str, Floats]:
-            effort = difficulty[cases] * generator.lognormal(0, 0.4 * noisy, len(cases))
-            steps = 1 + (generator.poisson(4 * effort) if noisy else (4 * effort).round())
-            return {
-                # Two checks: one decides the trial, and the other fails along with it half the time.
-                "score": np.where(passed, 1.0, generator.integers(0, 1 + noisy, len(cases)) / 2),
-                "score.exact_match": passed.astype(float),
-                "steps": steps.astype(float),
-                "tokens": 2000 * effort,
-                "cost_usd": 0.01 * price * effort,
-                "latency_ms": 1000 * effort * generator.lognormal(0, 0.3 if noisy else 0.02, len(cases)),
-            }
-
-        return SimulatedAgent(rates, generator, measures)
-
+    size, world, runs = len(before), _World(generator, before, trouble), 0
     comparison = simulated([CaseRecord(str(number)) for number in range(size)], 1, has_stored=bool(stored))
+    assert comparison.base
     if comparison.stored:
         comparison.stored.experiment.dirty = stale
-        agent(before, 1).run(comparison.stored, np.full(size, stored))
-    runs = simulate(comparison, agent(before, 1), agent(after, dearer))
+        world.run((comparison.stored, np.full(size, stored), before, 1))
+    for step in plan(comparison):
+        runs += world.run(
+            (comparison.base, step.base, before, 1), (comparison.candidate, step.candidate, after, dearer)
+        )
     return Checked(decide(comparison), runs / size)

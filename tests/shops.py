@@ -23,3 +23,18 @@ def start(project, files=None, **settings):
 
 
 BREAK_C3 = "if text == 'c3': return 'wrong'"
+TURN = """
+def turn(counter):
+    with open(counter, 'a') as file:
+        file.write('.')
+        return file.tell() - 1
+"""
+"""Counts calls where no fresh start resets the count."""
+ASK = """
+import json, os, urllib.request
+def ask(text, **headers):
+    body = json.dumps({"model": "gpt-4o-mini", "messages": [{"role": "user", "content": text}]}).encode()
+    headers["authorization"] = "Bearer " + os.environ["OPENAI_API_KEY"]
+    request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, headers)
+    return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
+"""

@@ -11,6 +11,8 @@ from agentlens.core.options import Progress
 from agentlens.core.preloading import import_meanwhile
 
 _PHASES = {
+    "look": "Taking a second look",
+    "control": "Checking that the base still works",
     "screen": "Running every case",
     "confirm": "Confirming suspects",
     "extend": "Adding a round",

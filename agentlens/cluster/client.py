@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +18,16 @@ import msgspec
 from agentlens.core.errors import NoVerdict, UsageError
 from agentlens.core.options import Options
 from agentlens.core.preloading import import_meanwhile
-from agentlens.runner.runner import Runner, Schedule
+from agentlens.runner.rounds import Pace, Schedule, in_pairs
+from agentlens.runner.runner import Runner
+from agentlens.sides.paths import counterpart
 from agentlens.sides.side import Side
 from agentlens.sides.worktree import snapshot
 
 try:
     from distributed import Client, KilledWorker
 
-    from agentlens.cluster.host import Job, Outcome, Tree, run_trials
+    from agentlens.cluster.host import Job, Outcome, Task, Tree, run_trials
 except ImportError:
     raise UsageError(
         "--cluster needs Dask: install AgentLens with its `cluster` extra, here and on the workers."
@@ -49,6 +50,7 @@ class ClusterRunner(Runner):
     """`concurrency` is each worker's."""
 
     address: str = field(kw_only=True)
+    _round: int = 0
 
     async def prepare(self, candidate: Side) -> None:
         checkout, options = self.checkout, self.checkout.options
@@ -74,7 +76,7 @@ class ClusterRunner(Runner):
         checkout = self.checkout
         with nullcontext(side.tree) if side.tree else snapshot(checkout.root, checkout.carry) as folder:
             assert folder
-            suite = side.suite_path.relative_to(side.tree or checkout.root)
+            suite = counterpart(side.suite_path, checkout.root, folder).relative_to(folder)
             tree = Tree(self._job, side.name, _packed(folder), suite, side.model, side.commit)
         self.stack.push_async_callback(self._withdraw, tree.name)
         try:
@@ -86,10 +88,17 @@ class ClusterRunner(Runner):
         with suppress(Exception):  # The scheduler may be what failed.
             await asyncio.wait_for(self._client.unregister_worker_plugin(plugin), 20)
 
-    async def carry_out(self, purpose: str, schedule: Schedule) -> None:
+    def may_overlap(self, sides: Sequence[Side]) -> bool:
+        return False
+
+    async def start_afresh(self, schedule: Schedule, is_continuing: bool = False) -> None:
+        """Each worker does, when it gets the first task of the new round."""
+        self._round += 1
+
+    async def carry_out(self, purpose: str, schedule: Schedule, pace: Pace) -> None:
         workers, sides = await self._workers() * _TASKS_PER_WORKER, {side.name: side for side, _, _ in schedule}
         # A pair stays in one task, so that one host runs both its sides, and they can share model calls.
-        pairs = deque(list(pair) for _, pair in groupby(schedule, key=lambda each: each[1:]))
+        pairs = deque(in_pairs(schedule))
         least = max(self.checkout.suite.concurrency // len(sides), 1)
 
         async def feed(worker: str) -> None:
@@ -103,9 +112,10 @@ class ClusterRunner(Runner):
                 ):
                     return
                 started = time.monotonic()
-                outcome = await self._submit(worker, purpose, batch)
+                outcome = await self._submit(worker, Task(purpose, self._round, pace, batch))
                 size = 2 * len(taken) if time.monotonic() - started < _QUICK_TASK_S else max(len(taken) * 3 // 4, least)
                 self.budget.absorb(outcome.retries, outcome.spent_usd, outcome.stopped)
+                self.likeness.elsewhere.update(outcome.notes)
                 for name, amount in outcome.model_calls.items():
                     self.gateway.broker.counts[name] += amount
                 for side, index, trial in outcome.trials:
@@ -123,10 +133,10 @@ class ClusterRunner(Runner):
             return addresses
         raise NoVerdict(f"The cluster has had no worker for {_WORKER_WAIT_S} s.")
 
-    async def _submit(self, worker: str, purpose: str, trials: Sequence[tuple[str, int, int]]) -> Outcome:
+    async def _submit(self, worker: str, work: Task) -> Outcome:
         """If the worker is lost, Dask runs the whole task on another, and only that result arrives."""
         task = self._client.submit(
-            run_trials, self._job.token, purpose, trials, workers=[worker], allow_other_workers=True, pure=False
+            run_trials, self._job.token, work, workers=[worker], allow_other_workers=True, pure=False
         )
         try:
             return msgspec.json.decode(await task, type=Outcome)

@@ -13,9 +13,10 @@ import msgspec
 from distributed import WorkerPlugin, get_worker, secede
 
 from agentlens.core.options import Options
-from agentlens.core.records import Finished, Trial
+from agentlens.core.records import Finished, Note, Trial
 from agentlens.core.values import encode_written
 from agentlens.runner.budget import Budget
+from agentlens.runner.rounds import Pace
 from agentlens.runner.runner import Runner, open_runner
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.git import Git
@@ -41,12 +42,21 @@ class Job:
         return f"agentlens-{self.token}-{side}"
 
 
+@dataclass(frozen=True)
+class Task:
+    purpose: str
+    round: int
+    pace: Pace
+    trials: Sequence[tuple[str, int, int]]
+
+
 class Outcome(msgspec.Struct):
     trials: list[tuple[str, int, Trial]]
     retries: int
     spent_usd: float | None
     stopped: str | None
     model_calls: dict[str, int | float]
+    notes: list[Note]
 
 
 class Tree(WorkerPlugin):  # type: ignore[misc]
@@ -60,6 +70,7 @@ class Tree(WorkerPlugin):  # type: ignore[misc]
         self._files, self._running, self._lock = ExitStack(), AsyncExitStack(), asyncio.Lock()
         self._runner: Runner | None = None
         self._sides: dict[str, Side] = {}
+        self._rounds: dict[str, int] = {}
         self._tasks: set[asyncio.Task[Outcome]] = set()
         self._idle: asyncio.TimerHandle | None = None
         self._root = self._files.enter_context(scratch_folder(outside=self.job.checkout)) / "tree"
@@ -95,8 +106,8 @@ class Tree(WorkerPlugin):  # type: ignore[misc]
         checkout.secrets.learn(job.env)
         return checkout
 
-    async def run(self, purpose: str, trials: Sequence[tuple[str, int, int]], plugins: dict[str, Any]) -> Outcome:
-        task = asyncio.create_task(self._run(purpose, trials, plugins))
+    async def run(self, work: Task, plugins: dict[str, Any]) -> Outcome:
+        task = asyncio.create_task(self._run(work, plugins))
         self._tasks.add(task)
         if self._idle:
             self._idle.cancel()
@@ -119,22 +130,30 @@ class Tree(WorkerPlugin):  # type: ignore[misc]
                 self._sides[name] = side
             return self._runner
 
-    async def _run(self, purpose: str, trials: Sequence[tuple[str, int, int]], plugins: dict[str, Any]) -> Outcome:
+    async def _run(self, work: Task, plugins: dict[str, Any]) -> Outcome:
+        trials = work.trials
         runner = await self._started({name for name, _, _ in trials}, plugins)
         budget, finished = Budget(Options()), list[Finished]()
         schedule = [(self._sides[name], case, repetition) for name, case, repetition in trials]
-        await replace(runner, budget=budget, commit=finished.extend).run_schedule(purpose, schedule)
+        async with self._lock:
+            for side in {side for side, _, _ in schedule if self._rounds.get(side.name) != work.round}:
+                self._rounds[side.name] = work.round
+                await runner.start_afresh([trial for trial in schedule if trial[0] is side])
+        own = replace(runner, budget=budget, commit=finished.extend)
+        await own.within_budget(own.carry_out(work.purpose, schedule, work.pace))
+        runner.likeness.require(list(runner.agents))
+        notes = list(runner.likeness.notes((), run_alone=False))
         names, places = list(self._sides), {runner.cases[index].id: index for _, index, _ in trials}
         results = [(names[side], places[trial.case], trial) for side, trial, _ in finished]
         # Each call is reported once, by whichever task ends next.
         calls = dict(runner.gateway.broker.counts)
         runner.gateway.broker.counts.clear()
-        return Outcome(results, budget.trials - len(trials), budget.spent_usd, budget.stopped, calls)
+        return Outcome(results, budget.trials - len(trials), budget.spent_usd, budget.stopped, calls, notes)
 
 
-def run_trials(token: str, purpose: str, trials: Sequence[tuple[str, int, int]]) -> bytes:
+def run_trials(token: str, work: Task) -> bytes:
     worker = get_worker()
     secede()  # This thread only waits, so the worker may start the next task.
-    running = worker.plugins[f"agentlens-{token}-candidate"].run(purpose, trials, worker.plugins)
+    running = worker.plugins[f"agentlens-{token}-candidate"].run(work, worker.plugins)
     outcome = asyncio.run_coroutine_threadsafe(running, worker.loop.asyncio_loop).result()
     return msgspec.json.encode(outcome, enc_hook=encode_written)

@@ -21,7 +21,7 @@ from agentlens.runner.runner import Runner, open_runner
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.events import find_base, in_ci
 from agentlens.sides.repository import Repository
-from agentlens.sides.side import Side, at_commit, working_tree
+from agentlens.sides.side import Side, at_commit, in_private_copy, working_tree
 from agentlens.stats.comparison import Comparison
 from agentlens.stats.observations import Observations
 from agentlens.store import MARKED, open_store
@@ -30,9 +30,6 @@ from agentlens.store.history import HISTORY, known_flaky
 from agentlens.suite.load_gates import check_gates_fit
 from agentlens.verdict.decide import decide
 from agentlens.verdict.model import Verdict
-
-if TYPE_CHECKING:
-    from agentlens.store.store import Store
 
 if TYPE_CHECKING:
     from agentlens.store.store import Store
@@ -106,7 +103,8 @@ def _candidate(store: Store, checkout: Checkout, role: str) -> Side:
         if earlier is None or (earlier.complete and not earlier.facts.stopped):
             raise UsageError("There is nothing to resume: no run of this kind stopped early. Drop --resume.")
         candidate.adopt(earlier)
-    candidate.experiment.facts = Facts(other_cases=len(checkout.chosen) - len(checkout.cases))
+    kept = [note for note in candidate.experiment.facts.notes if note.kind == "ran_alone"]
+    candidate.experiment.facts = Facts(other_cases=len(checkout.chosen) - len(checkout.cases), notes=kept)
     return candidate
 
 
@@ -114,6 +112,8 @@ def _run_and_decide(store: Store, candidate: Side, stored: Experiment | None) ->
     checkout, facts = candidate.checkout, candidate.experiment.facts
     gates = gates_for(candidate.experiment, stored, checkout.options)
     with ExitStack() as stack:
+        if candidate.experiment.role != "run":
+            stack.enter_context(in_private_copy(candidate))
         base = _open_base(stack, candidate, stored, gates)
         if base:
             facts.changes = base.changes or CaseChanges()
@@ -129,13 +129,14 @@ def _open_base(stack: ExitStack, candidate: Side, stored: Experiment | None, gat
     if facts.base_commit is None:
         return None
     try:
-        base = stack.enter_context(at_commit(candidate.checkout, facts.base_commit))
+        base = stack.enter_context(at_commit(candidate.checkout, facts.base_commit, may_borrow=True))
     except DeadBase as dead:
         _do_without_base(facts, gates, dead)
         return None
     if base is None:
         facts.notes.append(Note("new_suite"))
         return None
+    facts.notes += [Note("suite_borrowed")] if base.is_borrowing else []
     facts.notes += [Note("base_cases_unknown")] if base.changes is None else []
     base.cast_as("recheck" if stored else "baseline")
     if stored:  # --model may be the very change under test, so the base gets the stored baseline's.
@@ -178,8 +179,13 @@ async def _run(store: Store, gates: Gates, candidate: Side, base: Side | None, s
         try:
             await compare_with(base)
         except DeadBase as dead:
-            _do_without_base(facts, gates, dead)
+            assert base
+            if base.is_borrowing:  # The agent is as new as the suite.
+                facts.notes[facts.notes.index(Note("suite_borrowed"))] = Note("new_suite")
+            else:
+                _do_without_base(facts, gates, dead)
             experiment.paired_with = None
+            runner.agents.pop(base, None)
             await compare_with(None)
 
 
@@ -203,8 +209,6 @@ def _command(checkout: Checkout, base: Side | None) -> tuple[str, ...]:
 def _mark(store: Store, candidate: Side, verdict: Verdict) -> str:
     if not verdict.passed:
         return "Not marked as the baseline, because the run did not pass."
-    if not candidate.observations.answered.any():
-        return "Not marked as the baseline: the agent failed in every trial."
     store.mark_baseline(candidate.experiment.suite, candidate.experiment)
     return "Marked as the suite's baseline."
 

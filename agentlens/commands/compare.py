@@ -14,7 +14,7 @@ from agentlens.core.records import Experiment, Mode, Note
 from agentlens.runner.runner import open_runner
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.repository import Repository
-from agentlens.sides.side import Side, at_commit, working_tree
+from agentlens.sides.side import Side, at_commit, in_private_copy, working_tree
 from agentlens.stats.cases import examine_cases
 from agentlens.stats.comparison import Comparison
 from agentlens.stats.planner import plan
@@ -71,7 +71,7 @@ def _run_again(store: Store, before: Experiment, after: Experiment, options: Opt
 def _side_of(checkout: Checkout, repository: Repository, stored: Experiment, stack: ExitStack) -> Side:
     side: Side | None
     if (stored.commit, stored.changes) == (repository.head(), checkout.changes):
-        side = working_tree(checkout)
+        stack.enter_context(in_private_copy(side := working_tree(checkout)))
     elif stored.dirty or not stored.commit:
         raise NoVerdict(f"{stored.name} ran code that was never committed, and is no longer checked out")
     elif not (side := stack.enter_context(at_commit(checkout, repository.resolve(stored.commit)))):
@@ -88,5 +88,11 @@ async def _run(store: Store, base: Side, candidate: Side) -> None:
     async with open_runner(candidate, store.add_trials) as runner:
         await runner.start(candidate)
         begin(store, candidate)
-        await follow(runner, store, takewhile(lambda step: step.purpose != "extend", plan(comparison)), candidate, base)
+        await follow(
+            runner,
+            store,
+            takewhile(lambda step: step.purpose not in ("extend", "control"), plan(comparison)),
+            candidate,
+            base,
+        )
         finish(runner, store, comparison, candidate, base)

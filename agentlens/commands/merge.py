@@ -26,7 +26,8 @@ def merge(databases: Sequence[str], options: Options) -> Verdict:
         _require_one_run(shards, bases)
         whole = _whole(shards[0][1], options.name)
         spend = sum((shard.facts.spend for _, shard in shards), Spend())
-        whole.facts = replace(whole.facts, spend=spend, other_cases=0)
+        notes = list(dict.fromkeys(note for _, shard in shards for note in shard.facts.notes))
+        whole.facts = replace(whole.facts, spend=spend, other_cases=0, notes=notes)
         gates = gates_for(whole, None, options)
 
         store = stack.enter_context(open_store(options.db, create=True))

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
 from agentlens.core.gates import AmountBounds, Bounds, Margin, RateBounds, RateMargin
-from agentlens.core.records import OwnMetric, Summary, Trial
-from agentlens.core.values import shorten
+from agentlens.core.records import Failure, OwnMetric, Summary, Trial
+from agentlens.core.values import as_text, shorten
 
 
 class Metric(NamedTuple):
@@ -79,9 +79,20 @@ def summarize(trial: Trial) -> Summary:
     return Summary(
         measures(trial),
         labels=tuple((score.name, *score.labels) for score in trial.scores if score.labels),
-        error=trace.error and shorten(trace.error, 300),
+        failure=_failure(trial) if trial.passed is False else None,
         unscored=trial.unscored and shorten(trial.unscored, 4000),
         called_model=bool(trace.model_calls),
         replayed=bool(trace.model_calls) and all(call.source == "replayed" for call in trace.model_calls),
         truncated=bool(trace.model_calls) and trace.truncated,
     )
+
+
+def _failure(trial: Trial) -> Failure:
+    trace, checks = trial.trace, tuple(score.name for score in trial.failed_checks)
+    if trace.error:
+        return Failure(checks, error=shorten(trace.error, 300))
+    # An agent that works through files, or returns nothing, says nothing by its reply.
+    reply = None if trace.output is None or trace.files else as_text(trace.output).strip()
+    if reply and isinstance(trial.input, str) and len(trial.input) > 1:
+        reply = reply.replace(trial.input, "…")
+    return Failure(checks, caught=trace.caught and shorten(trace.caught, 300), reply=reply and shorten(reply, 160))

@@ -64,6 +64,8 @@ class Trace(Struct, frozen=True, omit_defaults=True):
     timed_out: bool = False
     fault: str | None = None
     """Something other than the agent went wrong, which leaves the trial unscored."""
+    caught: str | None = None
+    """The last exception that the agent's own code caught. Only a second look and a confirmation watch for one."""
     traceback: str = ""
     printed: str = ""
     model_calls: tuple[ModelCall, ...] = ()
@@ -126,13 +128,23 @@ class Trial(Struct, frozen=True, omit_defaults=True):
         return tuple(score for score in self.scores if not score.passed)
 
 
+class Failure(Struct, frozen=True, omit_defaults=True, gc=False):
+    """How a trial failed. Texts are shortened."""
+
+    checks: tuple[str, ...] = ()
+    error: str | None = None
+    caught: str | None = None
+    reply: str | None = None
+    """With the case's input taken out, so that one stock phrase looks the same in every case."""
+
+
 class Summary(Struct, frozen=True, omit_defaults=True, gc=False):
     """What a comparison reads of a trial. It is stored apart, so that comparing never loads every trace."""
 
     measures: dict[str, float] = {}
     labels: tuple[tuple[str, str, str], ...] = ()
     """Of each `label` check: its name, the expected class and the predicted one."""
-    error: str | None = None
+    failure: Failure | None = None
     unscored: str | None = None
     called_model: bool = False
     replayed: bool = False
@@ -228,6 +240,11 @@ NoteKind = Literal[
     "not_in_stored_baseline",
     "not_scored_again",
     "not_run_again",
+    "suite_borrowed",
+    "ran_alone",
+    "shared_file",
+    "started_without",
+    "carried_from_change",
 ]
 
 
@@ -269,6 +286,8 @@ class Facts(Struct, kw_only=True, omit_defaults=True):
     accepted_before: tuple[Acceptance, ...] = ()
     """The `accept` entries that the base had already, and that therefore no longer count."""
     notes: list[Note] = []
+    written: tuple[str, ...] = ()
+    """Files that its trials wrote where a later run could read them."""
     command: tuple[str, ...] = ()
     """With `--case ID`, it runs one case again."""
     spend: Spend = Spend()

@@ -19,7 +19,7 @@ from agentlens.core.text_files import read_text
 from agentlens.runner.runner import CannotLoad, Runner, open_runner
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.paths import counterpart
-from agentlens.sides.side import Side, in_tree, working_tree
+from agentlens.sides.side import Side, in_private_copy, in_tree, working_tree
 from agentlens.sides.worktree import snapshot
 from agentlens.stats.cases import examine_cases
 from agentlens.stats.comparison import Comparison, Means
@@ -107,13 +107,13 @@ def mutate(suite: Path, prompt: Path | None, options: Options, tell: Callable[[M
         raise UsageError(f"{path} cannot be read: {error}") from None
     if not instructions:
         raise UsageError(f"{path} holds no instruction to drop. Name the prompt's own file with --prompt.")
-    with snapshot(checkout.root, checkout.carry) as tree:
+    original = working_tree(checkout, "base")
+    with snapshot(checkout.root, checkout.carry) as tree, in_private_copy(original):
         suite_copy, copy = (counterpart(each.resolve(), checkout.root, tree) for each in (checkout.suite.path, path))
         if not copy.is_file() or not copy.resolve().is_relative_to(tree.resolve()):
             raise UsageError(f"{path} is ignored by git, so the scratch copy lacks it. List it under `carry`.")
 
         async def run() -> int:
-            original = working_tree(checkout, "base")
             async with open_runner(original) as runner:
                 await runner.start(original)
                 for each in instructions:
@@ -140,10 +140,10 @@ async def _who_notices(runner: Runner, original: Side, mutant: Side) -> list[str
     except CannotLoad:
         return None
     for step in plan(comparison):
-        await runner.run(step.purpose, {original: step.base, mutant: step.candidate})
+        await runner.run(step.purpose, {original: step.base, mutant: step.candidate}, step.alone)
         if runner.budget.stopped:
             raise NoVerdict(f"The run stopped before every instruction was tried: {runner.budget.stopped}.")
-    await runner.agents[mutant].close(gracefully=True)
+    await runner.agents.pop(mutant).close(gracefully=True)
     if not before.tally()[0].any():
         raise NoVerdict(f"No case passes even with the whole prompt. {next(iter(before.errors), '')}".strip())
     if after.has_too_many_unscored(comparison.rounds()):

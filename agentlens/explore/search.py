@@ -11,10 +11,12 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from random import Random
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
+from hypothesis.configuration import set_hypothesis_home_dir
 
 from agentlens.core.records import Trace, Trial
 from agentlens.explore.probe import FORMS, KINDS, Canary, Change, Edit, Probe, edits, goals, message_in, target_of
@@ -120,7 +122,9 @@ class Search:
                 proposed.append(Probe(probe.seed, (*probe.changes, data.draw(edits))))
 
         if parents:
-            propose()
+            with TemporaryDirectory() as folder:  # Hypothesis would otherwise keep its files in the checkout.
+                set_hypothesis_home_dir(folder)
+                propose()
         return proposed
 
     def _is_promising(self, probe: Probe) -> bool:

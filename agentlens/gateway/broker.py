@@ -85,7 +85,7 @@ class Broker:
             return replace(reply, seconds=min(reply.seconds, time.perf_counter() - max(started, owner.busy_until)))
 
         source: Source
-        if recorded := self._recorded(log, key, occurrence, request.route):
+        if recorded := self._recorded(log, key, occurrence, request):
             source, reply = "replayed", _reply_of(recorded)
         elif self.reuse.cassette and self.reuse.is_offline:
             where = (log.case, log.repetition, request.wire.NAME)
@@ -148,16 +148,18 @@ class Broker:
             extras["path"] = request.parts.path[in_path.start() :]
         return self._secrets.hide({**request.data, "_request": extras} if extras else request.data, only_keys=True)
 
-    def _recorded(self, log: CallLog, key: str, occurrence: int, route: str) -> Recorded | None:
+    def _recorded(self, log: CallLog, key: str, occurrence: int, request: Request) -> Recorded | None:
         reuse = self.reuse
         if log.fresh and not reuse.is_offline:
             return None
         where = (log.case, log.repetition, key, occurrence, log.side)
         if reuse.cassette:
-            return None if reuse.mode == "record" else reuse.cassette.find(*where)
+            # An old recording's headers are unknown, so it stands in for chosen ones only if nothing else can.
+            unknown = [None] if reuse.is_offline or not request.own_headers else []
+            return None if reuse.mode == "record" else reuse.cassette.find(*where, (request.own_headers, *unknown))
         # The base must stay live: it is what tells a provider's drift from the change's doing.
         found = reuse.stored_baseline.find(*where) if reuse.stored_baseline and log.side == "candidate" else None
-        return found if found and found.route == route else None
+        return found if found and found.route == request.route else None
 
     async def _shared(
         self, request: Request, log: CallLog, call: object, live: Callable[[], Awaitable[Reply]]
@@ -234,6 +236,7 @@ class Broker:
             api=request.wire.NAME,
             # A cassette replays at any address; the cache must notice a change of address.
             route=request.route if self.reuse.new_baseline else "",
+            headers=request.own_headers,
             key=key,
             occurrence=occurrence,
             request=self._secrets.hide(content),

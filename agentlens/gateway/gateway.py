@@ -34,6 +34,7 @@ class Endpoint:
     close: Callable[[], object]
     trials: dict[str, CallLog] = field(default_factory=dict)
     """Those under way, by the id that their calls may carry."""
+    was_ambiguous: bool = False
 
     def enter(self, log: CallLog) -> str:
         self.trials[trial := os.urandom(16).hex()] = log
@@ -45,7 +46,7 @@ class Endpoint:
         if len(self.trials) == 1:
             return next(iter(self.trials.values()))
         for log in self.trials.values():
-            log.ambiguous = True
+            log.ambiguous = self.was_ambiguous = True
         return None
 
 
@@ -89,7 +90,7 @@ class Gateway:
         variables |= {name: f"{url}/{name}" for name in upstreams}
         for name in ("NO_PROXY", "no_proxy") if upstreams else ():
             variables[name] = ",".join(filter(None, (env.get(name) or env.get(name.swapcase()), "127.0.0.1")))
-        self._endpoints[token] = Endpoint(variables, upstreams, close=lambda: self._endpoints.pop(token))
+        self._endpoints[token] = Endpoint(variables, upstreams, close=lambda: self._endpoints.pop(token, None))
         return self._endpoints[token]
 
     def _serve(self) -> None:

@@ -19,6 +19,15 @@ _INCIDENTAL = re.compile(
 )
 
 
+# What differs between machines, accounts and versions of an SDK. A cassette replays whatever these are.
+_LOCAL = re.compile(
+    r"user-agent|accept.*|content-.*|transfer-encoding|cookie|sec-.*|x-stainless-.*|x-agentlens-.*|x-amz-.*|amz-.*"
+    r"|x-goog-(api-client|user-project)|x-fern-.*|openai-(organization|project|beta)|anthropic-(version|beta)"
+    r"|.*(auth|key|token|secret).*"
+)
+_ID = re.compile(r"[0-9a-f-]{16,}|\d{8,}(\.\d+)?", re.I)
+
+
 @dataclass
 class Request:
     method: str
@@ -50,6 +59,13 @@ class Request:
         """A digest of all but the body that may decide the answer: a header can choose a model as well as a field."""
         telling = sorted(header for header in self.headers.items() if not _INCIDENTAL.fullmatch(header[0]))
         return hashlib.sha256(msgspec.json.encode([self.url, telling])).hexdigest()[:16]
+
+    @cached_property
+    def own_headers(self) -> str:
+        """A digest of the headers that the agent chose, without ids and times. Empty if it chose none."""
+        chosen = (name for name in sorted(self.headers) if not (_INCIDENTAL.fullmatch(name) or _LOCAL.fullmatch(name)))
+        telling = [(name, _ID.sub("", self.headers[name])) for name in chosen]
+        return hashlib.sha256(msgspec.json.encode(telling)).hexdigest()[:16] if telling else ""
 
     @property
     def is_stateless(self) -> bool:

@@ -28,6 +28,8 @@ class Recorded(msgspec.Struct, frozen=True, kw_only=True):
     api: str
     key: str
     route: str = ""
+    headers: str | None = None
+    """A digest of those that the agent chose. None where an earlier release recorded the call."""
     occurrence: int = 0
     """How often the trial had sent the same request before."""
     request: Any
@@ -72,11 +74,13 @@ class Recordings:
     def _index(self, recorded: Recorded) -> None:
         self._by_case[recorded.case][recorded.repetition, recorded.key, recorded.occurrence, recorded.side] = recorded
 
-    def find(self, case: str, repetition: int, key: str, occurrence: int, side: str) -> Recorded | None:
-        """That side's own, or else the other's."""
+    def find(
+        self, case: str, repetition: int, key: str, occurrence: int, side: str, headers: Collection[str | None] = ()
+    ) -> Recorded | None:
+        """That side's own, or else the other's. With `headers`, only a call that had one of those digests."""
         entries = self._by_case[case]
         found = (entries.get((repetition, key, occurrence, each)) for each in (side, "candidate", "base"))
-        return next(filter(None, found), None)
+        return next((each for each in found if each and (not headers or each.headers in headers)), None)
 
     def of_trial(self, case: str, repetition: int, api: str) -> list[Recorded]:
         return [each for each in self._by_case[case].values() if (each.repetition, each.api) == (repetition, api)]
@@ -120,7 +124,7 @@ class Recordings:
         known = [each for each in self._by_case[case].values() if each.api == api]
         opening = f"{self.path.name} has no such call for this case"
         if any(each.key == key for each in known):
-            return f"{opening}: this request was recorded, but not as often (repetition {repetition + 1})."
+            return f"{opening}: it was recorded with other headers, or not as often (repetition {repetition + 1})."
         if not known:
             return f"{opening}, nor any like it."
         wanted = _lines(request)

@@ -16,10 +16,11 @@ def render(verdict: Verdict) -> str:
     for gate in verdict.gates:
         _test(gates, f"{gate.name} {gate.rule}", {"fail": "failure", "skip": "skipped"}.get(gate.status), gate.reason)
     broken = {case.id for case in view.broken_cases(verdict)}
+    unprotected = set(verdict.unprotected_cases)
     for case in verdict.cases:
-        outcome = "skipped" if case.excused or case.candidate is None else None
+        outcome = "skipped" if case.excused or case.candidate is None or case.id in unprotected else None
         if case.id in broken and not case.excused:
-            outcome = "error" if case.candidate is None else "failure"
+            outcome = "error" if case.candidate is None or case.is_doubtful else "failure"
         details = [*view.problems(case.why), *view.output_diff(case.why), case.why.reproduce or ""] if case.why else []
         test = _test(cases, case.id, outcome, f"{view.case_status(case)}, {view.case_record(case)}", "\n".join(details))
         if case.file:

@@ -71,7 +71,7 @@ def _parts(verdict: Verdict, width: int) -> Iterator[RenderableType]:
         yield _text(note, "yellow")
     if footer := " · ".join(view.footer(verdict)):
         yield _text(footer.replace("`", ""), "dim")
-    yield _text(verdict.summary, "bold green" if verdict.passed else "bold red")
+    yield _text(verdict.summary, f"bold {_COLOURS.get(view.tone(verdict), 'yellow')}")
 
 
 def _metrics(verdict: Verdict, width: int) -> Table:

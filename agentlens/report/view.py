@@ -61,12 +61,14 @@ def broken_cases(verdict: Verdict) -> list[CaseRow]:
 
 
 def tone(verdict: Verdict) -> str:
-    """Broken cases that no gate looked at are no pass."""
+    """Broken cases that no gate looked at are no pass, and nor is a run whose gates were all skipped."""
     if verdict.exit_code:
         return "fail" if verdict.exit_code == 1 else "warn"
     if verdict.skipped:
         return "skip"
-    return "pass" if verdict.gates or all(case.excused for case in broken_cases(verdict)) else "warn"
+    if verdict.gates:
+        return "warn" if all(gate.status == "skip" for gate in verdict.gates) else "pass"
+    return "pass" if all(case.excused for case in broken_cases(verdict)) else "warn"
 
 
 def other_changes(verdict: Verdict) -> list[CaseRow]:
@@ -159,7 +161,8 @@ def footer(verdict: Verdict) -> Iterator[str]:
         yield side("baseline", verdict.baseline)
     if verdict.candidate:
         yield side("candidate" if verdict.baseline else "experiment", verdict.candidate)
-        yield count(len(verdict.cases), "case")
+        protected = "" if verdict.protected_cases is None else f", {verdict.protected_cases:,} protected"
+        yield count(len(verdict.cases), "case") + protected
     if verdict.trials:
         cost = "" if verdict.spent_usd is None else f" for {amount('cost_usd', verdict.spent_usd)}"
         yield count(verdict.trials, "agent run") + cost

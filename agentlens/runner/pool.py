@@ -1,21 +1,21 @@
 """One side's workers: started when needed, and replaced when they die or hang."""
 
 import asyncio
+import logging
 import os
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from agentlens.core.errors import NoVerdict
 from agentlens.core.records import Trace
-from agentlens.gateway.call_log import CallLog
 from agentlens.gateway.gateway import Gateway
-from agentlens.runner.agents.base import LoadFailure
+from agentlens.runner.agents.base import Attempt, LoadFailure
 from agentlens.runner.process import Reply, WorkerProcess
-from agentlens.sides.side import Side
+from agentlens.sides.checkout import Checkout
+from agentlens.sides.environment import Environment
 
 MIN_LOAD_TIMEOUT_S = 120.0
 _CORES = os.cpu_count() or 1
@@ -23,15 +23,46 @@ _HEAD_START_S = 0.5
 """A load that takes longer may be waiting, not computing, and no longer holds up the next worker's."""
 
 
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Recipe:
+    """What a pool's workers are made of."""
+
+    checkout: Checkout
+    environment: Environment
+    env: Mapping[str, str]
+    settings: Mapping[str, Any]
+    gateway: Gateway
+
+    @property
+    def is_agent(self) -> bool:
+        return "agent" in self.settings
+
+
 class _Worker:
-    def __init__(self, side: Side, settings: Mapping[str, Any], gateway: Gateway, slots: int) -> None:
-        checkout = side.checkout
-        self.endpoint = gateway.open_endpoint() if "agent" in settings else None
+    def __init__(self, recipe: Recipe, slots: int, original: "_Worker | None" = None, is_first: bool = False) -> None:
+        self.endpoint = endpoint = recipe.gateway.open_endpoint() if recipe.is_agent else None
         self.busy, self.retired, self.started_at = 0, False, time.monotonic()
-        self._secrets, self._timeout_s = checkout.secrets, checkout.suite.timeout_s
-        self.process = WorkerProcess(side.environment, {**checkout.env, **(self.endpoint.env if self.endpoint else {})})
+        self._secrets, self._timeout_s = recipe.checkout.secrets, recipe.checkout.suite.timeout_s
+        gateway_env = endpoint.env if endpoint else {}
+        self.process: WorkerProcess = WorkerProcess(
+            recipe.environment,
+            {**recipe.env, **gateway_env},
+            original.process if original else None,
+            is_first and recipe.is_agent,
+        )
         self.load_failure: Trace | None = None
+        loading = {**recipe.settings, "imports": recipe.environment.imports}
+        settings = {"gateway": gateway_env.get("AGENTLENS_GATEWAY")} if self.process.is_copy else loading
         self.loaded = asyncio.create_task(self._load({**settings, "slots": slots}))
+
+    def kill(self) -> None:
+        self.loaded.cancel()
+        self.process.kill()
+        if self.endpoint:
+            self.endpoint.close()
 
     async def _load(self, settings: Mapping[str, Any]) -> Reply:
         reply = await self.process.load(settings, max(self._timeout_s, MIN_LOAD_TIMEOUT_S))
@@ -79,12 +110,15 @@ class _WorkerGroup:
         """One for each free place, and some more: a trial that wakes and finds no place starts workers."""
         self._waiting = 0
 
-    def add(self) -> _Worker:
-        worker = self._start_worker(self._slots)
+    @property
+    def is_idle(self) -> bool:
+        return not (self._waiting or any(worker.busy for worker in self.workers))
+
+    def add(self, worker: _Worker | None = None) -> None:
+        worker = worker or self._start_worker(self._slots)
         self.workers.append(worker)
         worker.loaded.add_done_callback(self._open_places)
         asyncio.get_running_loop().call_later(_HEAD_START_S, self._chances.release)
-        return worker
 
     async def take(self) -> _Worker:
         while True:
@@ -103,9 +137,17 @@ class _WorkerGroup:
     def give_back(self, worker: _Worker) -> None:
         worker.busy -= 1
         if worker.retired and not worker.busy:
-            worker.process.kill()
+            worker.kill()
             self.workers.remove(worker)
         self._chances.release()
+
+    async def close(self, gracefully: bool) -> None:
+        try:
+            if gracefully:
+                await asyncio.gather(*(worker.process.finish() for worker in self.workers))
+        finally:
+            for worker in self.workers:
+                worker.kill()
 
     def _open_places(self, _: object) -> None:
         for _ in range(self._slots + 1):
@@ -127,6 +169,10 @@ class Lease:
     trial: str
     is_shared: bool
 
+    @property
+    def is_copy(self) -> bool:
+        return self._worker.process.is_copy
+
     async def ask(self, request: Mapping[str, Any]) -> Reply:
         return await self._worker.ask(request)
 
@@ -136,41 +182,71 @@ class Lease:
 
 
 class Pool:
-    """Each process runs up to `slots` requests at once."""
+    """Each process runs up to `slots` requests at once.
 
-    def __init__(self, side: Side, settings: Mapping[str, Any], gateway: Gateway, slots: int = 1) -> None:
-        start_worker = partial(_Worker, side, {**settings, "imports": side.environment.imports}, gateway)
-        self._slots, self._groups = slots, {size: _WorkerGroup(size, start_worker) for size in (1, slots)}
+    A worker serves one round and one attempt, so it never meets a case twice. It is a copy of the first, if safe.
+    """
+
+    def __init__(self, recipe: Recipe, slots: int = 1) -> None:
+        self._recipe, self._slots = recipe, slots
+        self._groups: dict[tuple[int, int, int], _WorkerGroup] = {}
+        """By round, attempt and slots."""
+        self._closing: list[asyncio.Task[None]] = []
+        self._original: _Worker | None = None
 
     async def start(self) -> dict[str, str]:
         """Load the code once, so that a side that cannot work costs no trial of the other. Describes its runtime."""
-        first = self._groups[self._slots].add()
+        self._original = first = _Worker(self._recipe, self._slots, is_first=True)
         loaded = (await first.loaded).trace
         if first.load_failure:
             raise LoadFailure(f"{loaded.error or loaded.fault}\n{loaded.traceback or loaded.printed}".strip())
-        if self._slots > 1:  # More trials at once than processes, so another is sure to be wanted.
-            self._groups[self._slots].add()
+        if obstacle := loaded.output["obstacle"]:
+            _log.info("Each process loads the agent anew, because %s while it loads", obstacle)
+        if obstacle or not self._recipe.is_agent:
+            self._original, group = None, self._group((0, 0, self._slots))
+            group.add(first)
+            if self._slots > 1:  # More trials at once than processes, so another is sure to be wanted.
+                group.add()
         return {"python": loaded.output["python"]}
 
+    @property
+    def _source(self) -> _Worker | None:
+        """The worker to copy. Copies share its clients' address, so their model calls must say whose they are."""
+        original = self._original
+        return None if original and original.endpoint and original.endpoint.was_ambiguous else original
+
+    def _group(self, key: tuple[int, int, int]) -> _WorkerGroup:
+        if key not in self._groups:
+            for past in [past for past, group in self._groups.items() if past[0] < key[0] and group.is_idle]:
+                self._closing.append(asyncio.create_task(self._groups.pop(past).close(gracefully=True)))
+            self._groups[key] = _WorkerGroup(key[2], lambda slots: _Worker(self._recipe, slots, self._source))
+        return self._groups[key]
+
     @asynccontextmanager
-    async def lease(self, alone: bool = False, log: CallLog | None = None) -> AsyncIterator[Lease]:
+    async def lease(self, attempt: Attempt | None = None, alone: bool = False) -> AsyncIterator[Lease]:
         slots = 1 if alone else self._slots
-        worker, trial = await self._groups[slots].take(), os.urandom(16).hex()
-        if worker.endpoint and log:
-            worker.endpoint.trials[trial] = log
+        group = self._group((attempt.round, attempt.number, slots) if attempt else (0, 0, slots))
+        worker, trial = await group.take(), os.urandom(16).hex()
+        holders = (worker, self._original) if worker.process.is_copy else (worker,)
+        endpoints = [holder.endpoint for holder in holders if holder and holder.endpoint]
+        if attempt:
+            for endpoint in endpoints:
+                endpoint.trials[trial] = attempt.log
         try:
             yield Lease(worker, trial, slots > 1)
         finally:
-            if worker.endpoint:
-                worker.endpoint.trials.pop(trial, None)
-            self._groups[slots].give_back(worker)
+            for endpoint in endpoints:
+                endpoint.trials.pop(trial, None)
+            worker.retired |= worker.process.is_copy and self._source is None
+            group.give_back(worker)
+
+    async def end_round(self, gracefully: bool = True) -> None:
+        groups, closing, self._groups, self._closing = self._groups.values(), self._closing, {}, []
+        await asyncio.gather(*closing, *(group.close(gracefully) for group in groups))
 
     async def close(self, gracefully: bool) -> None:
-        workers = [worker for group in self._groups.values() for worker in group.workers]
         try:
-            if gracefully:
-                await asyncio.gather(*(worker.process.finish() for worker in workers))
+            await self.end_round(gracefully)
         finally:
-            for worker in workers:
-                worker.loaded.cancel()
-                worker.process.kill()
+            if self._original:
+                self._original.kill()

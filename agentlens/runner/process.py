@@ -5,7 +5,7 @@ import os
 import signal
 import socket
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,11 @@ from agentlens.core.records import Trace
 from agentlens.core.values import encode_written
 from agentlens.runner.agents.base import timed_out
 from agentlens.sides.environment import Environment
+from agentlens.worker.forking import FORK, WAIT
 
 MAX_PRINTED_BYTES = 32_000
 EXIT_GRACE_S = 2.0
+_ORDER_TIMEOUT_S = 20.0
 _BOOT = str(Path(worker.__file__).with_name("boot.py"))
 
 
@@ -50,26 +52,52 @@ def cause_of_death(code: int) -> str:
     return f"the process exited with code {code}"
 
 
+class _Copy:
+    """A process that a worker forked. It is that worker's child, so only that one can learn its exit code."""
+
+    def __init__(self, orders: socket.socket, descriptors: Sequence[int]) -> None:
+        self._orders, self.returncode = orders, -signal.SIGKILL.value
+        socket.send_fds(orders, [FORK], descriptors)
+        self.pid = int(orders.recv(32))
+
+    def wait(self) -> None:
+        with suppress(OSError, ValueError):
+            self._orders.send(b"%s%d" % (WAIT, self.pid))
+            self.returncode = int(self._orders.recv(32))
+
+
 class WorkerProcess(asyncio.Protocol):
     """Requests may overlap; each gets exactly one reply, whatever becomes of the process."""
 
-    def __init__(self, environment: Environment, env: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        environment: Environment,
+        env: Mapping[str, str],
+        original: "WorkerProcess | None" = None,
+        may_be_copied: bool = False,
+    ) -> None:
+        """It is a copy of `original`, unless that is gone."""
         self._loop = asyncio.get_running_loop()
         self._socket, theirs = socket.socketpair()
         self._output, their_output = os.pipe()
         their_lifeline, self._lifeline = os.pipe()
-        descriptors = (theirs.fileno(), their_lifeline)
-        self._process = subprocess.Popen(
+        self._orders: socket.socket | None
+        self._orders, their_orders = socket.socketpair() if may_be_copied else (None, None)
+        copy = original and original._copy((theirs.fileno(), their_output, their_lifeline))
+        self.is_copy = bool(copy)
+        descriptors = (theirs.fileno(), their_lifeline, *([their_orders.fileno()] if their_orders else []))
+        self._process = copy or subprocess.Popen(
             [environment.python, _BOOT, *map(str, descriptors)],
             cwd=environment.cwd,
-            env={**env, **environment.env, "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8:replace"},
+            env={**env, "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8:replace"},
             stdin=subprocess.DEVNULL,
             stdout=their_output,
             stderr=their_output,
             pass_fds=descriptors,
             start_new_session=True,  # So that its children can be killed with it.
         )
-        theirs.close()
+        for each in filter(None, (theirs, their_orders)):
+            each.close()
         os.close(their_output)
         os.close(their_lifeline)
         os.set_blocking(self._output, False)
@@ -80,6 +108,15 @@ class WorkerProcess(asyncio.Protocol):
         self._waiting: dict[int, asyncio.Future[Reply]] = {}
         self._sent = 0
         self.alive = True
+
+    def _copy(self, descriptors: Sequence[int]) -> _Copy | None:
+        if self._orders and self.alive:
+            self._orders.settimeout(_ORDER_TIMEOUT_S)
+            try:
+                return _Copy(self._orders, descriptors)
+            except (OSError, ValueError):
+                self.kill()
+        return None
 
     async def load(self, settings: Mapping[str, Any], timeout_s: float) -> Reply:
         self._transport, _ = await self._loop.create_connection(lambda: self, sock=self._socket)
@@ -160,12 +197,16 @@ class WorkerProcess(asyncio.Protocol):
             return
         self.alive = False
         with suppress(ProcessLookupError, PermissionError):
+            os.kill(self._process.pid, signal.SIGKILL)  # A new copy may not lead its group yet.
+        with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
         self._read_output()
         self._loop.remove_reader(self._output)
         os.close(self._output)
         os.close(self._lifeline)
+        if self._orders:
+            self._orders.close()
         if self._transport:
             self._transport.abort()
         else:

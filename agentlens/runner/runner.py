@@ -3,13 +3,13 @@
 import asyncio
 import logging
 import resource
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby
+from itertools import count, groupby
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -17,28 +17,32 @@ from msgspec.structs import replace
 
 from agentlens.core.errors import AgentLensError, DeadBase, UsageError
 from agentlens.core.metrics import summarize
-from agentlens.core.records import Experiment, Finished, ModelCalls, Spend, Trace, Trial, Turn
-from agentlens.core.values import as_text
+from agentlens.core.records import Experiment, Finished, ModelCalls, Spend, Trace, Trial
 from agentlens.evaluators.base import Sample
 from agentlens.evaluators.scoring import score_trial
 from agentlens.gateway.call_log import CallLog
 from agentlens.gateway.gateway import Gateway
 from agentlens.runner.agents import make_agent
-from agentlens.runner.agents.base import Agent, Attempt, History, LoadFailure, RunAlone, Slot
+from agentlens.runner.agents.base import Agent, Attempt, LoadFailure, RunAlone
 from agentlens.runner.budget import Budget
+from agentlens.runner.conversation import converse
+from agentlens.runner.repeats import Repeats
+from agentlens.runner.rounds import Pace, Schedule, in_pairs, in_rounds, interleave
 from agentlens.runner.scorer import Scorer, TrialServices
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.environment import Environment
-from agentlens.sides.side import Side
-from agentlens.stats.arrays import Ints
+from agentlens.sides.likeness import Likeness
+from agentlens.sides.side import Side, working_tree
+from agentlens.sides.state import open_state
+from agentlens.stats.arrays import Ints, Mask
 from agentlens.suite.fingerprint import situation_fingerprint
-from agentlens.suite.model import Case, SimulatedUser
+from agentlens.suite.model import Case
 
-Schedule = Sequence[tuple[Side, int, int]]
-"""The side, case and repetition of each trial."""
 Commit = Callable[[Sequence[Finished]], None]
 
 RETRY_DELAYS_S = (0.5, 2.0)
+_FRESH = ("look", "confirm", "control")
+"""The purposes whose trials take no answer that another got."""
 _COMMIT_DELAY_S = 0.02
 """Trials that finish this close together share a commit."""
 _UNSCORED_IN_A_ROW = 20
@@ -47,11 +51,6 @@ _OPEN_FILES = 10_240
 """A trial in flight takes several, and macOS starts a process with 256. This is the most that it grants."""
 
 _log = logging.getLogger(__name__)
-DONE = "[DONE]"
-_ROLE = (
-    "You are a user who is talking to an assistant. Write only your next message, briefly, as that user would. "
-    f"When your goal is met, or clearly will not be, write only {DONE}.\n\nYour goal:\n"
-)
 
 
 class CannotLoad(UsageError):
@@ -83,15 +82,12 @@ async def open_runner(candidate: Side, commit: Commit = lambda trials: None) -> 
             raise
 
 
-def interleave(wanted: Mapping[Side, Ints]) -> Schedule:
-    """The missing trials: a pair's two together, each side first in every other pair."""
-    sides, missing = list(wanted), [side.observations.missing(depth) for side, depth in wanted.items()]
-    side = np.concatenate([np.full(len(cases), index) for index, (cases, _) in enumerate(missing)])
-    case, repetition = (np.concatenate(column) for column in zip(*missing, strict=True))
-    turn = (side + np.unique(case, return_inverse=True)[1] + repetition) % len(wanted)
-    order = np.lexsort((turn, case, repetition))
-    in_order = (sides[index] for index in side[order].tolist())
-    return list(zip(in_order, case[order].tolist(), repetition[order].tolist(), strict=True))
+def _is_prompt(side: Side) -> bool:
+    return bool(getattr(side.subject.agent, "prompt", None))
+
+
+def _is_service(side: Side) -> bool:
+    return bool(getattr(side.subject.agent, "http", None))
 
 
 def _first_of(failure: BaseException) -> BaseException:
@@ -120,6 +116,9 @@ class Runner:
     agents: dict[Side, Agent] = field(default_factory=dict)
     slots: asyncio.Semaphore | None = None
     """Shared by runners that overlap: the next takes each slot over once this one has no trial left to start."""
+    likeness: Likeness = field(default_factory=Likeness)
+    repeats: Repeats = field(default_factory=Repeats)
+    one_at_a_time: bool = False
 
     def __post_init__(self) -> None:
         self._environments: dict[Path | None, Environment] = {}
@@ -133,10 +132,13 @@ class Runner:
         return Spend(self.budget.trials, self.budget.spent_usd, msgspec.convert(self.gateway.broker.counts, ModelCalls))
 
     async def prepare(self, candidate: Side) -> None:
-        self._set_up(candidate)
+        # Checks are the same for both sides, so they may read the checkout's ignored files, unless they need a build.
+        needs_tree = self.checkout.options.install or candidate.subject.build or candidate.tree is None
+        home = candidate if needs_tree else working_tree(self.checkout)
+        environment = self._environment(home) if self.scorer.functions else None
         self._close_later(self.scorer)
         try:
-            await self.scorer.start(candidate)
+            await self.scorer.start(environment)
         except LoadFailure as failure:
             raise self._cannot_load("evaluators", failure) from None
 
@@ -144,7 +146,10 @@ class Runner:
         """Raises DeadBase for a base, and CannotLoad for any other side."""
         _log.info("Starting the %s: %s", side.name, side.experiment.agent)
         try:
-            self._set_up(side)
+            side.environment = self._environment(side)
+            side.state = self.stack.enter_context(
+                open_state(side.environment, self.checkout.env, self.checkout.shared_files)
+            )
             if side.subject.build and side.tree not in self._built:
                 from agentlens.runner.agents.programs import Launcher
 
@@ -156,16 +161,18 @@ class Runner:
         except DeadBase as error:
             raise DeadBase(self.checkout.secrets.hide(str(error))) from None
         except LoadFailure as failure:
+            self.agents.pop(side, None)
+            self.likeness.require([side], [str(failure)])
             if side.is_base:
                 raise DeadBase(
                     self.checkout.secrets.hide(f"it cannot load `{side.subject.label}`: {failure}")
                 ) from None
             raise self._cannot_load(f"agent `{side.subject.label}`", failure) from None
 
-    def _set_up(self, side: Side) -> None:
+    def _environment(self, side: Side) -> Environment:
         if side.tree not in self._environments:
             self._environments[side.tree] = self.stack.enter_context(side.open_environment())
-        side.environment = self._environments[side.tree]
+        return self._environments[side.tree]
 
     def _cannot_load(self, what: str, failure: LoadFailure) -> CannotLoad:
         return CannotLoad(f"{self.checkout.relative(self.checkout.suite.path)}: cannot load the {what}: {failure}")
@@ -176,16 +183,49 @@ class Runner:
 
         self.stack.push_async_exit(close)
 
-    async def run(self, purpose: str, wanted: Mapping[Side, Ints]) -> None:
+    async def run(self, purpose: str, wanted: Mapping[Side, Ints], alone: Mask | None = None) -> None:
         """Bring each side's cases to the depth given, as far as the budget allows."""
-        await self.run_schedule(purpose, interleave(wanted))
-
-    async def run_schedule(self, purpose: str, schedule: Schedule) -> None:
-        if schedule:
+        if schedule := interleave(wanted):
             _log.info("%s: %d trials", purpose, len(schedule))
             if progress := self.checkout.options.progress:
                 progress.begin(purpose, len(schedule))
-            await self._within_budget(self.carry_out(purpose, schedule))
+            await self.within_budget(self._run_rounds(purpose, schedule, alone))
+
+    async def _run_rounds(self, purpose: str, schedule: Schedule, alone: Mask | None) -> None:
+        sides = list({side: None for side, _, _ in schedule})
+        if all(map(_is_prompt, sides)):
+            await self.carry_out(purpose, schedule, Pace.OVERLAPPING)
+            return
+        apart = np.full(len(self.cases), True) if self.one_at_a_time else alone
+        together = schedule if apart is None else [trial for trial in schedule if not apart[trial[1]]]
+        waiting = deque((each, Pace.TOGETHER) for each in in_rounds(together))
+        if apart is not None:
+            waiting += ((pair, Pace.ALONE) for pair in in_pairs(trial for trial in schedule if apart[trial[1]]))
+        while waiting and not self.budget.stopped:
+            trials, pace = waiting.popleft()
+            await self.start_afresh(trials, is_continuing=purpose == "screen" and pace is Pace.TOGETHER)
+            # An agent that leaves nothing on disk needs no pause between rounds, only new processes.
+            while pace is not Pace.ALONE and waiting and waiting[0][1] is Pace.TOGETHER and self.may_overlap(sides):
+                trials, pace = trials + waiting.popleft()[0], Pace.OVERLAPPING
+            await self.carry_out(purpose, trials, pace)
+            self.likeness.require(list(self.agents))
+
+    def may_overlap(self, sides: Sequence[Side]) -> bool:
+        return all(side.state.leaves_files is False and not _is_service(side) for side in sides)
+
+    async def start_afresh(self, schedule: Schedule, is_continuing: bool = False) -> None:
+        """New processes, and files as they were. If `is_continuing`, only where a case would otherwise run twice."""
+        cases = {case for _, case, _ in schedule}
+
+        async def renew(side: Side) -> None:
+            state = side.state
+            if state.cases_run and not (is_continuing and state.cases_run.isdisjoint(cases)):
+                await self.agents[side].end_round()
+                state.restore()
+                state.cases_run.clear()
+            state.cases_run |= cases
+
+        await asyncio.gather(*map(renew, {side for side, _, _ in schedule}))
 
     async def rescore(self, stored: Iterator[tuple[Case, Trial]], into: Experiment) -> None:
         """Apply today's checks to trials that have already run."""
@@ -199,9 +239,9 @@ class Runner:
                 self._store((into.id, trial, summarize(trial)))
                 await asyncio.sleep(0)  # Quick checks never wait, and the commits must still get their turn.
 
-        await self._within_budget(asyncio.gather(*(work() for _ in range(self.checkout.suite.concurrency))))
+        await self.within_budget(asyncio.gather(*(work() for _ in range(self.checkout.suite.concurrency))))
 
-    async def _within_budget(self, work: Awaitable[object]) -> None:
+    async def within_budget(self, work: Awaitable[object]) -> None:
         try:
             async with asyncio.timeout(self.budget.seconds_left()), asyncio.TaskGroup() as tasks:
                 committer = tasks.create_task(self._keep_committing())
@@ -214,7 +254,7 @@ class Runner:
         finally:
             self._commit()
 
-    async def carry_out(self, purpose: str, schedule: Schedule) -> None:
+    async def carry_out(self, purpose: str, schedule: Schedule, pace: Pace) -> None:
         """Here, on this machine."""
 
         def trials() -> Iterator[tuple[Side, int, int, _Pair]]:
@@ -227,10 +267,10 @@ class Runner:
 
         async def fill_slot() -> None:
             async with self.slots or nullcontext():
-                await self._work_through(queue, fresh=purpose == "confirm")
+                await self._work_through(queue, fresh=purpose in _FRESH, pace=pace)
 
         async with asyncio.TaskGroup() as tasks:
-            for _ in range(min(self.checkout.suite.concurrency, len(schedule))):
+            for _ in range(1 if pace is Pace.ALONE else min(self.checkout.suite.concurrency, len(schedule))):
                 tasks.create_task(fill_slot())
 
     async def _score(self, case: Case, trace: Trace, services: TrialServices) -> Trial:
@@ -247,13 +287,13 @@ class Runner:
         hidden = self.checkout.secrets.hide(trial)
         return trial if hidden is trial else replace(hidden, case=case.id)
 
-    async def _work_through(self, queue: Iterator[tuple[Side, int, int, _Pair]], fresh: bool) -> None:
+    async def _work_through(self, queue: Iterator[tuple[Side, int, int, _Pair]], fresh: bool, pace: Pace) -> None:
         broker = self.gateway.broker
         for side, index, repetition, pair in queue:
             if not self.budget.admit():
                 return
             new_log = partial(CallLog, self.cases[index].id, repetition, side.name, fresh, pair.sides > 1)
-            await self._run_trial(side, index, pair, new_log)
+            await self._run_trial(side, index, pair, new_log, repetition * (pace is Pace.OVERLAPPING))
             pair.left -= 1
             if not pair.left:
                 broker.end_pair(self.cases[index].id, repetition)
@@ -262,11 +302,11 @@ class Runner:
                     f"the provider's quota is used up ({broker.out_of_money})"
                 )
 
-    async def _run_trial(self, side: Side, index: int, pair: _Pair, new_log: Callable[[], CallLog]) -> None:
+    async def _run_trial(self, side: Side, index: int, pair: _Pair, new_log: Callable[[], CallLog], round: int) -> None:
         """A fault is not the agent's, so the trial gets further chances."""
         case, broker, delays, alone = self.cases[index], self.gateway.broker, list(RETRY_DELAYS_S), False
-        while True:
-            attempt, aside = Attempt(case, new_log(), alone), new_log()
+        for number in count():
+            attempt, aside = Attempt(case, new_log(), alone, round, number), new_log()
             attempt.log.faults = case.faults
             try:
                 async with self.agents[side].slot(attempt) as slot:
@@ -278,6 +318,7 @@ class Runner:
                             broker.end_trial(attempt.log)
                         outage = next(iter(attempt.log.unanswered.values()), None)
                         services = TrialServices(self.scorer, aside, slot, outage=outage)
+                        trace = self.repeats.checked(side.name, case.id, trace)
                         await self._conclude(side, index, pair, trace, services)
                         return
             except RunAlone:
@@ -323,61 +364,3 @@ class Runner:
     def _commit(self) -> None:
         finished, self._finished = self._finished, []
         self.commit(finished)
-
-
-async def converse(attempt: Attempt, slot: Slot, scorer: Scorer, aside: CallLog) -> Trace:
-    case, log = attempt.case, attempt.log
-    if not (case.turns or case.user):
-        return await slot.finish(await log.settle(await slot.say(case.input, None)))
-    script, turns = [case.input, *case.turns], list[Turn]()
-    history: list[dict[str, Any]] = []
-    fault = None
-    while len(turns) < max(len(script), case.user.max_turns if case.user else 0):
-        if len(turns) < len(script):
-            message = script[len(turns)]
-        else:
-            assert case.user
-            message = await _next_message(case.user, history, scorer, aside)
-            if message is None:
-                fault = f"the simulated user failed: {aside.miss or aside.outage or aside.refusal}"
-            if message is None or message.strip(" \n.\"'*").endswith(DONE):
-                break
-        reply = await log.settle(await slot.say(message, history))
-        turns.append(Turn(message, reply))
-        if reply.error or reply.fault:
-            break
-        history += [{"role": "user", "content": message}, {"role": "assistant", "content": reply.output}]
-    whole = _added_up(turns)
-    return await slot.finish(replace(whole, fault=fault) if fault else whole)
-
-
-async def _next_message(user: SimulatedUser, history: History, scorer: Scorer, log: CallLog) -> str | None:
-    # To the model that plays the user, the roles are the other way round.
-    flipped = {"user": "assistant", "assistant": "user"}
-    messages = [{"role": "system", "content": _ROLE + user.goal}, {"role": "user", "content": "Hello. How can I help?"}]
-    messages += [{"role": flipped[each["role"]], "content": as_text(each["content"])} for each in history]
-    call = await scorer.gateway.models.complete(user.model or scorer.suite.judge or "", messages, {}, log)
-    return call.text if call else None
-
-
-def _added_up(turns: list[Turn]) -> Trace:
-    replies = [turn.reply for turn in turns]
-
-    def total(name: str) -> Any:
-        known = [amount for reply in replies if (amount := getattr(reply, name)) is not None]
-        # A turn that called no model cost nothing; one whose model has no price makes the whole unknown.
-        is_unknown = any(reply.model_calls and getattr(reply, name) is None for reply in replies)
-        return sum(known) if known and not is_unknown else None
-
-    metrics = {name for reply in replies for name in reply.metrics}
-    return replace(
-        replies[-1],
-        metrics={name: sum(reply.metrics.get(name, 0) for reply in replies) for name in metrics},
-        **{name: total(name) for name in ("steps", "tokens", "cost_usd", "latency_ms")},
-        tool_calls=tuple(replace(call, agent=None) for reply in replies for call in reply.tool_calls),
-        model_calls=tuple(call for reply in replies for call in reply.model_calls),
-        agents=(),
-        turns=tuple(
-            Turn(turn.message, replace(turn.reply, model_calls=()), len(turn.reply.model_calls)) for turn in turns
-        ),
-    )

@@ -17,9 +17,9 @@ from agentlens.gateway.gateway import Gateway
 from agentlens.gateway.providers import BadModel
 from agentlens.gateway.recordings import Recorded, Recordings
 from agentlens.runner.agents.base import LoadFailure, Slot
-from agentlens.runner.pool import Pool
+from agentlens.runner.pool import Pool, Recipe
 from agentlens.sides.checkout import Checkout
-from agentlens.sides.side import Side
+from agentlens.sides.environment import Environment
 
 Read = TypeVar("Read")
 
@@ -31,11 +31,13 @@ class Scorer:
         self.suite, self.gateway, self._cases, self._secrets = checkout.suite, gateway, checkout.cases, checkout.secrets
         checks = chain(self.suite.properties, *(case.checks for case in self._cases))
         self._evaluators = list({id(check.evaluator): check.evaluator for check in checks}.values())
+        self.functions = sorted({each.function for each in self._evaluators if isinstance(each, UserFunction)})
+        self._checkout = checkout
         self._pool: Pool | None = None
         self._unstructured: set[str] = set()
 
-    async def start(self, candidate: Side | None) -> None:
-        """Without a candidate, only judges can be asked. Raises LoadFailure."""
+    async def start(self, environment: Environment | None) -> None:
+        """Without an environment, only judges can be asked. Raises LoadFailure."""
         try:
             for model in set(self._models()):
                 if model is None:
@@ -45,9 +47,9 @@ class Scorer:
                 self.gateway.models.prepare(model)
         except BadModel as error:
             raise LoadFailure(error) from None
-        functions = sorted({each.function for each in self._evaluators if isinstance(each, UserFunction)})
-        if candidate and functions:
-            self._pool = Pool(candidate, {"functions": functions}, self.gateway)
+        if environment and self.functions:
+            env = {**self._checkout.env, **environment.env}
+            self._pool = Pool(Recipe(self._checkout, environment, env, {"functions": self.functions}, self.gateway))
             await self._pool.start()
 
     def _models(self) -> Iterator[str | None]:

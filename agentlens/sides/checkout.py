@@ -111,9 +111,21 @@ class Checkout:
 
     @property
     def carry(self) -> list[Path]:
-        """Each path is looked for from the working directory, the suite's folder and the top of the repository."""
-        places = (self.cwd, self.suite.home, self.root)
-        return [next((p / path for p in places if (p / path).exists()), self.cwd / path) for path in self.suite.carry]
+        return list(map(self._located, self.suite.carry))
+
+    @cached_property
+    def left_out(self) -> list[Path]:
+        return [Path(os.path.normpath(self._located(path))) for path in self.suite.leave_out]
+
+    @cached_property
+    def shared_files(self) -> list[Path]:
+        """As written, and with links followed."""
+        return [each for path in map(self._located, self.suite.shared_files) for each in (path, path.resolve())]
+
+    def _located(self, written: str) -> Path:
+        """It is looked for from the working directory, the suite's folder and the top of the repository."""
+        path, places = os.path.expanduser(written), (self.cwd, self.suite.home, self.root)
+        return next((place / path for place in places if (place / path).exists()), self.cwd / path)
 
     def relative(self, path: Path) -> str:
         return os.path.relpath(path.resolve(), self.root)

@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -23,6 +24,7 @@ from agentlens.sides.paths import counterpart, is_environment
 from agentlens.sides.repository import Repository
 from agentlens.sides.scratch import scratch_folder
 from agentlens.sides.worktree import snapshot
+from agentlens.worker import file_use
 
 _OWN_PACKAGE = Path(__file__).resolve().parents[1]
 _ABSOLUTE_PATH = re.compile(r"(?:^|(?<=file://)|(?<=[=@ ]))/[^\[#]*")
@@ -43,6 +45,8 @@ class Environment(Struct, frozen=True, kw_only=True):
     """Variables to lay over the agent's environment, so that its subprocesses run this side's code too."""
     imports: Mapping[str, Any]
     """JSON settings for `agentlens.worker.imports.ImportGuard`."""
+    made_at_ns: int
+    """Files of the tree that are newer come from an install, a build or the agent."""
 
 
 @contextmanager
@@ -66,6 +70,7 @@ def open_environment(
         scratch = stack.enter_context(scratch_folder(outside=checkout))
         # Builds write into the source tree, so the candidate is installed from a copy.
         root = tree or (checkout if install is None else stack.enter_context(snapshot(checkout, carry)))
+        made_at_ns = time.time_ns() - 10**7  # File times lag the clock.
         relocate = partial(_relocated, repository, checkout, root)
         side_cwd = counterpart(cwd, checkout, root)
         _create_working_directory(side_cwd)
@@ -87,6 +92,7 @@ def open_environment(
             python=interpreter,
             env=variables | {"PWD": str(side_cwd)},
             imports=imports,
+            made_at_ns=made_at_ns,
         )
 
 
@@ -103,7 +109,11 @@ def _relocated(repository: Repository | None, checkout: Path, root: Path, path: 
     there = counterpart(path, checkout, root)
     if there == path or there.exists():
         return there
-    return path if repository is None or is_environment(path.parent) or repository.ignores(path) else there
+    return (
+        path
+        if repository is None or is_environment(path) or is_environment(path.parent) or repository.ignores(path)
+        else there
+    )
 
 
 def _with_paths_relocated(argument: str, relocate: Callable[[Path], Path]) -> str:
@@ -148,8 +158,11 @@ def _write_startup_hook(scratch: Path, imports: Mapping[str, Any]) -> Path:
     folder = scratch / "startup"
     folder.mkdir()
     guard = (_OWN_PACKAGE / "worker" / "imports.py").read_text(encoding="utf-8")
-    (folder / "sitecustomize.py").write_text(f"{guard}\nguard_subprocess({imports!a})\n", encoding="utf-8")
-    py_compile.compile(str(folder / "sitecustomize.py"))  # Containers often forbid each process to cache it.
+    start = f"import {file_use.MODULE}\n{file_use.MODULE}.watch()\nguard_subprocess({imports!a})"
+    (folder / "sitecustomize.py").write_text(f"{guard}\n{start}\n", encoding="utf-8")
+    shutil.copyfile(file_use.__file__, folder / f"{file_use.MODULE}.py")
+    for module in list(folder.iterdir()):
+        py_compile.compile(str(module))  # Containers often forbid each process to cache it.
     return folder
 
 
@@ -159,8 +172,10 @@ def _variables(
     def entries(variable: str, default: str = "") -> list[Path]:
         return [cwd / entry for entry in env.get(variable, default).split(os.pathsep) if entry]
 
-    # The guard redirects the entries of PYTHONPATH, as it does any other entry of `sys.path`.
-    variables = {
+    # A variable that names a file of the checkout names the side's own. The guard sees to PYTHONPATH's entries.
+    named = {name: Path(value) for name, value in env.items() if value.startswith("/") and os.path.exists(value)}
+    variables = {name: str(there) for name, path in named.items() if (there := relocate(path)) != path}
+    variables |= {
         "PYTHONPATH": os.pathsep.join(map(str, [startup, *entries("PYTHONPATH")])),
         "PATH": os.pathsep.join(map(str, [python.parent, *map(relocate, entries("PATH", os.defpath))])),
         # The order of a set is fixed for a process's life, so with random seeds two equal sides could differ.

@@ -91,6 +91,15 @@ class Repository:
     def ignores(self, path: Path) -> bool:
         return self.git.attempt("check-ignore", "--quiet", "--", path) is not None
 
+    def ignored_among(self, paths: Sequence[Path]) -> set[Path]:
+        if not paths:
+            return set()
+        try:
+            answer = self.git.output("check-ignore", "-z", "--stdin", stdin=b"\0".join(map(os.fsencode, paths)))
+        except GitFailed:  # None is, or one lies in a submodule or beyond a link.
+            return {path for path in paths if len(paths) > 1 and self.ignores(path)}
+        return {Path(os.fsdecode(name)) for name in answer.split(b"\0") if name}
+
     def resolve(self, ref: str) -> str:
         """The full sha of a commit, fetched if it is missing."""
         if not ref or ref.startswith("-"):

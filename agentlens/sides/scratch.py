@@ -22,6 +22,10 @@ def scratch_folder(outside: Path) -> Iterator[Path]:
         yield folder
 
 
+def is_scratch(path: Path) -> bool:
+    return f"/{_PREFIX}" in str(path)
+
+
 @contextmanager
 def claimed(folder: Path) -> Iterator[Path]:
     """Marks a folder as ours and in use, and removes it afterwards. The system drops the lock however we die."""

@@ -1,8 +1,8 @@
 """A side: one version of the agent, and the experiment that holds its trials."""
 
 import platform
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,11 +12,13 @@ from agentlens import __version__
 from agentlens.core.errors import DeadBase, UsageError
 from agentlens.core.records import CaseChanges, Experiment
 from agentlens.core.secrets import without_password
+from agentlens.core.values import as_text
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.environment import Environment, open_environment
 from agentlens.sides.evaluator_code import EvaluatorCode, differences
 from agentlens.sides.paths import counterpart
 from agentlens.sides.repository import Repository
+from agentlens.sides.state import State
 from agentlens.sides.worktree import snapshot, worktree
 from agentlens.stats.observations import Observations
 from agentlens.suite.fingerprint import fingerprint
@@ -37,8 +39,11 @@ class Side:
     name: str = "candidate"
     changes: CaseChanges | None = None
     """Of a base whose cases load: what the checkout has done to them since."""
+    is_borrowing: bool = False
+    """Of a base that lacks the suite, and runs the candidate's."""
     environment: Environment = field(init=False)
-    """Once a runner has started the side."""
+    state: State = field(init=False)
+    """Both once a runner has started the side."""
 
     def __post_init__(self) -> None:
         checkout, repository = self.checkout, self.checkout.repository
@@ -68,6 +73,11 @@ class Side:
     @property
     def is_base(self) -> bool:
         return self.commit is not None
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        """The agent's whole environment."""
+        return {**self.checkout.env, **self.environment.env, **self.state.env}
 
     def use_model(self, override: str | None) -> None:
         """In place of the suite's. What is stored of its address has no password, so --model must give that again."""
@@ -119,6 +129,14 @@ def working_tree(checkout: Checkout, name: str = "candidate") -> Side:
     return Side(checkout, suite.subject, suite.path, suite.home, name=name)
 
 
+@contextmanager
+def in_private_copy(side: Side) -> Iterator[None]:
+    """Moves the working tree's side into a copy, where it has what a base has, and cannot write to the checkout."""
+    checkout = side.checkout
+    with snapshot(checkout.root, checkout.carry) if checkout.repository else nullcontext() as side.tree:
+        yield
+
+
 def in_tree(checkout: Checkout, tree: Path, suite_path: Path, name: str, commit: str | None = None) -> Side:
     """The agent that a suite file in another tree names."""
     subject, folder = load_subject(suite_path)
@@ -126,12 +144,32 @@ def in_tree(checkout: Checkout, tree: Path, suite_path: Path, name: str, commit:
 
 
 @contextmanager
-def at_commit(checkout: Checkout, commit: str) -> Iterator[Side | None]:
-    """None if the suite does not exist there. Raises DeadBase."""
+def at_commit(checkout: Checkout, commit: str, may_borrow: bool = False) -> Iterator[Side | None]:
+    """Where the suite does not exist: None, or with `may_borrow` today's suite on that tree. Raises DeadBase."""
     assert checkout.repository
     with worktree(checkout.repository, commit, checkout.carry) as tree:
         path = _suite_at(checkout, checkout.repository, commit, tree)
-        yield _base(checkout, commit, tree, path) if path else None
+        if path:
+            yield _base(checkout, commit, tree, path)
+        else:
+            yield _borrowing(checkout, commit, tree) if may_borrow else None
+
+
+def _borrowing(checkout: Checkout, commit: str, tree: Path) -> Side | None:
+    path = _copy_suite(checkout, tree)
+    try:
+        side = in_tree(checkout, tree, path, "base", commit)
+    except UsageError:
+        return None
+    side.is_borrowing, side.changes = True, CaseChanges()
+    return side
+
+
+def _copy_suite(checkout: Checkout, tree: Path) -> Path:
+    copy = counterpart(checkout.suite.path, checkout.root, tree)
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    copy.write_bytes(checkout.suite.path.read_bytes())
+    return copy
 
 
 def _base(checkout: Checkout, commit: str, tree: Path, path: Path) -> Side:
@@ -162,19 +200,21 @@ def _suite_at(checkout: Checkout, repository: Repository, commit: str, tree: Pat
     if former := repository.former_path(commit, path):
         return tree / former
     if repository.ignores(path):  # Generated or private: one file serves both sides, each from its own folder.
-        copy = tree / path.relative_to(repository.root)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.write_bytes(path.read_bytes())
-        return copy
+        return _copy_suite(checkout, tree)
     # Git misses a rename that comes with many edits.
     gone = (name for name in repository.files(commit) if name.endswith((".yaml", ".yml", ".json")))
     suites = [tree / name for name in gone if not (repository.root / name).exists() and suite_name(tree / name)]
     same_name = (each for each in suites if suite_name(each) == checkout.suite.name)
-    return next(same_name, None) or next((each for each in suites if _tests_same_agent(each, checkout)), None)
+    return next(same_name, None) or next((each for each in suites if _is_predecessor(each, checkout)), None)
 
 
-def _tests_same_agent(path: Path, checkout: Checkout) -> bool:
+def _is_predecessor(path: Path, checkout: Checkout) -> bool:
+    """Whether a suite that is gone tested the same agent, or had mostly the same cases."""
     try:
-        return load_subject(path)[0].label == checkout.suite.subject.label
+        if load_subject(path)[0].label == checkout.suite.subject.label:
+            return True
+        earlier = load_suite(path).cases
     except UsageError:
         return False
+    ids, inputs = {case.id for case in checkout.suite.cases}, {as_text(case.input) for case in checkout.suite.cases}
+    return 2 * sum(case.id in ids or as_text(case.input) in inputs for case in earlier) >= len(earlier)

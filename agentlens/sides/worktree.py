@@ -3,9 +3,11 @@
 import os
 import re
 import shutil
+import stat
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from agentlens.core import locations
@@ -13,10 +15,12 @@ from agentlens.core.errors import NoVerdict, UsageError
 from agentlens.sides.git import Git, GitFailed
 from agentlens.sides.paths import counterpart, is_environment, within
 from agentlens.sides.repository import Repository
-from agentlens.sides.scratch import claimed, clear_abandoned, remove, scratch_folder
+from agentlens.sides.scratch import claimed, clear_abandoned, is_scratch, remove, scratch_folder
 
 _SUBMODULE_MODE = "160000"
 _SYMLINK_MODE = "120000"
+_MOST_NEIGHBOURS = 200
+ENV_FILE = re.compile(r"(^|/)(\.env([._-][^/]*)?|[^/]*\.env)$")
 
 
 @contextmanager
@@ -41,7 +45,13 @@ def snapshot(checkout: Path, carry: Sequence[Path]) -> Iterator[Path]:
 def _temporary_tree(checkout: Path, carry: Sequence[Path]) -> Iterator[tuple[Path, ExitStack]]:
     checked_carry(checkout, carry)
     with scratch_folder(outside=checkout) as scratch, ExitStack() as stack:
-        yield scratch / (checkout.name or "tree"), stack
+        tree = scratch / (checkout.name or "tree")
+        # A path that leaves the tree, as to `../.env`, leads where it does from the checkout.
+        with suppress(OSError):
+            for neighbour in islice(checkout.parent.iterdir(), _MOST_NEIGHBOURS):
+                if neighbour.name not in (tree.name, ".git") and not is_scratch(neighbour):
+                    (scratch / neighbour.name).symlink_to(neighbour)
+        yield tree, stack
 
 
 def _finish(checkout: Path, tree: Path, links: list[Path], carry: Sequence[Path]) -> None:
@@ -54,6 +64,24 @@ def _finish(checkout: Path, tree: Path, links: list[Path], carry: Sequence[Path]
             link.unlink()
             link.symlink_to(wanted)
     copy_carry(checkout, tree, checked_carry(checkout, carry))
+    _copy_env_files(checkout, tree)
+
+
+def _copy_env_files(checkout: Path, tree: Path) -> None:
+    """Those that git does not track. A path to a file of the checkout then leads to the tree's."""
+    untracked = Git(checkout).attempt("ls-files", "-z", "--others", "--directory") or ""
+    path_into_checkout = re.compile(re.escape(os.fsencode(checkout)) + rb"(/[^\s\"':]*)?(?=[\s\"':]|$)")
+
+    def relocated(path: re.Match[bytes]) -> bytes:
+        there = os.fsencode(tree) + (path[1] or b"")
+        return there if os.path.exists(there) else path[0]
+
+    for name in filter(ENV_FILE.search, untracked.split("\0")):
+        source, target = checkout / name, tree / name
+        if source.is_file() and not target.is_symlink() and target.parent.resolve().is_relative_to(tree):
+            with suppress(PermissionError):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.write_bytes(path_into_checkout.sub(relocated, source.read_bytes()))
 
 
 @contextmanager
@@ -163,18 +191,25 @@ def _copy_working_tree(checkout: Path, tree: Path, stack: ExitStack) -> list[Pat
         names = set(_files_outside_git(checkout))
     tree.mkdir(parents=True, exist_ok=True)
     links: list[Path] = []
-    for name in sorted(map(Path, names)):
-        source, target = checkout / name, tree / name
+    folders = {""}
+    for name in sorted(names, key=lambda name: name.split("/")):
+        source, target = f"{checkout}/{name}", f"{tree}/{name}"
         # A tracked folder may have become a link, through which a copy would land outside the tree.
-        if not os.path.lexists(source) or (links and target.is_relative_to(links[-1])):
+        if not os.path.lexists(source) or (links and target.startswith(f"{links[-1]}/")):
             continue
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if source.is_symlink():
-            links.append(target)
-        if source.is_symlink() or source.is_file():
-            shutil.copy2(source, target, follow_symlinks=False)
-        elif (source / ".git").exists():
-            links += _copy_working_tree(source, target, stack)
+        if (folder := os.path.dirname(name)) not in folders:
+            (tree / folder).mkdir(parents=True, exist_ok=True)
+            folders.add(folder)
+        status = os.lstat(source)
+        if stat.S_ISLNK(status.st_mode):
+            os.symlink(os.readlink(source), target)
+            links.append(Path(target))
+        elif stat.S_ISREG(status.st_mode):
+            shutil.copyfile(source, target)
+            os.chmod(target, stat.S_IMODE(status.st_mode))
+            os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
+        elif os.path.exists(f"{source}/.git"):
+            links += _copy_working_tree(Path(source), Path(target), stack)
     return links
 
 

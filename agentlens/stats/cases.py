@@ -1,15 +1,16 @@
 """Which cases broke, which are noise, and which need another pair of runs."""
 
-import math
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import numpy as np
 
 from agentlens.stats.arrays import Floats, Ints, Mask, Outcomes, log_likelihood, ratio
 from agentlens.stats.budget import CASES_ALPHA
+from agentlens.stats.causes import newly_failing_pairs
 from agentlens.stats.comparison import Comparison
-from agentlens.stats.observations import FAILED, NOT_RUN, PASSED, UNSCORED, Observations
+from agentlens.stats.observations import ERROR, FAILED, NOT_RUN, PASSED, UNSCORED, Observations
+from agentlens.stats.tallies import noise_explains, proven_worse
 
 # The ways in which a case breaks: pass rate before, pass rate after, and the share of the bet on each.
 _BEFORE, _AFTER, _SHARE = np.array([(0.99, 0.01, 0.4), (0.8, 0.03, 0.25), (0.97, 0.5, 0.25), (0.6, 0.05, 0.1)]).T
@@ -19,9 +20,10 @@ MASS_BREAK_FALSE_SHARE = 0.02
 
 # These decide only when to stop paying for pairs.
 MOST_PAIRS = 30
-MOST_UNSCORED = 3
+MOST_SPOILED = 3
 _DOUBT_PER_FALSE_SUSPECT = 14.0
 _LEAST_DOUBT = 0.6
+_DOUBT_IF_NEVER_PASSED = 0.7
 _LATE_SUSPECT_ODDS = 12.0
 
 
@@ -30,16 +32,33 @@ class CaseFindings:
     regressed: Mask
     undecided: Mask
     """Looks broken, on too little evidence."""
+    doubtful: Mask
+    """Those of the undecided that noise or an outage explains as well, so that they cannot block."""
     run_again: Mask
     improved: Mask
     """Proven, to the same standard as `regressed`."""
+
+    @classmethod
+    def none(cls, comparison: Comparison) -> "CaseFindings":
+        return cls(*(comparison.nobody() for _ in fields(cls)))
+
+
+class _Suspicions(NamedTuple):
+    """A row for each thing that may have broken: a case, or one of its checks."""
+
+    case: Ints
+    before: Outcomes
+    after: Outcomes
+    start: Ints
+    """The first pair that had no part in raising the suspicion."""
+    share: Floats
+    """Of its case's stake."""
 
 
 def examine_cases(comparison: Comparison) -> CaseFindings:
     if comparison.base:
         return _from_pairs(comparison, comparison.base, comparison.screening)
-    assert comparison.stored
-    return _from_tallies(comparison, comparison.stored)
+    return _from_tallies(comparison, comparison.stored) if comparison.stored else CaseFindings.none(comparison)
 
 
 def lost_ground(baseline: Observations, candidate: Observations, rounds: int | None, screening: int | None) -> Mask:
@@ -49,12 +68,59 @@ def lost_ground(baseline: Observations, candidate: Observations, rounds: int | N
     return lost
 
 
+def lost_checks(
+    baseline: Observations, candidate: Observations, rounds: int | None, screening: int | None
+) -> dict[int, list[str]]:
+    """By case, the checks that failed more often on the candidate."""
+    lost, is_scored = {}, baseline.tally(rounds)[1] > 0
+    for case in (case for case in candidate.failures if is_scored[case]):
+        before, after = baseline.failure_shares(case, rounds), candidate.failure_shares(case, screening)
+        if checks := sorted(check for check, share in after.items() if share > before.get(check, before.get(ERROR, 0))):
+            lost[case] = checks
+    return lost
+
+
+def failed_screening(comparison: Comparison) -> Mask:
+    """Cases that ran on both sides, and passed on neither."""
+    failed = ~comparison.nobody()
+    for side in (comparison.base, comparison.candidate):
+        assert side
+        outcomes = side.outcomes(comparison.screening)
+        failed &= ((outcomes == FAILED) | (outcomes == UNSCORED)).all(axis=1)
+    return failed
+
+
+def _suspicions(comparison: Comparison, base: Observations, width: int) -> _Suspicions:
+    candidate, screening = comparison.candidate, comparison.screening
+    before, after = base.outcomes(width), candidate.outcomes(width)
+    at_once = lost_ground(base, candidate, screening, screening)
+    checks = lost_checks(base, candidate, screening, screening)
+    has_checks = comparison.nobody()
+    has_checks[list(checks)] = True
+    on_second_look = failed_screening(comparison) & ~has_checks & (before[:, screening] == PASSED)
+    on_second_look &= np.isin(after[:, screening], (FAILED, UNSCORED))
+    cases = np.flatnonzero(at_once | on_second_look)
+    rows = [(case, check) for case, names in checks.items() for check in names]
+    of_checks = np.array([case for case, _ in rows], dtype=np.int64)
+    # A case that is suspect as a whole keeps half its stake for that, and its checks share the rest.
+    check_shares = np.array([1 / len(checks[case]) for case, _ in rows]) / (1 + at_once[of_checks])
+
+    def outcomes(side: Observations) -> Outcomes:
+        by_check = np.array([side.check_outcomes(case, check, width) for case, check in rows], dtype=np.int8)
+        return np.vstack((side.outcomes(width)[cases], by_check.reshape(-1, width)))
+
+    case = np.concatenate((cases, of_checks))
+    share = np.concatenate((1 / (1 + has_checks[cases]), check_shares))
+    return _Suspicions(case, outcomes(base), outcomes(candidate), screening + on_second_look[case], share)
+
+
 def _from_pairs(comparison: Comparison, base: Observations, screening: int) -> CaseFindings:
-    width = max(base.outcomes().shape[1], comparison.candidate.outcomes().shape[1], screening + 1)
-    before, after = base.outcomes(width), comparison.candidate.outcomes(width)
+    candidate, findings = comparison.candidate, CaseFindings.none(comparison)
+    width = max(base.outcomes().shape[1], candidate.outcomes().shape[1], screening + 1)
+    before, after = base.outcomes(width), candidate.outcomes(width)
     worse, better = (before == PASSED) & (after == FAILED), (before == FAILED) & (after == PASSED)
-    suspect = lost_ground(base, comparison.candidate, screening, screening)
-    findings = CaseFindings(comparison.nobody(), comparison.nobody(), comparison.nobody(), comparison.nobody())
+    suspicions, suspect = _suspicions(comparison, base, width), comparison.nobody()
+    suspect[suspicions.case] = True
 
     # A shard cannot see the others' cases, so it assumes the worst of them. What it settles then holds for the whole.
     unseen = comparison.facts.other_cases
@@ -62,33 +128,48 @@ def _from_pairs(comparison: Comparison, base: Observations, screening: int) -> C
     rows = np.flatnonzero(better.sum(axis=1) > 3)  # No fewer pairs could prove a fix.
     findings.improved[rows] = each_case * _e_values(after[rows], before[rows]).max(axis=1) >= 1 / CASES_ALPHA
 
-    rows = np.flatnonzero(suspect | worse.any(axis=1))
-    before, after, worse, better, suspect = before[rows], after[rows], worse[rows], better[rows], suspect[rows]
     # Each case stakes its share of the budget. A suspect's larger stake rides only on pairs run after it was picked.
-    stake = each_case * _e_values(before, after)
-    fresh = _e_values(before[suspect, screening:], after[suspect, screening:])
-    stake[suspect, screening:] += _SUSPECTS_SHARE / max(suspect.sum() + unseen, 1) * fresh
-    regressed = stake.max(axis=1) >= 1 / CASES_ALPHA
-    regressed[suspect] |= _mass_break(worse[suspect, screening:], better[suspect, screening:])
+    rows = np.flatnonzero(suspect | worse.any(axis=1))
+    stake = each_case * _e_values(before[rows], after[rows])
+    is_fresh = np.arange(width) >= suspicions.start[:, None]
+    fresh = _e_values(np.where(is_fresh, suspicions.before, NOT_RUN), suspicions.after) * suspicions.share[:, None]
+    np.add.at(stake, np.searchsorted(rows, suspicions.case), _SUSPECTS_SHARE / max(suspect.sum() + unseen, 1) * fresh)
+    findings.regressed[rows] = stake.max(axis=1) >= 1 / CASES_ALPHA
+    at_once = lost_ground(base, candidate, screening, screening)
+    findings.regressed[at_once] |= _mass_break(worse[at_once, screening:], better[at_once, screening:])
 
+    # Pairs that an outage spoiled clear no suspect.
+    spoiled = (before == UNSCORED) | (after == UNSCORED) | newly_failing_pairs(comparison, suspect, width)
+    plausible = _still_plausible(comparison, suspicions, spoiled, suspect.sum() / (len(suspect) + unseen))
+    late = rows[~suspect[rows]]
+    plausible[late] = _odds_of_break(comparison, late, before[late], after[late]) >= _LATE_SUSPECT_ODDS
+    plausible |= failed_screening(comparison) & (base.tally()[1] == 0) & (candidate.tally()[1] > 0)
     pairs = ((before >= FAILED) & (after >= FAILED)).sum(axis=1)
-    unscored = ((before == UNSCORED) | (after == UNSCORED)).sum(axis=1)
-    odds = _odds_of_break(comparison, base, rows)
-    # The more suspects that noise throws up, the sooner each is let go.
-    doubt = max(_DOUBT_PER_FALSE_SUSPECT * suspect.sum() / (len(comparison.cases) + unseen), _LEAST_DOUBT)
-    doubt = min(doubt, _LATE_SUSPECT_ODDS)
-    plausible = np.where(suspect, (worse.sum(axis=1) == pairs) | (odds >= doubt), odds >= _LATE_SUSPECT_ODDS)
-    undecided = plausible & ~regressed & (pairs < screening + MOST_PAIRS)
-    findings.regressed[rows], findings.undecided[rows] = regressed, undecided
-    findings.run_again[rows] = undecided & (unscored < screening + MOST_UNSCORED)
+    findings.undecided = plausible & ~findings.regressed & (pairs < screening + MOST_PAIRS)
+    findings.run_again = findings.undecided & (spoiled.sum(axis=1) < screening + MOST_SPOILED)
     if comparison.stored:  # The budget may have run out before the base was asked.
-        never_asked = base.outcomes(1)[:, 0] == NOT_RUN
-        findings.undecided |= (
-            never_asked
-            & ~comparison.candidate.replayed
-            & lost_ground(comparison.stored, comparison.candidate, None, screening)
-        )
+        never_asked = (before[:, 0] == NOT_RUN) & ~candidate.replayed
+        findings.undecided |= never_asked & lost_ground(comparison.stored, candidate, None, screening)
+    if findings.undecided.any():
+        tallies = np.column_stack((*comparison.baseline_tally(), *candidate.tally()))
+        is_clean = (tallies[:, 0] == tallies[:, 1]) & (tallies[:, 2] == 0) & ~spoiled.any(axis=1)
+        findings.doubtful = findings.undecided & (~is_clean | noise_explains(findings.undecided, tallies))
     return findings
+
+
+def _still_plausible(comparison: Comparison, suspicions: _Suspicions, spoiled: Mask, suspect_share: float) -> Mask:
+    """The suspects that another pair is worth paying for."""
+    before, after = (np.where(spoiled[suspicions.case], NOT_RUN, side) for side in suspicions[1:3])
+    on_second_look = suspicions.start > comparison.screening
+    counts = np.arange(before.shape[1]) >= (on_second_look * comparison.screening)[:, None]
+    is_contradicted = counts & (before >= FAILED) & (after >= FAILED) & ((before == FAILED) | (after == PASSED))
+    # The more suspects that noise throws up, the sooner each is let go.
+    doubt = min(max(_DOUBT_PER_FALSE_SUSPECT * suspect_share, _LEAST_DOUBT), _LATE_SUSPECT_ODDS)
+    needed = np.where((after == PASSED).any(axis=1), doubt, _DOUBT_IF_NEVER_PASSED * min(doubt, 1))
+    holds = ~is_contradicted.any(axis=1) | (_odds_of_break(comparison, suspicions.case, before, after) >= needed)
+    plausible = comparison.nobody()
+    plausible[suspicions.case[holds]] = True
+    return plausible
 
 
 def _log_factors() -> Floats:
@@ -129,11 +210,11 @@ def _mass_break(worse: Mask, better: Mask) -> Mask:
 _RATES = (np.arange(40) + 0.5) / 40
 
 
-def _odds_of_break(comparison: Comparison, base: Observations, rows: Ints) -> Floats:
-    """How much better a break explains a case's trials than any one pass rate on both sides."""
-    before, after = np.array(base.tally())[:, rows], np.array(comparison.candidate.tally())[:, rows]
+def _odds_of_break(comparison: Comparison, cases: Ints, *outcomes: Outcomes) -> Floats:
+    """How much better a break explains the outcomes before and after than any one pass rate on both sides."""
+    before, after = (np.array([(side == PASSED).sum(axis=1), (side >= FAILED).sum(axis=1)]) for side in outcomes)
     if comparison.stored:
-        before = before + np.array(comparison.stored.tally())[:, rows]
+        before = before + np.array(comparison.stored.tally())[:, cases]
 
     def fit(tally: Ints, rates: Floats) -> Floats:
         passes, trials = tally[:, :, None]
@@ -146,36 +227,20 @@ def _odds_of_break(comparison: Comparison, base: Observations, rows: Ints) -> Fl
 
 
 def _from_tallies(comparison: Comparison, baseline: Observations) -> CaseFindings:
-    """Where the baseline cannot be run again: Fisher's exact test, corrected for the number of cases."""
-    tallies = np.column_stack((*baseline.tally(), *comparison.candidate.tally()))
-    distinct, which = np.unique(tallies, axis=0, return_inverse=True)
-    counts = np.bincount(which.ravel())
-
-    def proven(columns: list[int]) -> Mask:
-        chance, least = np.array([_fisher(*map(int, tally[columns])) for tally in distinct]).T
-        # Tarone: cases that could never reach the bound need no share of the budget.
-        tests = 1
-        while (able := counts[least <= CASES_ALPHA / tests].sum()) > tests:
-            tests = min(able, math.ceil(tests * 1.05))
-        mask: Mask = (chance <= CASES_ALPHA / tests)[which.ravel()]
-        return mask
-
-    regressed = proven([0, 1, 2, 3])
+    """Where the baseline cannot be run again."""
+    candidate = comparison.candidate
+    tallies = np.column_stack((*baseline.tally(), *candidate.tally()))
+    for case, checks in lost_checks(baseline, candidate, None, None).items():
+        if tallies[case, 0] < tallies[case, 1]:  # A check that never failed before says more than such a case does.
+            before, after = baseline.failure_shares(case, None), candidate.failure_shares(case, None)
+            if ERROR not in before and any(after[check] == 1 and check not in before for check in checks):
+                tallies[case, 0] = tallies[case, 1]
+    regressed = proven_worse(tallies)
     base_passes, base_trials, passes, trials = tallies.T
-    collapsed = (base_passes == base_trials) & (passes == 0) & ~comparison.among(comparison.known_flaky)
-    undecided = (base_passes > 0) & (collapsed | (trials == 0)) & ~regressed
+    flipped = (base_passes > 0) & (base_passes == base_trials) & (passes == 0) & (trials > 0)
+    undecided = (flipped & ~comparison.among(comparison.known_flaky)) | ((base_passes > 0) & (trials == 0))
+    undecided &= ~regressed
+    doubtful = undecided & ((trials == 0) | (bool(undecided.any()) and noise_explains(flipped, tallies)))
     # The candidate alone can still show that such a case is flaky.
-    run_again = undecided & (comparison.candidate.depth() < comparison.screening + 4) & comparison.is_adaptive
-    return CaseFindings(regressed, undecided, run_again, improved=proven([2, 3, 0, 1]))
-
-
-@lru_cache(maxsize=4096)
-def _fisher(base_passes: int, base_trials: int, passes: int, trials: int) -> tuple[float, float]:
-    """The chance that so many of the passes fall on the baseline, and the least that these totals allow."""
-    total = base_passes + passes
-    ways = [
-        math.comb(base_trials, k) * math.comb(trials, total - k)
-        for k in range(base_passes, min(base_trials, total) + 1)
-    ]
-    all_ways = math.comb(base_trials + trials, total)
-    return sum(ways) / all_ways, ways[-1] / all_ways
+    run_again = undecided & (candidate.depth() < comparison.screening + 4) & comparison.is_adaptive
+    return CaseFindings(regressed, undecided, doubtful, run_again, improved=proven_worse(tallies[:, [2, 3, 0, 1]]))

@@ -81,6 +81,9 @@ class Comparison:
             return self.nobody()
         (base_passes, base_trials), (passes, _) = self.recheck.base.tally(), self.recheck.candidate.tally()
         failing = np.flatnonzero((base_trials > 0) & (base_passes + passes == 0))
+        # Unless a further check broke in them, they passed only in the stored trials.
+        rechecked = self.recheck.base, self.recheck.candidate
+        failing = failing[[same_checks_fail(case, *rechecked) for case in failing.tolist()]]
         return self.among({self.recheck.cases[index].id for index in failing.tolist()})
 
     @cached_property
@@ -131,13 +134,25 @@ class Comparison:
         whole = min(int(side.depth().min()) for side in sides)
         return min(max(whole, self.screening), self.screening + LOOKS - 1)
 
+    def baseline_tally(self) -> tuple[Ints, Ints]:
+        """Each case's passes and scored trials on the base, or the stored ones where the base has none."""
+        nothing = Observations(self.candidate.experiment, len(self.cases))
+        live, stored = (self.base or nothing).tally(), (self.stored or nothing).tally()
+        passes, trials = np.where(live[1] > 0, live, stored)
+        return passes, trials
+
     def drifted(self) -> Mask:
         """Cases that always passed in the stored baseline, and never on the base when it was run again."""
         if self.base is None or self.stored is None:
             return self.fails_on_recheck
         (stored_passes, stored_trials), (passes, trials) = self.stored.tally(), self.base.tally()
         drifted: Mask = (stored_trials > 0) & (stored_passes == stored_trials) & (trials > 0) & (passes == 0)
-        return drifted
+        return drifted & ~np.equal(*self.candidate.tally())
+
+
+def same_checks_fail(case: int, base: Observations, candidate: Observations) -> bool:
+    always = {check for check, share in candidate.failure_shares(case, None).items() if share == 1}
+    return always <= base.failure_shares(case, None).keys()
 
 
 class Means:

@@ -7,18 +7,24 @@ from collections.abc import Mapping
 import numpy as np
 
 from agentlens.core.metrics import PASS_RATE
-from agentlens.core.records import Experiment, Summary
+from agentlens.core.records import Experiment, Failure, Summary
 from agentlens.stats.arrays import Floats, Ints, Mask, Outcomes, ratio
 
 PASSED, FAILED, UNSCORED, NOT_RUN = 1, 0, -1, -2
 MOST_UNSCORED = 0.05
 """Past this share, the scored trials no longer stand for the rest."""
+ERROR = "(error)"
+"""In place of a check's name: the agent raised, crashed or timed out."""
 _ERRORS_KEPT = 20
 
 
 class Observations:
     def __init__(self, experiment: Experiment, cases: int) -> None:
         self.experiment, self.cases = experiment, cases
+        self.clear()
+
+    def clear(self) -> None:
+        cases = self.cases
         self._outcomes: Outcomes = np.full((cases, 1), NOT_RUN, dtype=np.int8)
         # Flat (case, repetition, value) triples, since few cases have many repetitions or every metric.
         self._series: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
@@ -31,6 +37,8 @@ class Observations:
         """The case, the repetition, the check, and the expected and the predicted class."""
         self.errors: dict[str, int] = {}
         """The first few distinct ones, each with a case that raised it."""
+        self.failures: dict[int, dict[int, Failure]] = {}
+        """By case and repetition."""
         self.first_unscored: tuple[int, int, str] | None = None
         """Its repetition, case and cause."""
         self.truncated = 0
@@ -48,10 +56,12 @@ class Observations:
         if passed is None:
             unscored = repetition, case, summary.unscored or ""
             self.first_unscored = min(self.first_unscored or unscored, unscored)
-        elif not summary.error:
+        elif not (summary.failure and summary.failure.error):
             self.answered[case] = True
         elif len(self.errors) < _ERRORS_KEPT:
-            self.errors.setdefault(summary.error, case)
+            self.errors.setdefault(summary.failure.error, case)
+        if summary.failure:
+            self.failures.setdefault(case, {})[repetition] = summary.failure
 
     def add_many(self, cases: Ints, repetitions: Ints, passed: Outcomes, measures: Mapping[str, Floats]) -> None:
         self._widen(int(repetitions.max(initial=0)) + 1)
@@ -72,6 +82,27 @@ class Observations:
         """Cases by repetitions."""
         self._widen(width or 0)
         return self._outcomes[:, :width]
+
+    def check_outcomes(self, case: int, check: str, width: int) -> Outcomes:
+        """One check's, by repetition. An error fails every check, and ERROR stands for no other."""
+        outcomes: Outcomes = self.outcomes(width)[case].copy()
+        for repetition, failure in self.failures.get(case, {}).items():
+            if repetition < width and (failure.checks or failure.error):
+                outcomes[repetition] = FAILED if failure.error or check in failure.checks else PASSED
+        return outcomes
+
+    def failure_shares(self, case: int, rounds: int | None) -> dict[str, float]:
+        """Of each check that failed, the share of the case's scored trials in which it did."""
+        failures = [each for at, each in self.failures.get(case, {}).items() if rounds is None or at < rounds]
+        if not failures:
+            return {}
+        trials = int((self._outcomes[case, :rounds] >= FAILED).sum())
+        checks = {check for each in failures for check in (*each.checks, *[ERROR] * bool(each.error))}
+        return {check: sum(bool(f.error) or check in f.checks for f in failures) / trials for check in checks}
+
+    def last_failure(self, case: int) -> Failure:
+        failures = self.failures.get(case)
+        return failures[max(failures)] if failures else Failure()
 
     def depth(self) -> Ints:
         """How many repetitions of each case have run, up to its first gap."""

@@ -11,9 +11,11 @@ import numpy as np
 from agentlens.core.records import Mode
 from agentlens.stats.arrays import Ints, Mask
 from agentlens.stats.budget import LOOKS
-from agentlens.stats.cases import examine_cases, lost_ground
+from agentlens.stats.cases import examine_cases, lost_checks, lost_ground
 from agentlens.stats.comparison import Comparison, Means
+from agentlens.stats.controls import MOST_ALONE, contradicts_stored, controls_to_run, second_looks, spread
 from agentlens.stats.metrics import Finding, examine_metrics
+from agentlens.stats.observations import PASSED, Observations
 
 _WORTH_RUNNING_THE_BASE_Z = 2.2
 _MOST_ROUNDS_AGAINST_STORED = 3
@@ -23,42 +25,62 @@ _MOST_ROUNDS_AGAINST_STORED = 3
 class Step(NamedTuple):
     """Bring each case up to this many repetitions on each side. A trial already run for any purpose counts."""
 
-    purpose: Literal["screen", "confirm", "extend"]
+    purpose: Literal["screen", "look", "confirm", "extend", "control"]
     base: Ints
     candidate: Ints
+    alone: Mask | None = None
+    """The cases whose trials must each have the machine to themselves."""
 
 
 def plan(comparison: Comparison) -> Iterator[Step]:
     """Add each step's trials to `comparison` before asking for the next."""
-    screening = comparison.screening
+    screening, base = comparison.screening, comparison.base
     everyone = np.ones(comparison.candidate.cases, dtype=np.int64)
     yield Step("screen", everyone * screening * (comparison.mode is Mode.PAIRED), everyone * screening)
     if comparison.stored and comparison.mode is Mode.SCREENED:
         # The stored trials only say where to look: the real base decides what this change is blamed for.
-        worse = lost_ground(comparison.stored, comparison.candidate, None, screening)
-        passes, trials = comparison.candidate.tally(screening)
-        worse |= (comparison.stored_is_stale | (comparison.stored.tally()[1] == 0)) & (passes < trials)
-        # A trial that replayed the stored one's answers, with the same result, is that trial over again.
-        repeated = (comparison.candidate.outcomes(screening) == comparison.stored.outcomes(screening)).all(axis=1)
-        worse &= ~(comparison.candidate.replayed & repeated & (not comparison.stored_is_stale))
-        yield Step("confirm", worse * screening, everyone * 0)
-        yield Step("confirm", comparison.drifted() * (screening + 1), everyone * 0)
+        yield Step("confirm", _to_ask_the_base(comparison, comparison.stored) * screening, everyone * 0)
+    alone = comparison.nobody()
+    if base and not comparison.candidate.has_too_many_unscored(screening, comparison.facts.other_cases):
+        # Only a pass of the base could make such a case a suspect, so the candidate waits for one.
+        looks = second_looks(comparison)
+        alone = spread(looks, MOST_ALONE)
+        for batch in (alone, looks):
+            yield Step("look", batch * (screening + 1), everyone * 0, alone)
+        passed = looks & (base.outcomes(screening + 1)[:, screening] == PASSED)
+        yield Step("look", everyone * 0, passed * (screening + 1), alone)
+        alone &= passed
     while comparison.is_adaptive:
         cases = examine_cases(comparison)
         again = cases.run_again & comparison.counted
+        is_settled = comparison.one_break_blocks and (cases.regressed & comparison.counted).any()
         if again.any():
-            depth = np.minimum(comparison.candidate.depth(), (comparison.base or comparison.candidate).depth())
-            yield Step("confirm", again * (depth + 1) * bool(comparison.base), again * (depth + 1))
-        elif (
-            comparison.one_break_blocks
-            and (cases.regressed & comparison.counted).any()
-            and not _is_drift_possible(comparison)
-        ):
+            depth = np.minimum(comparison.candidate.depth(), (base or comparison.candidate).depth())
+            yield Step("confirm", again * (depth + 1) * bool(base), again * (depth + 1), alone)
+        elif is_settled and not _is_drift_possible(comparison):
             return
         elif not comparison.candidate.experiment.shard and (step := _extension(comparison, broken=cases.regressed)):
             yield Step("extend", everyone * step[0], everyone * step[1])
         else:
-            return
+            break
+    while base and (controls := controls_to_run(comparison)).any():
+        yield Step("control", controls * (base.depth() + 1), everyone * 0)
+
+
+def _to_ask_the_base(comparison: Comparison, stored: Observations) -> Mask:
+    candidate, screening = comparison.candidate, comparison.screening
+    if contradicts_stored(comparison):
+        return ~comparison.nobody()
+    worse = lost_ground(stored, candidate, None, screening)
+    worse[list(lost_checks(stored, candidate, None, screening))] = True
+    passes, trials = candidate.tally(screening)
+    worse |= comparison.stored_is_stale & (passes < trials)
+    # A trial that replayed the stored one's answers, with the same result, is that trial over again.
+    repeated = (candidate.outcomes(screening) == stored.outcomes(screening)).all(axis=1)
+    worse &= ~(candidate.replayed & repeated & (not comparison.stored_is_stale))
+    # One stored failure excuses nothing, and nor do stored errors.
+    unproven: Mask = ((stored.tally()[1] < 2) | ~stored.answered) & (passes < trials)
+    return worse | unproven
 
 
 def _is_drift_possible(comparison: Comparison) -> bool:

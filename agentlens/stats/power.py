@@ -1,6 +1,6 @@
 """What a suite can detect, found by simulating `check` on agents like the one that was stored."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from agentlens.core.gates import USUAL_GATES, Gates
 from agentlens.core.records import CaseRecord, Experiment, Mode
-from agentlens.stats.arrays import Floats, Ints, Mask
+from agentlens.stats.arrays import Floats, Ints
 from agentlens.stats.cases import examine_cases
 from agentlens.stats.comparison import Comparison, Means
 from agentlens.stats.intervals import SEED
@@ -28,14 +28,13 @@ class SimulatedAgent:
     rates: Floats
     """Each case's true pass rate."""
     generator: np.random.Generator
-    measures: Callable[[Ints, Mask], Mapping[str, Floats]] = lambda cases, passed: {}
 
     def run(self, side: Observations, depth: Ints) -> int:
         """Bring each case to its depth. Returns the number of runs."""
         cases, repetitions = side.missing(depth)
         if len(cases):
             passed = self.generator.random(len(cases)) < self.rates[cases]
-            side.add_many(cases, repetitions, passed.astype(np.int8), self.measures(cases, passed))
+            side.add_many(cases, repetitions, passed.astype(np.int8), {})
         return len(cases)
 
 

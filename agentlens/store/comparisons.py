@@ -69,6 +69,7 @@ def against(store: "Store", candidate: Experiment, baseline: Experiment | None) 
         facts.command = ("agentlens", "run", suite, *model)
     if baseline:
         facts.mode, facts.stored = Mode.APART, baseline.id
+        facts.notes = [note for note in own.notes if note.kind == "shared_file"]
         facts.changes = CaseChanges.between(store.cases(baseline), store.cases(candidate))
         if candidate.selection:
             facts.changes = msgspec.structs.replace(facts.changes, removed=())
@@ -87,5 +88,8 @@ def _examples(store: "Store", comparison: Comparison) -> Iterator[tuple[str, tup
     sides = (store.trials_by_case(each, ids) for each in (comparison.candidate.experiment, *earlier))
     for case, after, *before in zip(ids, *sides, strict=True):
         if attempts := [trial for trial in after if not trial.passed]:
-            passing = next((trial for trials in before for trial in trials if trial.passed), None)
+            # In a case that failed before too, the trial with the fewest failed checks shows what is new.
+            answered = (trial for trials in before for trial in trials if trial.scores and not trial.trace.error)
+            passed = (trial for trials in before for trial in trials if trial.passed)
+            passing = next(passed, None) or min(answered, key=lambda trial: len(trial.failed_checks), default=None)
             yield case, (passing, min(attempts, key=lambda trial: trial.passed is None))

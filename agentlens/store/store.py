@@ -90,6 +90,10 @@ class Store:
         self._db.execute(trials.delete().where(trials.c.experiment == experiment.id, trials.c.passed.is_(None)))
         self._db.commit()
 
+    def remove_trials(self, experiment: Experiment) -> None:
+        self._db.execute(trials.delete().where(trials.c.experiment == experiment.id))
+        self._db.commit()
+
     def reclaim_space(self) -> None:
         self._db.commit()
         if self._db.dialect.name == "sqlite":

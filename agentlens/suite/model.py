@@ -172,5 +172,7 @@ class Suite(Settings, frozen=True, kw_only=True):
     """The most worker processes a side gets; beyond that, concurrent trials share one."""
     timeout_s: float = 120.0
     carry: tuple[str, ...] = ()
+    leave_out: tuple[str, ...] = ()
+    shared_files: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
     """Every file that was read to build the suite."""

@@ -11,13 +11,14 @@ from msgspec.structs import replace
 from agentlens.core.records import CaseRecord, Mode, ToolCall, Trial
 from agentlens.core.values import as_text, shorten
 from agentlens.stats.cases import examine_cases, lost_ground
+from agentlens.stats.causes import never_passing
 from agentlens.stats.comparison import Comparison
 from agentlens.stats.intervals import Interval, paired_case_interval, unpaired_case_interval
 from agentlens.stats.observations import FAILED, PASSED, Observations
 from agentlens.verdict.model import BROKEN, CaseNote, CaseRow, CaseStatus, Divergence, Explanation
 
 _LONGEST_TEXT = 4000
-_NOTES = (CaseNote.NONE, CaseNote.NEVER_SCORED, CaseNote.OBSERVED_ONLY, CaseNote.DRIFTED)
+_NOTES = tuple(CaseNote)
 
 
 def case_rows(comparison: Comparison) -> tuple[CaseRow, ...]:
@@ -59,7 +60,7 @@ def _compared(comparison: Comparison) -> Iterator[CaseRow]:
     width = comparison.candidate.outcomes().shape[1]
     before, after = base.outcomes(width), comparison.candidate.outcomes(width)
     live = (base.tally()[1] > 0) | (comparison.stored is None)
-    base_passes, base_trials = np.where(live, base.tally(), stored.tally())
+    base_passes, base_trials = comparison.baseline_tally()
     passes, trials = comparison.candidate.tally()
     pairs = [
         ((before == PASSED) & (after == FAILED)).sum(axis=1),
@@ -78,14 +79,15 @@ def _compared(comparison: Comparison) -> Iterator[CaseRow]:
         ["regressed", "unconfirmed", "improved", "flaky"],
         "unchanged",
     )
-    notes = np.select(
-        [
-            (trials == 0) & found.undecided,
-            (statuses == "improved") & ~found.improved,
-            comparison.drifted() & (passes == 0),
-        ],
-        [1, 2, 3],
-    )
+    noted = {
+        CaseNote.NEVER_SCORED: (trials == 0) & found.undecided,
+        CaseNote.CANNOT_TELL: found.doubtful,
+        CaseNote.CHECK_BROKE: (found.regressed | found.undecided) & (base_passes == 0),
+        CaseNote.OBSERVED_ONLY: (statuses == "improved") & ~found.improved,
+        CaseNote.DRIFTED: comparison.drifted() & (passes == 0),
+        CaseNote.UNPROTECTED: never_passing(comparison),
+    }
+    notes = np.select(list(noted.values()), list(map(_NOTES.index, noted)), _NOTES.index(CaseNote.NONE))
     deeper = comparison.candidate.depth() > (comparison.rounds() or width)
     columns = np.column_stack((base_passes, base_trials, passes, trials, *pairs, all_paired, live, deeper, notes))
     for case, status, numbers in zip(cases, statuses.tolist(), columns.tolist(), strict=True):
@@ -119,7 +121,7 @@ def _row(case: CaseRecord, status: CaseStatus, *numbers: int) -> CaseRow:
 def _rechecked(row: CaseRow) -> CaseRow:
     """The stored trials showed a fall. Short of a confirmed one, it was the base's own, or noise."""
     row = replace(row, basis="confirmation")
-    if row.baseline == row.candidate == 0:
+    if row.baseline == row.candidate == 0 and row.status not in BROKEN:
         return replace(row, note=CaseNote.DRIFTED)
     return row if row.status in BROKEN else replace(row, status="flaky", note=CaseNote.NONE)
 

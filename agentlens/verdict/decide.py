@@ -6,14 +6,23 @@ from typing import Literal
 import numpy as np
 
 from agentlens.core.metrics import BUILT_IN, PASS_RATE
-from agentlens.core.records import Mode
 from agentlens.core.values import count
-from agentlens.stats.comparison import Comparison, Means
-from agentlens.stats.observations import MOST_UNSCORED, Observations
+from agentlens.stats.comparison import Comparison
+from agentlens.stats.observations import Observations
 from agentlens.verdict.case_rows import case_rows
+from agentlens.verdict.evidence import Protection, too_little_scored, too_weak, unfinished
 from agentlens.verdict.gating import gate_rows
 from agentlens.verdict.metric_rows import ALL_CASES, MetricTable, pass_all_k, pass_at_k
-from agentlens.verdict.model import CaseRow, ExperimentRow, GateRow, MetricNote, MetricRow, Reliability, Verdict
+from agentlens.verdict.model import (
+    CaseRow,
+    ExperimentRow,
+    GateRow,
+    MetricNote,
+    MetricRow,
+    Reliability,
+    UnprotectedGroup,
+    Verdict,
+)
 from agentlens.verdict.notes import notes
 from agentlens.verdict.phrasing import amount, interval, listed, name
 
@@ -26,7 +35,8 @@ def decide(comparison: Comparison) -> Verdict:
     means = metrics.means
     gates = () if experiment.shard else tuple(gate_rows(comparison, metrics, cases))
     failed = any(gate.status == "fail" for gate in gates)
-    error = _too_little_scored(means) or _unfinished(comparison, failed) or _nothing_compared(comparison, cases, failed)
+    protection = Protection(comparison, cases)
+    error = too_little_scored(means) or unfinished(comparison, failed) or too_weak(comparison, protection, cases, gates)
     exit_code: Literal[0, 1, 3] = 3 if error else 1 if failed else 0
     gated = {gate.name for gate in gates}
     rows = [
@@ -48,10 +58,16 @@ def decide(comparison: Comparison) -> Verdict:
         model_calls=facts.spend.calls,
         baseline=_experiment_row(means.baseline) if means.baseline else None,
         candidate=_experiment_row(comparison.candidate),
-        notes=tuple(notes(means, cases, has_verdict=not error)),
+        notes=tuple(notes(means, cases, protection, has_verdict=not error)),
         metrics=tuple(rows),
         gates=gates,
         cases=cases,
+        protected_cases=protection.protected if protection.is_compared else None,
+        unprotected_cases=protection.ids(np.flatnonzero(protection.unprotected & protection.is_compared).tolist()),
+        unprotected_groups=tuple(
+            UnprotectedGroup(kind=cause.kind, cause=cause.text, cases=protection.ids(cause.cases))
+            for cause in protection.causes * protection.is_compared
+        ),
         added_cases=facts.changes.added,
         removed_cases=tuple(case.id for case in facts.changes.removed),
         changed_cases=facts.changes.changed,
@@ -81,42 +97,6 @@ def _experiment_row(side: Observations) -> ExperimentRow:
     )
 
 
-def _too_little_scored(means: Means) -> str | None:
-    comparison = means.comparison
-    sides = ("candidate", comparison.candidate, means.rounds), ("baseline", means.baseline, means.baseline_rounds)
-    for whose, side, rounds in sides:
-        if side and side.first_unscored and side.has_too_many_unscored(rounds, comparison.facts.other_cases):
-            (trials, unscored), (_, case, cause) = side.counts(rounds), side.first_unscored
-            return (
-                f"{unscored:,} of the {whose}'s {count(trials, 'trial')} could not be scored, and the limit is "
-                f"{MOST_UNSCORED:.0%}. Fix the cause and run again.\n"
-                f"The first was `{comparison.cases[case].id}`: {cause}"
-            )
-    return None
-
-
-def _unfinished(comparison: Comparison, failed: bool) -> str | None:
-    """A run that was cut short may fail a gate, once every case has had its turn, but it never passes."""
-    if not comparison.facts.stopped:
-        return None
-    sides = [comparison.candidate, comparison.base if comparison.mode is Mode.PAIRED else None]
-    if failed and all(side.depth().min() >= comparison.screening for side in sides if side):
-        return None
-    remedy = " Add --resume to go on." * (comparison.mode is not Mode.APART and bool(comparison.facts.spend.trials))
-    return f"The run stopped before the answer was in: {comparison.facts.stopped}.{remedy}"
-
-
-def _nothing_compared(comparison: Comparison, cases: Sequence[CaseRow], failed: bool) -> str | None:
-    candidate = comparison.candidate
-    if comparison.mode is Mode.ALONE or candidate.experiment.shard:
-        return None
-    if all(case.delta is None for case in cases):
-        return "The two experiments have no case in common with the same expectations. Run the baseline again."
-    if candidate.errors and not (failed or candidate.answered.any() or any(case.baseline for case in cases)):
-        return f"The base passes no case, and the candidate raises in every trial: {min(candidate.errors)}"
-    return None
-
-
 def _reliability(comparison: Comparison) -> Iterator[Reliability]:
     passes, trials = (counts[comparison.counted] for counts in comparison.candidate.tally(comparison.rounds()))
     usual = int(np.median(trials)) if len(trials) else 0
@@ -138,6 +118,8 @@ def summarize(metrics: Sequence[MetricRow], cases: Sequence[CaseRow], gates: Seq
     sentence = "; ".join(findings)
     if not gates:
         return f"{sentence[:1].upper()}{sentence[1:]}."
+    if all(gate.status == "skip" for gate in gates):
+        return f"Nothing was checked, since no gate applies: {sentence}."
     return f"{'Failed' if failed else 'Passed'}: {sentence}."
 
 
@@ -157,8 +139,6 @@ def _no_harm(metrics: Sequence[MetricRow], rate: MetricRow | None) -> str:
         return _movement(moved[0]) if moved else "no case counts towards the metrics"
     if rate.note is MetricNote.NOT_CONFIRMED:
         return f"{_movement(rate)}, which is not confirmed as more than noise"
-    if rate.baseline == rate.candidate == 0:
-        return "no case passes on either side, so no break could show"
     doubled = [
         row for row in metrics if row.name in BUILT_IN and BUILT_IN[row.name].is_effort and (row.delta_pct or 0) > 100
     ]

@@ -60,7 +60,10 @@ def _counter(
         nothing, something = "no metric got worse beyond noise", "worse beyond noise"
     else:
         broken = (case for case in cases if case.status in BROKEN and not case.excused)
-        names = [case.id for case in broken if not rule.tag or rule.tag in case.tags]
+        gated = [case for case in broken if not rule.tag or rule.tag in case.tags]
+        names = [case.id for case in gated if not case.is_doubtful]
+        if len(names) <= rule.max < len(gated):
+            return "skip", len(names), f"cannot tell: {phrasing.listed([c.id for c in gated if c.is_doubtful])}"
         nothing, something = "no case broke", "broken"
     reason = f"{something}: {phrasing.listed(names)}" if names else nothing
     return "pass" if len(names) <= rule.max else "fail", len(names), reason

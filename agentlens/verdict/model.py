@@ -29,6 +29,9 @@ class CaseNote(StrEnum):
     EXPECTED_FAILURE = "expected to fail"
     UNEXPECTED_PASS = "expected to fail, but passed"
     NEVER_SCORED = "never scored on the candidate"
+    CANNOT_TELL = "noise or an outage would look the same"
+    UNPROTECTED = "fails on both sides"
+    CHECK_BROKE = "a check that held on the base now fails"
     OBSERVED_ONLY = "observed only, not confirmed"
     DRIFTED = "passed in the stored baseline, but now fails on the base too"
 
@@ -113,6 +116,11 @@ class CaseRow(Struct, frozen=True, kw_only=True, gc=False):
     line: int | None = None
     why: Explanation | None = None
 
+    @property
+    def is_doubtful(self) -> bool:
+        """It may have broken, but the evidence cannot block."""
+        return self.note in (CaseNote.NEVER_SCORED, CaseNote.CANNOT_TELL)
+
 
 class GateRow(Struct, frozen=True, kw_only=True):
     name: str
@@ -122,6 +130,14 @@ class GateRow(Struct, frozen=True, kw_only=True):
     reason: str
     kind: Literal["counter", "level", "change"] = "level"
     metric: Annotated[str, Meta(description="The metric or counter, without its scope.")] = ""
+
+
+class UnprotectedGroup(Struct, frozen=True, kw_only=True):
+    """Cases that fail on both sides in the same way."""
+
+    kind: Literal["error", "caught", "stock_reply", "checks", "excused"]
+    cause: Annotated[str, Meta(description="The error, the caught exception, the reply, or the failed checks.")]
+    cases: tuple[str, ...]
 
 
 class TagRow(Struct, frozen=True, kw_only=True):
@@ -168,6 +184,9 @@ class Verdict(Struct, frozen=True, kw_only=True):
     metrics: tuple[MetricRow, ...] = ()
     gates: tuple[GateRow, ...] = ()
     cases: tuple[CaseRow, ...] = ()
+    protected_cases: Annotated[int | None, Meta(description="In how many cases a break could show.")] = None
+    unprotected_cases: Annotated[tuple[str, ...], Meta(description="Those that fail on both sides.")] = ()
+    unprotected_groups: tuple[UnprotectedGroup, ...] = ()
     added_cases: tuple[str, ...] = ()
     removed_cases: tuple[str, ...] = ()
     changed_cases: tuple[str, ...] = ()

@@ -9,6 +9,8 @@ from agentlens.core.metrics import BUILT_IN
 from agentlens.core.records import Mode, NoteKind
 from agentlens.core.values import count
 from agentlens.stats.comparison import Comparison, Means
+from agentlens.stats.controls import contradicts_stored
+from agentlens.verdict.evidence import WEAKNESSES, Protection
 from agentlens.verdict.model import CaseNote, CaseRow
 from agentlens.verdict.phrasing import amount, listed, name
 
@@ -27,18 +29,29 @@ _WORDING: dict[NoteKind, str] = {
     "not_in_stored_baseline": "The stored baseline never ran today's input for {count}: {cases}.",
     "not_scored_again": "Left out, because their input is new or has changed: {cases}.",
     "not_run_again": "{cases} could not be run again: {cause}.",
+    "suite_borrowed": "The suite does not exist at the base, {base}, so this one was run on the base's agent.",
+    "ran_alone": (
+        "Cases that failed on both sides passed when run alone, so trials may get in each other's way. "
+        "All were run again, one at a time. `concurrency: 1` saves the first attempt."
+    ),
+    **WEAKNESSES,
 }
 
 
-def notes(means: Means, cases: Sequence[CaseRow], has_verdict: bool) -> Iterator[str]:
+def notes(means: Means, cases: Sequence[CaseRow], protection: Protection, has_verdict: bool) -> Iterator[str]:
     comparison, facts = means.comparison, means.comparison.facts
     fallback = "the stored trials decide" if comparison.stored else "only the absolute gates apply"
     for note in facts.notes:
+        if note.kind == "started_without" and not protection.causes:
+            continue
         words = {"cases": listed(note.cases), "count": count(len(note.cases), "case"), "cause": name(note.cause)}
         yield _WORDING[note.kind].format(**words, base=(facts.base_commit or "")[:12], fallback=fallback)
     yield from _on_the_sides(comparison)
     if facts.stopped and has_verdict:
         yield f"The run stopped early: {facts.stopped}."
+    if protection.is_compared and protection.causes:
+        yield f"A break could show in {protection.protected:,} of {count(len(cases), 'case')}."
+        yield from protection.sentences()
     yield from _on_the_cases(comparison, cases)
     if has_verdict and (unscored := sum(side.counts()[1] for side in (comparison.candidate, comparison.base) if side)):
         yield f"{count(unscored, 'trial')} could not be scored, and counted as neither pass nor failure."
@@ -59,6 +72,8 @@ def _on_the_sides(comparison: Comparison) -> Iterator[str]:
         yield f"A token limit truncated the model's answer in {count(candidate.truncated, 'trial')} of the candidate."
     if base and base.errors:
         yield f"Errors failed trials of the base: {listed(sorted(base.errors), 2)}."
+    if stored and base and contradicts_stored(comparison):
+        yield "Most cases that fail in the stored baseline pass now, so the base was run in its place."
     if stored and commit and stored.experiment.commit != commit and not comparison.is_live():
         yield f"The stored baseline is not from the base, {commit[:12]}, so its metrics may differ."
     if not stored and commit and commit == candidate.experiment.commit and not candidate.experiment.dirty:

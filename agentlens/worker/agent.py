@@ -11,12 +11,14 @@ import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from agentlens.worker import results
+from agentlens.worker import file_use, results
+from agentlens.worker.caught import CaughtExceptions
 from agentlens.worker.plain import plain
-from agentlens.worker.recording import Recording, active, as_agent, as_tool, known_tools
+from agentlens.worker.recording import Recording, active, as_agent, as_tool, current, known_tools
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -40,6 +42,12 @@ class Awaiter:
         if inspect.isasyncgen(result):
             return _joined(self._wait(_collect(result)))
         return _joined(list(result)) if inspect.isgenerator(result) else result
+
+    def in_each_thread(self, action: Callable[[], None]) -> None:
+        """Those in which a trial's code runs."""
+        action()
+        if self._threaded and self._loop:
+            self._loop.call_soon_threadsafe(action)
 
     def loop(self) -> AbstractEventLoop:
         import asyncio  # Sync agents never pay for this import.
@@ -88,9 +96,8 @@ def _joined(chunks: list[Any]) -> Any:
 
 
 class Agent:
-    def __init__(self, settings: dict[str, Any], awaiter: Awaiter) -> None:
-        self._awaiter = awaiter
-        self._alone, self._metrics = settings["slots"] == 1, settings["metrics"]
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self._metrics, self._caught = settings["metrics"], CaughtExceptions(settings["imports"]["tree"])
         self._run = resolve_callable(settings["agent"])
         self._keywords = _keywords(self._run, settings)
         self._setup, self._teardown = (settings[hook] and resolve_callable(settings[hook]) for hook in _HOOKS)
@@ -105,8 +112,14 @@ class Agent:
             raise BadTarget(
                 f"the suite mocks, faults or guards `{unknown[0]}`, which is no known tool; list it under `tools`"
             )
+
+    def begin(self, slots: int) -> None:
+        """In the process that will run the trials."""
+        self._alone, self._awaiter = slots == 1, Awaiter(slots > 1)
         if "asyncio" in sys.modules:
-            awaiter.loop()  # Now, so that the first trial's latency does not include it.
+            self._awaiter.loop()  # Now, so that the first trial's latency does not include it.
+        if watcher := sys.modules.get(file_use.MODULE):
+            watcher.whose = _whose  # type: ignore[attr-defined]
 
     def trial(self, request: dict[str, Any]) -> dict[str, Any]:
         """A conversation's turns come as requests of their own, so each names the parts that are due."""
@@ -124,7 +137,11 @@ class Agent:
 
     def _hook(self, hook: Any, request: dict[str, Any]) -> None:
         if hook:
-            self._awaiter.settle(hook(**accepted(hook, {name: request[name] for name in ("case", "input")})))
+            token = _in_hook.set(True)
+            try:
+                self._awaiter.settle(hook(**accepted(hook, {name: request[name] for name in ("case", "input")})))
+            finally:
+                _in_hook.reset(token)
 
     def _traced(self, request: dict[str, Any]) -> dict[str, Any]:
         recording = Recording(request)
@@ -138,6 +155,8 @@ class Agent:
             named = {name: offered[name] for name in offered if name in inspect.signature(self._run).parameters}
             keywords.update(named)
             given = given if named else [*request["history"], {"role": "user", "content": given}]
+        if request.get("watch"):
+            self._awaiter.in_each_thread(self._caught.watch)
         started = time.perf_counter()
         try:
             try:
@@ -154,6 +173,12 @@ class Agent:
 
 
 _HOOKS = ("setup", "teardown")
+_in_hook = ContextVar("agentlens_in_hook", default=False)
+
+
+def _whose() -> str:
+    recording = current()
+    return file_use.HOOK if _in_hook.get() else recording.trial if recording else ""
 
 
 def _hook_failure(hook: str, error: BaseException) -> dict[str, Any]:
@@ -181,9 +206,11 @@ def _keywords(run: Callable[..., Any], settings: dict[str, Any]) -> dict[str, An
 class Functions:
     """The suite's own evaluators."""
 
-    def __init__(self, settings: dict[str, Any], awaiter: Awaiter) -> None:
-        self._awaiter = awaiter
+    def __init__(self, settings: dict[str, Any]) -> None:
         self._functions = {target: resolve_callable(target) for target in settings["functions"]}
+
+    def begin(self, slots: int) -> None:
+        self._awaiter = Awaiter(slots > 1)
 
     def trial(self, request: dict[str, Any]) -> dict[str, Any]:
         function = self._functions[request["function"]]

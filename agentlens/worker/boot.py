@@ -27,6 +27,6 @@ if __name__ == "__main__":
     gc.enable()
 
     # An agent that parses its command line at import must not see ours.
-    channel, lifeline = map(int, sys.argv[1:])
+    descriptors = list(map(int, sys.argv[1:]))
     del sys.argv[1:]
-    serve(channel, lifeline)
+    serve(*descriptors)

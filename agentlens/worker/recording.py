@@ -31,6 +31,7 @@ class Recording:
         self.agents: list[dict[str, Any]] = []
         self.usage: list[tuple[str, float]] = []
         self.printed: list[str] = []
+        self.caught: str | None = None
 
 
 known_tools: set[str] = set()

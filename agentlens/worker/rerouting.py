@@ -30,7 +30,8 @@ def _route(method: str, url: str, body: Any) -> tuple[str, dict[str, str]] | Non
     recording, gateway = current(), _gateway()
     if recording is None or not gateway:
         return None
-    if url.startswith(gateway):
+    # A client made before a fork has the address of the first worker, whose path differs.
+    if url.startswith(gateway.rpartition("/")[0] + "/"):
         return url, {"x-agentlens-trial": recording.trial}
     path = url.partition("?")[0]
     if method.upper() != "POST" or not _MODEL_PATH.search(path) or not isinstance(body, (bytes, str)):
@@ -134,3 +135,10 @@ def reroute_model_calls() -> None:
     sys.meta_path.insert(0, _PatchOnImport())
     for name in _PATCHES.keys() & sys.modules.keys():
         _PATCHES[name](sys.modules[name])
+
+
+def move_to_gateway(address: str | None) -> None:
+    """A copy of a worker has an address of its own, by which its subprocesses' calls are known."""
+    former = _gateway()
+    if former and address:
+        os.environ.update({name: it.replace(former, address) for name, it in os.environ.items() if former in it})

@@ -78,14 +78,17 @@ def _tool_call(call: Any) -> dict[str, Any]:
     return {"name": fields["name"], "arguments": arguments, "result": call.get("result"), "error": call.get("error")}
 
 
+def summary(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"[:2000].removesuffix(": ")
+
+
 def raised(error: BaseException) -> dict[str, Any]:
     shown = traceback.TracebackException.from_exception(error)
     shown.stack[:] = [
         frame for frame in shown.stack if not frame.filename.startswith((_PACKAGE, "<", contextlib.__file__))
     ]
-    summary = f"{type(error).__name__}: {error}"[:2000].removesuffix(": ")
     kind = "fault" if any(map(_tells_of_outage, _causes(error))) else "error"
-    return {kind: summary, "traceback": "".join(shown.format())[-16_000:]}
+    return {kind: summary(error), "traceback": "".join(shown.format())[-16_000:]}
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -118,6 +121,8 @@ def _tells_of_outage(error: BaseException) -> bool:
 def noted(recording: Recording) -> dict[str, Any]:
     trace: dict[str, Any] = {"tool_calls": recording.tool_calls, "printed": "".join(recording.printed)}
     trace["agents"] = recording.agents
+    if recording.caught:
+        trace["caught"] = recording.caught
     totals: dict[str, Any] = {}
     for name, amount in recording.usage:
         totals[name] = totals.get(name, 0) + amount

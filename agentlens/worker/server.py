@@ -12,9 +12,10 @@ from contextlib import suppress
 from typing import Any
 
 from agentlens.worker import results
-from agentlens.worker.agent import Agent, Awaiter, BadTarget, Functions
+from agentlens.worker.agent import Agent, BadTarget, Functions
+from agentlens.worker.forking import Load, serve_copies
 from agentlens.worker.imports import ImportGuard
-from agentlens.worker.rerouting import reroute_model_calls
+from agentlens.worker.rerouting import move_to_gateway, reroute_model_calls
 
 MAX_TRACE_BYTES = 64 * 2**20
 
@@ -29,6 +30,9 @@ class _Channel:
         self._descriptor = descriptor
         self._lock = threading.Lock()
         self._owner = os.getpid()
+
+    def close(self) -> None:
+        os.close(self._descriptor)
 
     def send(self, message: dict[str, Any]) -> None:
         if os.getpid() != self._owner:
@@ -61,53 +65,91 @@ class _Environment:
 
 
 def _die_with_parent(lifeline: int) -> None:
-    os.read(lifeline, 1)
-    os.killpg(0, signal.SIGKILL)
+    def wait() -> None:
+        os.read(lifeline, 1)
+        os.killpg(0, signal.SIGKILL)
+
+    os.set_inheritable(lifeline, False)
+    threading.Thread(target=wait, daemon=True).start()
 
 
-def serve(descriptor: int, lifeline: int) -> None:
-    threading.Thread(target=_die_with_parent, args=(lifeline,), daemon=True).start()
-    faulthandler.enable()
-    faulthandler.register(signal.SIGUSR1, all_threads=True)  # The runner asks where a hung agent is stuck.
-    channel = _Channel(descriptor)
-    settings = json.loads(channel.requests.readline())
-    threaded = settings["slots"] > 1
-    if threaded:
-        from agentlens.worker.sharing import separate_trials
+class _Worker:
+    _code: Agent | Functions
 
-        separate_trials()
-    guard = ImportGuard(settings["imports"])
-    guard.install()
-    reroute_model_calls()
-    environment = _Environment()
+    def __init__(self, descriptor: int) -> None:
+        self._channel = _Channel(descriptor)
+        self.settings = json.loads(self._channel.requests.readline())
+        if self.settings["slots"] > 1:
+            from agentlens.worker.sharing import separate_trials
 
-    def reply(number: int, trace: dict[str, Any]) -> None:
-        channel.send({"id": number, "trace": trace, "strays": guard.strays(), "environ": environment.news(number)})
+            separate_trials()
+        self._guard = ImportGuard(self.settings["imports"])
+        self._guard.install()
+        reroute_model_calls()
+        self._environment = _Environment()
 
-    def answer(line: bytes) -> None:
+    def load(self) -> dict[str, Any]:
+        """The trace of the failure, if it fails."""
+        try:
+            self._code = (Agent if "agent" in self.settings else Functions)(self.settings)
+        except BadTarget as error:
+            return {"error": str(error)}
+        except BaseException as error:
+            return results.raised(error)
+        return {}
+
+    def become_copy(self, descriptor: int, output: int, lifeline: int) -> None:
+        for stream in (1, 2):
+            os.dup2(output, stream)
+        os.close(output)
+        _die_with_parent(lifeline)
+        self._channel.close()
+        self._channel = _Channel(descriptor)
+        own = json.loads(self._channel.requests.readline())
+        self.settings["slots"] = own["slots"]
+        move_to_gateway(own["gateway"])
+        self.reply(0, {})
+
+    def reply(self, number: int, trace: dict[str, Any]) -> None:
+        news = {"strays": self._guard.strays(), "environ": self._environment.news(number)}
+        self._channel.send({"id": number, "trace": trace, **news})
+
+    def answer_all(self) -> None:
+        slots = self.settings["slots"]
+        self._code.begin(slots)
+        if slots > 1:
+            from concurrent.futures import ThreadPoolExecutor
+
+            threads = ThreadPoolExecutor(slots)
+            for line in self._channel.requests:
+                threads.submit(self._answer, line)
+        else:
+            for line in self._channel.requests:
+                self._answer(line)
+
+    def _answer(self, line: bytes) -> None:
         request = json.loads(line)
         try:
-            reply(request["id"], code.trial(request))
+            self.reply(request["id"], self._code.trial(request))
         except Exception as error:
-            reply(request["id"], results.raised(error))
+            self.reply(request["id"], results.raised(error))
 
-    failure = {}
-    try:
-        code = (Agent if "agent" in settings else Functions)(settings, Awaiter(threaded))
-    except BadTarget as error:
-        failure = {"error": str(error)}
-    except BaseException as error:
-        failure = results.raised(error)
-    reply(0, dict(failure, output={"python": sys.version.split()[0]}))
+
+def serve(descriptor: int, lifeline: int, orders: int | None = None) -> None:
+    """With `orders`, the worker runs no trial itself if it can make copies that do."""
+    _die_with_parent(lifeline)
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1, all_threads=True)  # The runner asks where a hung agent is stuck.
+    worker = _Worker(descriptor)
+    load = None if orders is None else Load(worker.settings["imports"]["tree"])
+    failure = worker.load()
+    obstacle = load and not failure and load.obstacle()
+    worker.reply(0, dict(failure, output={"python": sys.version.split()[0], "obstacle": obstacle}))
     if failure:
         return
-
-    if threaded:
-        from concurrent.futures import ThreadPoolExecutor
-
-        threads = ThreadPoolExecutor(settings["slots"])
-        for line in channel.requests:
-            threads.submit(answer, line)
-    else:
-        for line in channel.requests:
-            answer(line)
+    if load and orders is not None and not obstacle:
+        descriptors = serve_copies(orders)
+        os.close(lifeline)
+        load.reseed()
+        worker.become_copy(*descriptors)
+    worker.answer_all()

@@ -8,7 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TextIO
 
-from agentlens.worker.recording import current
+from agentlens.worker.recording import Recording, current
 
 _MAX_WRITES = 2000
 
@@ -21,7 +21,7 @@ class _TrialStream:
 
     def write(self, text: str) -> int:
         recording = current()
-        if recording is None:
+        if recording is None or Recording.only:  # Alone, what it prints must survive a crash.
             return self._stream.write(text)
         recording.printed.append(text)
         if len(recording.printed) > _MAX_WRITES:

@@ -87,7 +87,10 @@ def test_a_baseline_out_of_gits_reach_leaves_a_break_unconfirmed(project):
     project.agentlens("run", "suite.yaml", "--set-baseline")
     project.write({"bot.py": failing_once(project, BREAK_C3)})
     result = project.agentlens(*STORED)
-    assert (result.code, result.cases("unconfirmed"), result.cases("flaky")) == (1, ["c3"], ["c5"])
+    assert (result.code, result.cases("unconfirmed"), result.cases("flaky")) == (3, ["c3"], ["c5"])
+    project.write({"bot.py": agent(BREAK_C3)})
+    steady = project.agentlens(*STORED)
+    assert (steady.code, steady.cases("unconfirmed")) == (1, ["c3"])
 
 
 def test_no_stored_baseline_means_running_the_base(project):

@@ -47,7 +47,7 @@ class Drawn(Runner):
     async def start(self, side):
         self.agents[side] = None
 
-    async def carry_out(self, purpose, schedule):
+    async def _run_rounds(self, purpose, schedule, alone):
         for side, index, repetition in schedule:
             case, is_new = self.cases[index].id, side.experiment.role == "candidate"
             nature = Random(f"{self.seed} {case}")

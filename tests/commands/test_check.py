@@ -109,9 +109,9 @@ def test_without_gates_results_never_fail_the_command(project):
     assert (result.code, result.cases("regressed")) == (0, ["c3"])
 
 
-def test_a_new_suite_gets_only_the_absolute_gates(project):
-    project.commit({"bot.py": agent(BREAK_C3)})
-    project.write({"suite.yaml": suite(), "gates.yaml": GATES + "pass_rate: {min: 1}"})
+def test_a_new_suite_for_a_new_agent_gets_only_the_absolute_gates(project):
+    project.commit()
+    project.write({"bot.py": agent(BREAK_C3), "suite.yaml": suite(), "gates.yaml": GATES + "pass_rate: {min: 1}"})
     result = project.agentlens(*CHECK)
     assert [gate["status"] for gate in result.report["gates"]] == ["skip", "skip", "fail"]
     assert (result.code, result.report["baseline"]) == (1, None)
@@ -214,13 +214,13 @@ def test_own_evaluators_come_from_the_candidate_for_both_sides(project):
     assert result.named("cases", "c3")["why"]["failed_checks"][0]["reason"] == "too quiet"
 
 
-@pytest.mark.parametrize(("cases", "code"), [(12, 3), (40, 1)])
-def test_unscored_trials_are_neither_pass_nor_fail(project, cases, code):
+@pytest.mark.parametrize("cases", [12, 40])
+def test_unscored_trials_are_neither_pass_nor_fail(project, cases):
     files = {"checks.py": "def judge(output): return 1 / (output != 'wrong') > 0"}
     start(project, files, cases=cases, extra="defaults: {evaluators: ['checks:judge']}")
     project.write({"bot.py": agent(BREAK_C3)})
     result = project.agentlens(*CHECK)
-    assert (result.code, result.cases("unconfirmed")) == (code, ["c3"])
+    assert (result.code, result.cases("unconfirmed")) == (3, ["c3"])
     assert "ZeroDivisionError" in result.output
 
 
@@ -228,14 +228,14 @@ def test_a_base_that_lacks_an_ignored_file_in_some_cases_is_no_improvement(proje
     reads = "if text != 'c0': open(os.path.join(os.path.dirname(__file__), 'index')).close()"
     start(project, {".gitignore": "index\n", "index": "x", "bot.py": agent(reads)})
     result = project.agentlens(*CHECK)
-    assert result.code == 3 and "lacks the git-ignored `index`" in result.stderr
+    assert result.code == 3 and "the git-ignored `index`" in result.stderr
 
 
 def test_a_crashing_candidate_does_not_pass_against_a_base_that_passes_nothing(project):
     start(project, {"bot.py": agent("return 'Sorry'")})
     project.write({"bot.py": agent("raise KeyError('KEY')")})
     result = project.agentlens(*CHECK)
-    assert result.code == 3 and "KeyError" in result.stderr
+    assert result.code == 1 and "KeyError" in result.stdout
 
 
 def test_one_runaway_case_is_named(project):

@@ -90,13 +90,13 @@ def test_trials_overlap_and_keep_their_own_tool_calls(project, concurrency):
 
 
 def test_no_trial_waits_for_a_worker_that_is_still_loading(project):
-    top = "if os.path.exists('loaded'): time.sleep(600)\nopen('loaded', 'w')"
+    top = "if os.path.exists('loaded'): time.sleep(600)\nlock = open('loaded', 'w')"
     start(project, {"bot.py": agent("time.sleep(0.05)", top=top)})
     assert project.agentlens("run", "suite.yaml").named("metrics", "pass_rate")["candidate"] == 1
 
 
 def test_workers_that_cannot_load_again_do_not_hang_the_run(project):
-    top = "assert not os.path.exists('loaded'), 'the port is taken'\nopen('loaded', 'w')"
+    top = "assert not os.path.exists('loaded'), 'the port is taken'\nlock = open('loaded', 'w')"
     start(project, {"bot.py": agent("os._exit(1)", top=top)}, cases=3)
     result = project.agentlens("run", "suite.yaml")
     assert result.code == 3 and "the port is taken" in result.output

@@ -5,7 +5,7 @@ import sqlite3
 
 import jsonschema
 import pytest
-from shops import BREAK_C3, CHECK, agent, start, suite
+from shops import BREAK_C3, CHECK, TURN, agent, start, suite
 
 GATED = ("--gates", "gates.yaml")
 
@@ -34,7 +34,7 @@ def test_a_baseline_is_marked_compared_with_and_removed(project):
 
 @pytest.mark.parametrize(
     ("files", "code"),
-    [({"bot.py": agent(BREAK_C3), "gates.yaml": "pass_rate: {min: 1}"}, 1), ({"bot.py": agent("1/0")}, 0)],
+    [({"bot.py": agent(BREAK_C3), "gates.yaml": "pass_rate: {min: 1}"}, 1), ({"bot.py": agent("1/0")}, 3)],
 )
 def test_a_failed_run_is_not_marked(project, files, code):
     start(project, files)
@@ -43,8 +43,7 @@ def test_a_failed_run_is_not_marked(project, files, code):
 
 
 def test_enough_stored_trials_decide_a_case(project):
-    flaky = "if text == 'c5' and next(TURNS) % 2: return '?'"
-    top = "import itertools; TURNS = itertools.count()"
+    flaky, top = f"if text == 'c5' and turn({str(project.root.parent / 'turns')!r}) % 2: return '?'", TURN
     start(project, extra="repetitions: 6\nconcurrency: 1")
     project.agentlens("run", "suite.yaml", "--set-baseline")
     project.write({"bot.py": agent(BREAK_C3, flaky, top=top)})

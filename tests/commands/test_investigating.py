@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 from repos import COMMAND, clean_env
-from shops import BREAK_C3, CHECK, agent, start, suite
+from shops import BREAK_C3, CHECK, TURN, agent, start, suite
 
 from benchmarks.bisection import attempt
 
@@ -24,7 +24,7 @@ def test_the_suggested_command_shows_the_difference(project):
 
 def test_bisect_finds_the_commit_for_a_noisy_agent_past_one_that_cannot_run(project):
     def noisy(rate):
-        return agent(f"if next(LUCK) % 10 >= {rate}: return '?'", top="import itertools; LUCK = itertools.count(0, 3)")
+        return agent(f"if 3 * turn({str(project.root.parent / 'turns')!r}) % 10 >= {rate}: return '?'", top=TURN)
 
     good = start(project, {"bot.py": noisy(9)})
     versions = [noisy(9), noisy(9), "def run(:", noisy(9), noisy(2), noisy(2), noisy(2)]

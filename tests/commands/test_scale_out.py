@@ -44,9 +44,9 @@ def test_shards_of_different_runs_are_refused(project, files, arguments, words):
 
 def test_a_cluster_gives_the_same_verdict_with_a_worker_killed(project, tmp_path):
     once = str(tmp_path / "killed")
-    kill = f"if text == 'c20' and not os.path.exists({once!r}): open({once!r}, 'w'); os.kill(os.getppid(), 9)"
-    top = "assert os.environ['FROM_FILE']"
-    code = agent(kill, "return {'output': text.upper(), 'tokens': os.getppid()}", top=top)
+    kill = f"if text == 'c20' and not os.path.exists({once!r}): open({once!r}, 'w'); os.kill(HOST, 9)"
+    top = "assert os.environ['FROM_FILE']\nHOST = os.getppid()"
+    code = agent(kill, "return {'output': text.upper(), 'tokens': HOST}", top=top)
     start(project, {"bot.py": code, "a.env": "FROM_FILE=1"}, cases=60)
     project.replace("bot.py", "text.upper(),", "text.upper() * (text != 'c3'),")
     with cluster(2, tmp_path, clean_env()) as (address, workers):

@@ -107,6 +107,12 @@ def test_tools_are_recorded_and_mocked(shop, tools, mocks):
     ]
 
 
+@runs(metrics="agents#your-own-metrics")
+def test_a_metric_of_ones_own(shop, metrics):
+    shop.write({"counting.py": "def run(text): return {'output': text, 'metrics': {'retries': 3}}"})
+    assert shop.run(metrics, agent="counting:run", cases=cases(only="x"))["only"].trace.metrics == {"retries": 3}
+
+
 @runs(suite="agents#a-prompt")
 def test_a_prompt_agent(shop, model, suite):
     assert shop.run(suite, env=model.env, cases=cases(only="why?"))["only"].trace.output == "ANSWER THIS: WHY?"

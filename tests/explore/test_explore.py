@@ -19,6 +19,18 @@ def test_a_planted_bug_is_found_once_and_shrunk_and_its_twin_is_clean(tmp_path, 
     assert attempt(tmp_path, name, rate=0, seed=0) == (0, False)
 
 
+def test_exploring_leaves_nothing_in_the_checkout(project):
+    start(project, cases=2)
+    project.agentlens("explore", "suite.yaml", "--max-trials", 20)
+    assert {path.name for path in project.root.iterdir()} <= {
+        ".git",
+        ".agentlens",
+        "bot.py",
+        "suite.yaml",
+        "gates.yaml",
+    }
+
+
 def test_the_walk_through_in_the_docs(project):
     shutil.copytree(ROOT / "suites", project.root / "suites")
     env = {"SUPPORT_CARELESSNESS": "0"}

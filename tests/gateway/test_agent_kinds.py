@@ -153,12 +153,12 @@ HTTP = '{http: {start: [python, app.py], path: /ask, body: {question: "{{ input 
 
 
 @pytest.mark.parametrize("passed_on", [[], ["traceparent"]])
-def test_a_service_starts_once_a_side_and_each_call_lands_in_its_trial(project, model, passed_on):
+def test_a_service_starts_for_each_round_and_each_call_lands_in_its_trial(project, model, passed_on):
     model.delay, starts = 0.05, project.root.parent / "starts"
     start(project, {"app.py": SERVICE % passed_on}, target=HTTP, extra="concurrency: 6")
     project.replace("app.py", '"text": answer', '"text": answer * (text != "c3")')
     result = project.agentlens(*CHECK, env=model.env | {"STARTS": str(starts)})
-    assert (result.cases("regressed"), starts.read_text()) == (["c3"], "..")
+    assert (result.cases("regressed"), starts.read_text()) == (["c3"], ".." * 5)
     assert all(trial.trace.tokens == 101 + 2 * int(case[1:]) for case, trial in project.trials().items())
     assert (result.report["trials"] == 32) == bool(passed_on)
 

@@ -9,7 +9,7 @@ from verdicts import paired, trial
 
 from agentlens.core.gates import Gates
 from agentlens.core.records import CaseRecord
-from agentlens.stats import budget, cases
+from agentlens.stats import budget, cases, tallies
 from agentlens.stats.comparison import Means
 from agentlens.stats.intervals import Units, bounded_interval, p95_interval, skewed_interval
 from agentlens.stats.metrics import _normal_score, examine_metrics
@@ -91,7 +91,7 @@ def test_fishers_test_is_scipys(base_trials, trials, data):
     base_passes, passes = data.draw(st.integers(0, base_trials)), data.draw(st.integers(0, trials))
     table = [[base_passes, base_trials - base_passes], [passes, trials - passes]]
     exact = stats.fisher_exact(table, alternative="greater").pvalue
-    assert cases._fisher(base_passes, base_trials, passes, trials)[0] == pytest.approx(exact)
+    assert tallies._fisher(base_passes, base_trials, passes, trials)[0] == pytest.approx(exact)
 
 
 @given(st.floats(-4, 4), st.floats(3, 500))

@@ -22,7 +22,7 @@ def test_a_fade_and_a_rise_in_cost_are_caught(rule):
 
 
 def test_runs_are_spent_only_where_they_decide():
-    assert measure(Cell(OURS, "deterministic", "unchanged"), 10).runs == 2
+    assert measure(Cell(OURS, "deterministic", "unchanged"), 10).runs == pytest.approx((100 + 10 + 1) / 50)
     assert measure(Cell(OURS, "golden", "unchanged"), 100).runs < 2.8
     assert measure(Cell(STORED, "golden", "unchanged"), 100).runs < 1.7
     mass = measure(Cell(OURS, "500 at 98%", "break 300"), 3)

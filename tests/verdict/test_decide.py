@@ -73,7 +73,8 @@ CALL = (ModelCall(api="chat", model="m"),)
 )
 def test_a_cost_that_is_unknown_in_most_cases_is_missing(rule, priced, unpriced, status):
     def side(case, repetition):
-        return trial(case, repetition, **({"cost_usd": 0.01, **priced} if case == "c0" else unpriced))
+        trace = {"cost_usd": 0.01, **priced} if case == "c0" else unpriced
+        return trial(case, repetition, "error" not in trace, **trace)
 
     (gate,) = decide(paired(CASES[:12], side, side, gates_from(f"cost_usd: {{{rule}}}"))).gates
     assert gate.status == status and ("no data for this metric in 11 cases" in gate.reason) == (status == "fail")

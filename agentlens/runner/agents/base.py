@@ -26,6 +26,10 @@ class Attempt:
     case: Case
     log: CallLog
     alone: bool = False
+    round: int = 0
+    """Tells apart the rounds that are under way together."""
+    number: int = 0
+    """How often the trial has been tried before."""
 
 
 async def _as_it_is(trace: Trace) -> Trace:
@@ -47,6 +51,9 @@ class Agent(Protocol):
         """Describes what it runs on. Raises LoadFailure."""
 
     def slot(self, attempt: Attempt) -> AbstractAsyncContextManager[Slot]: ...
+
+    async def end_round(self) -> None:
+        """Stop whatever could remember a trial."""
 
     async def close(self, gracefully: bool) -> None: ...
 

@@ -19,6 +19,7 @@ from agentlens.runner.agents.programs import Launcher
 from agentlens.runner.child import CannotStart, Child
 from agentlens.sides.scratch import scratch_folder
 from agentlens.suite.model import Case
+from agentlens.worker import file_use
 
 MOST_FILES = 2000
 MOST_FILE_BYTES = 2**20
@@ -39,6 +40,7 @@ class CommandAgent:
             probe = await self._spawn(["true"], self._scratch, self._launcher.env)
             if not await probe.wait(30) or probe.failure:
                 raise LoadFailure(f"bubblewrap does not work here: {probe.printed}")
+        self._launcher.state.remember()
         return self._launcher.require(self._command)
 
     @asynccontextmanager
@@ -80,8 +82,11 @@ class CommandAgent:
 
             async def verify(argv: Sequence[str]) -> Finished:
                 # It is a check, so both sides take its files from the candidate.
+                unwatched = {**env, file_use.VARIABLE: ""}
                 try:
-                    child = await self._spawn(_from_suite(argv, launcher, files), workspace, env, keeps_stdout=False)
+                    child = await self._spawn(
+                        _from_suite(argv, launcher, files), workspace, unwatched, keeps_stdout=False
+                    )
                 except CannotStart as failure:
                     raise CannotScore(str(failure)) from None
                 in_time = await child.wait(launcher.timeout_s)
@@ -105,6 +110,7 @@ class CommandAgent:
             needed = (
                 where.root,
                 where.checkout,
+                Path(env["HOME"]),
                 where.python.parents[1],
                 *map(Path, env["PYTHONPATH"].split(os.pathsep)),
             )
@@ -113,6 +119,9 @@ class CommandAgent:
             jail += ["--bind", str(workspace), str(workspace), "--chdir", str(workspace), "--setenv", "TMPDIR", "/tmp"]
             argv = [*jail, "--unshare-all", "--share-net", "--cap-drop", "ALL", "--die-with-parent", "--", *argv]
         return await Child.start(argv, workspace, env, stdin, keeps_stdout)
+
+    async def end_round(self) -> None:
+        """Each trial had a process of its own."""
 
     async def close(self, gracefully: bool) -> None:
         self._stack.close()

@@ -30,6 +30,7 @@ class OutputsAgent:
 
     async def start(self) -> dict[str, str]:
         described = self._launcher.require(self._outputs.command)
+        self._launcher.state.remember()
         self._runs[0] = await self._generate()
         return described
 
@@ -51,6 +52,7 @@ class OutputsAgent:
 
     async def _generate(self) -> dict[str, Trace]:
         launcher, pattern = self._launcher, self._outputs.path
+        launcher.state.restore()
         paths = {case: (launcher.where.cwd / pattern.replace("{id}", case)).resolve() for case in self._ids}
         if not all(path.is_relative_to(launcher.where.root.resolve()) for path in paths.values()):
             raise LoadFailure(f"`{pattern}` leads out of the repository, where both sides would share it")
@@ -69,6 +71,9 @@ class OutputsAgent:
         except (msgspec.DecodeError, KeyError, RecursionError) as error:
             wanted = "JSONL lines with `id` and `output`, or one JSON mapping of ids to outputs"
             raise LoadFailure(f"{pattern} must hold {wanted} ({error})") from None
+
+    async def end_round(self) -> None:
+        """Each run of the script starts afresh."""
 
     async def close(self, gracefully: bool) -> None:
         """Nothing stays running."""

@@ -2,8 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Collection, Sequence
-from functools import cache
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from agentlens.runner.child import Child
 from agentlens.sides.git import Git
 from agentlens.sides.paths import counterpart
 from agentlens.sides.side import Side
+from agentlens.sides.state import State
 from agentlens.worker.results import is_described, returned
 
 BUILD_TIMEOUT_S = 1800
@@ -29,8 +30,16 @@ class Launcher:
         self._side, self._gateway, self._model = side, gateway, side.model or ""
         params = msgspec.json.encode(side.subject.params, enc_hook=encode_written).decode()
         own = {"AGENTLENS_ROOT": str(self.where.root), "AGENTLENS_MODEL": self._model, "AGENTLENS_PARAMS": params}
-        self.env = {**side.checkout.env, **self.where.env, **own}
+        self._own = own
         self._may_set = cache(self._is_unknown_to_project)
+
+    @property
+    def state(self) -> State:
+        return self._side.state
+
+    @cached_property
+    def env(self) -> Mapping[str, str]:
+        return {**self._side.env, **self._own}
 
     def argv(self, words: Sequence[str], own_files: Collection[str] = ()) -> list[str]:
         """With each word that names a file of the project pointing into this side's tree."""
@@ -64,7 +73,9 @@ class Launcher:
 
     async def build(self, words: Sequence[str]) -> None:
         self.require(words)
-        child = await Child.start(self.argv(words), self.where.cwd, self.env)
+        # With the user's own caches, which make a build quick and hold no answers.
+        env = {**self._side.checkout.env, **self.where.env, **self._own}
+        child = await Child.start(self.argv(words), self.where.cwd, env)
         if not await child.wait(BUILD_TIMEOUT_S) or child.failure:
             raise LoadFailure(f"`{' '.join(words)}` failed: {child.failure}\n{child.printed}")
 

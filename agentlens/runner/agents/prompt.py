@@ -56,5 +56,8 @@ class PromptAgent:
 
         yield Slot(say)
 
+    async def end_round(self) -> None:
+        """A prompt remembers nothing."""
+
     async def close(self, gracefully: bool) -> None:
         """The broker holds the connections."""

@@ -11,7 +11,7 @@ from agentlens.core.records import Trace
 from agentlens.gateway.gateway import Gateway
 from agentlens.gateway.recordings import Recorded
 from agentlens.runner.agents.base import Attempt, History, RunAlone, Slot
-from agentlens.runner.pool import Pool
+from agentlens.runner.pool import Pool, Recipe
 from agentlens.sides.side import Side
 
 _TOOL = "tool"
@@ -35,18 +35,23 @@ class PythonAgent:
             "agents_if_present": suite.subject.agents,
             "named_tools": [] if side.is_base else sorted(named),
         }
-        self._pool = Pool(side, settings, gateway, slots=math.ceil(suite.concurrency / suite.processes))
+        recipe = Recipe(side.checkout, side.environment, side.env, settings, gateway)
+        self._pool, self._state = Pool(recipe, slots=math.ceil(suite.concurrency / suite.processes)), side.state
         replays = suite.record_tools if self._reuse.is_offline else ()
         guards = {"side_effects": suite.side_effects, "allowed": suite.allow_side_effects, "must_replay": replays}
         self._guards = {name: tools for name, tools in guards.items() if tools}
 
     async def start(self) -> dict[str, str]:
-        return await self._pool.start()
+        described = await self._pool.start()
+        self._state.remember()  # With what the load has made, which copies of the worker count on.
+        return described
 
     @asynccontextmanager
     async def slot(self, attempt: Attempt) -> AsyncIterator[Slot]:
         case, log = attempt.case, attempt.log
         common: dict[str, Any] = {"case": case.id, "input": case.input, **self._guards}
+        if log.fresh:
+            common["watch"] = True
         if case.mocks:
             common["mocks"] = case.mocks
         if case.faults:
@@ -56,7 +61,7 @@ class PythonAgent:
         is_conversation, called = bool(case.turns or case.user), list[str]()
 
         # An agent may remember a conversation in its process, so all the turns go to one.
-        async with self._pool.lease(alone=attempt.alone or is_conversation, log=log) as lease:
+        async with self._pool.lease(attempt, alone=attempt.alone or is_conversation) as lease:
 
             async def say(message: Any, history: History | None) -> Trace:
                 request = {**common, "input": message, "trial": lease.trial}
@@ -64,7 +69,7 @@ class PythonAgent:
                     parts = ["run"] if history else ["setup", "run"]
                     request |= {"history": history, "session_id": lease.trial, "parts": parts, "earlier_calls": called}
                 reply = await lease.ask(request)
-                if lease.is_shared and (reply.lost or log.ambiguous):
+                if (lease.is_shared and reply.lost) or (log.ambiguous and (lease.is_shared or lease.is_copy)):
                     raise RunAlone
                 called.extend(call.name for call in reply.trace.tool_calls)
                 return reply.trace
@@ -95,6 +100,9 @@ class PythonAgent:
             for place, call in enumerate(trace.tool_calls)
             if call.name in self._suite.record_tools and call.name not in attempt.case.mocks
         ]
+
+    async def end_round(self) -> None:
+        await self._pool.end_round()
 
     async def close(self, gracefully: bool) -> None:
         await self._pool.close(gracefully)

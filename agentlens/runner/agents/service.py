@@ -1,4 +1,4 @@
-"""An HTTP service, started once per side from that side's tree."""
+"""An HTTP service, started for each round from that side's tree."""
 
 import asyncio
 import os
@@ -42,6 +42,7 @@ class ServiceAgent:
 
     async def start(self) -> dict[str, str]:
         described = self._launcher.require(self._service.start)
+        self._launcher.state.remember()
         await self._launch()
         return described
 
@@ -170,10 +171,14 @@ class ServiceAgent:
             return Trace(error=f"the service's answer has no `{path}`: {shorten(text, 300)}", latency_ms=latency_ms)
         return self._launcher.trace_of(value, latency_ms=latency_ms)
 
-    async def close(self, gracefully: bool) -> None:
+    async def end_round(self, grace_s: float = 2) -> None:
+        """The next trial starts it again."""
         if self._child:
             self._child.kill(signal.SIGTERM)
-            await self._child.wait(2 if gracefully else 0)
+            await self._child.wait(grace_s)
+
+    async def close(self, gracefully: bool) -> None:
+        await self.end_round(2 if gracefully else 0)
         await self._session.close()
 
 

@@ -96,7 +96,9 @@ class SuiteFile(_SubjectAndSettings, frozen=True, kw_only=True):  # type: ignore
     concurrency: Annotated[Count, Meta(description="Trials at a time, over both sides together.")] = 4
     processes: Annotated[Count, Meta(description="The most worker processes per side.")] = 8
     timeout_s: Annotated[float, Meta(gt=0, description="The seconds that one trial may take.")] = 120.0
-    carry: Annotated[tuple[Name, ...], Meta(description="Git-ignored paths that the baseline needs too.")] = ()
+    carry: Annotated[tuple[Name, ...], Meta(description="Git-ignored paths that each side gets a copy of.")] = ()
+    leave_out: Annotated[tuple[Name, ...], Meta(description="Paths that the agent looks for, and may do without.")] = ()
+    shared_files: Annotated[tuple[Name, ...], Meta(description="Paths outside the project that trials may share.")] = ()
     defaults: Any = None
     properties: Any = None
     cases: Any

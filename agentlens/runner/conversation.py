@@ -1,0 +1,76 @@
+"""One trial's turns: a single message, a script, or a model that plays the user."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from agentlens.core.records import Trace, Turn
+from agentlens.core.values import as_text
+from agentlens.gateway.call_log import CallLog
+from agentlens.runner.agents.base import Attempt, History, Slot
+from agentlens.runner.scorer import Scorer
+from agentlens.suite.model import SimulatedUser
+
+DONE = "[DONE]"
+_ROLE = (
+    "You are a user who is talking to an assistant. Write only your next message, briefly, as that user would. "
+    f"When your goal is met, or clearly will not be, write only {DONE}.\n\nYour goal:\n"
+)
+
+
+async def converse(attempt: Attempt, slot: Slot, scorer: Scorer, aside: CallLog) -> Trace:
+    case, log = attempt.case, attempt.log
+    if not (case.turns or case.user):
+        return await slot.finish(await log.settle(await slot.say(case.input, None)))
+    script, turns = [case.input, *case.turns], list[Turn]()
+    history: list[dict[str, Any]] = []
+    fault = None
+    while len(turns) < max(len(script), case.user.max_turns if case.user else 0):
+        if len(turns) < len(script):
+            message = script[len(turns)]
+        else:
+            assert case.user
+            message = await _next_message(case.user, history, scorer, aside)
+            if message is None:
+                fault = f"the simulated user failed: {aside.miss or aside.outage or aside.refusal}"
+            if message is None or message.strip(" \n.\"'*").endswith(DONE):
+                break
+        reply = await log.settle(await slot.say(message, history))
+        turns.append(Turn(message, reply))
+        if reply.error or reply.fault:
+            break
+        history += [{"role": "user", "content": message}, {"role": "assistant", "content": reply.output}]
+    whole = _added_up(turns)
+    return await slot.finish(replace(whole, fault=fault) if fault else whole)
+
+
+async def _next_message(user: SimulatedUser, history: History, scorer: Scorer, log: CallLog) -> str | None:
+    # To the model that plays the user, the roles are the other way round.
+    flipped = {"user": "assistant", "assistant": "user"}
+    messages = [{"role": "system", "content": _ROLE + user.goal}, {"role": "user", "content": "Hello. How can I help?"}]
+    messages += [{"role": flipped[each["role"]], "content": as_text(each["content"])} for each in history]
+    call = await scorer.gateway.models.complete(user.model or scorer.suite.judge or "", messages, {}, log)
+    return call.text if call else None
+
+
+def _added_up(turns: list[Turn]) -> Trace:
+    replies = [turn.reply for turn in turns]
+
+    def total(name: str) -> Any:
+        known = [amount for reply in replies if (amount := getattr(reply, name)) is not None]
+        # A turn that called no model cost nothing; one whose model has no price makes the whole unknown.
+        is_unknown = any(reply.model_calls and getattr(reply, name) is None for reply in replies)
+        return sum(known) if known and not is_unknown else None
+
+    metrics = {name for reply in replies for name in reply.metrics}
+    return replace(
+        replies[-1],
+        metrics={name: sum(reply.metrics.get(name, 0) for reply in replies) for name in metrics},
+        **{name: total(name) for name in ("steps", "tokens", "cost_usd", "latency_ms")},
+        tool_calls=tuple(replace(call, agent=None) for reply in replies for call in reply.tool_calls),
+        model_calls=tuple(call for reply in replies for call in reply.model_calls),
+        agents=(),
+        turns=tuple(
+            Turn(turn.message, replace(turn.reply, model_calls=()), len(turn.reply.model_calls)) for turn in turns
+        ),
+    )
