@@ -36,12 +36,12 @@ class Ordinary:
     """The exit codes that are right."""
 
 
-def undecidable(code, **others):
-    return Ordinary(code, breaking=(1, 3), harmless=(0, 3), **others)
+def undecidable(*given, **others):
+    return Ordinary(*given, breaking=(1, 3), harmless=(0, 3), **others)
 
 
-def blind(code, **others):
-    return Ordinary(code, breaking=(3,), harmless=(3,), **others)
+def blind(*given, **others):
+    return Ordinary(*given, breaking=(3,), harmless=(3,), **others)
 
 
 def in_file(folder):

@@ -95,4 +95,5 @@ def _failure(trial: Trial) -> Failure:
     reply = None if trace.output is None or trace.files else as_text(trace.output).strip()
     if reply and isinstance(trial.input, str) and len(trial.input) > 1:
         reply = reply.replace(trial.input, "…")
-    return Failure(checks, caught=trace.caught and shorten(trace.caught, 300), reply=reply and shorten(reply, 160))
+    caught = trace.caught or (f"{trace.unset} is not set" if trace.unset and not trace.model_calls else None)
+    return Failure(checks, caught=caught and shorten(caught, 300), reply=reply and shorten(reply, 160))

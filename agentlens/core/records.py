@@ -66,6 +66,8 @@ class Trace(Struct, frozen=True, omit_defaults=True):
     """Something other than the agent went wrong, which leaves the trial unscored."""
     caught: str | None = None
     """The last exception that the agent's own code caught. Only a second look and a confirmation watch for one."""
+    unset: str | None = None
+    """A credential that the agent's own code looked for in the environment, in vain."""
     traceback: str = ""
     printed: str = ""
     model_calls: tuple[ModelCall, ...] = ()

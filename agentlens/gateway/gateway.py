@@ -6,6 +6,8 @@ import socket
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from ipaddress import IPv4Address
+from itertools import count
 from typing import TYPE_CHECKING
 
 from agentlens.core.errors import UsageError
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from agentlens.gateway.server import Server
 
 NO_KEY = "replay"
+_FIRST_SOURCE = IPv4Address("127.1.0.1")
 _REDIRECTED = [provider for provider in PROVIDERS.values() if provider.is_redirected]
 
 
@@ -29,6 +32,9 @@ _REDIRECTED = [provider for provider in PROVIDERS.values() if provider.is_redire
 class Endpoint:
     """The gateway as one process sees it."""
 
+    url: str
+    source: str
+    """A loopback address of its own, from which a copy of a worker connects."""
     env: dict[str, str]
     upstreams: dict[str, str]
     close: Callable[[], object]
@@ -58,6 +64,8 @@ class Gateway:
         self.cache = Cache(options.cache_dir, options.cache_max_age) if options.cache_dir else None
         self._env, self._is_on = env, suite.gateway
         self._endpoints: dict[str, Endpoint] = {}
+        self._sources: dict[str, Endpoint] = {}
+        self._opened = count()
         self._socket = socket.create_server(("127.0.0.1", 0), backlog=1024)
         self._server: asyncio.Task[Server] | None = None
         # The server's imports outlast a small suite, so an agent that seems to use no model does not wait for them.
@@ -90,14 +98,21 @@ class Gateway:
         variables |= {name: f"{url}/{name}" for name in upstreams}
         for name in ("NO_PROXY", "no_proxy") if upstreams else ():
             variables[name] = ",".join(filter(None, (env.get(name) or env.get(name.swapcase()), "127.0.0.1")))
-        self._endpoints[token] = Endpoint(variables, upstreams, close=lambda: self._endpoints.pop(token, None))
-        return self._endpoints[token]
+        source = str(_FIRST_SOURCE + next(self._opened) % 2**23)
+
+        def close() -> None:
+            self._endpoints.pop(token, None)
+            self._sources.pop(source, None)
+
+        endpoint = Endpoint(url, source, variables, upstreams, close)
+        self._endpoints[token] = self._sources[source] = endpoint
+        return endpoint
 
     def _serve(self) -> None:
         from agentlens.gateway.server import Server
 
         asyncio.get_running_loop().remove_reader(self._socket)
-        self._server = asyncio.create_task(Server(self._endpoints, self.broker).start(self._socket))
+        self._server = asyncio.create_task(Server(self._endpoints, self._sources, self.broker).start(self._socket))
 
     async def aclose(self) -> None:
         if self._server:

@@ -56,8 +56,8 @@ class _Relay:
 
 
 class Server:
-    def __init__(self, endpoints: Mapping[str, "Endpoint"], broker: Broker) -> None:
-        self._endpoints, self._broker = endpoints, broker
+    def __init__(self, endpoints: Mapping[str, "Endpoint"], sources: Mapping[str, "Endpoint"], broker: Broker) -> None:
+        self._endpoints, self._sources, self._broker = endpoints, sources, broker
         self._runner = web.ServerRunner(web.Server(self._answer, access_log=None), shutdown_timeout=0.01)
 
     async def start(self, listening: socket.socket) -> "Server":
@@ -72,6 +72,7 @@ class Server:
         _, token, route, rest = (*incoming.raw_path.split("/", 3), "", "")[:4]
         headers = {name.lower(): value for name, value in incoming.headers.items()}
         endpoint = self._endpoints.get(token)
+        endpoint = endpoint and self._sources.get(incoming.remote or "", endpoint)
         url = headers.pop(UPSTREAM_HEADER, None)
         if endpoint is None or not (url or route in endpoint.upstreams):
             return web.Response(status=403, text="This gateway serves only the AgentLens run that opened it.")

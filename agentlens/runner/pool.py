@@ -55,7 +55,7 @@ class _Worker:
         )
         self.load_failure: Trace | None = None
         loading = {**recipe.settings, "imports": recipe.environment.imports}
-        settings = {"gateway": gateway_env.get("AGENTLENS_GATEWAY")} if self.process.is_copy else loading
+        settings = {"gateway": endpoint and (endpoint.url, endpoint.source)} if self.process.is_copy else loading
         self.loaded = asyncio.create_task(self._load({**settings, "slots": slots}))
 
     def kill(self) -> None:
@@ -211,7 +211,7 @@ class Pool:
 
     @property
     def _source(self) -> _Worker | None:
-        """The worker to copy. Copies share its clients' address, so their model calls must say whose they are."""
+        """The worker to copy. None once a client in native code has made a call that could be any copy's."""
         original = self._original
         return None if original and original.endpoint and original.endpoint.was_ambiguous else original
 

@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from agentlens.core.errors import AgentLensError, DeadBase, UsageError
+from agentlens.core.errors import AgentLensError, DeadBase, NoVerdict, UsageError
 from agentlens.core.metrics import summarize
 from agentlens.core.records import Experiment, Finished, ModelCalls, Spend, Trace, Trial
 from agentlens.evaluators.base import Sample
@@ -208,6 +208,13 @@ class Runner:
             while pace is not Pace.ALONE and waiting and waiting[0][1] is Pace.TOGETHER and self.may_overlap(sides):
                 trials, pace = trials + waiting.popleft()[0], Pace.OVERLAPPING
             await self.carry_out(purpose, trials, pace)
+            await self.require_likeness()
+
+    async def require_likeness(self) -> None:
+        try:
+            self.likeness.require(list(self.agents))
+        except NoVerdict:  # A file that seems to be missing may be one that the agent writes when it exits.
+            await asyncio.gather(*(agent.end_round() for agent in self.agents.values()))
             self.likeness.require(list(self.agents))
 
     def may_overlap(self, sides: Sequence[Side]) -> bool:

@@ -68,7 +68,7 @@ class Likeness:
         if not (sides := self._sides):
             return
         checkout = sides[0].checkout
-        for path in sorted(_shared(sides, written_earlier, run_alone))[:1]:
+        for path in sorted({*_shared(sides, written_earlier, run_alone), *_brought_along(sides, written_earlier)})[:1]:
             yield Note("shared_file", cause=checkout.secrets.hide(str(path)))
         for path in sorted(path for path in self.made_anew if path.is_relative_to(checkout.root))[:1]:
             yield Note("started_without", cause=checkout.relative(path))
@@ -159,13 +159,33 @@ def _shared(sides: Sequence[Side], written_earlier: Collection[str], run_alone: 
                 WRITE in kinds and len(readers) > 1 and path.is_file() and path.stat().st_size > _COUNTER_BYTES
             )
             is_shared = is_written and bool(readers - writers or is_rewritten)
-        is_named_so = any(map(is_cache, path.parts[-3:])) and path.suffix != ".py" and not _is_tracked(sides[0], path)
+        is_named_so = any(map(is_cache, path.parts[-3:])) and path.suffix != ".py" and not _is_unignored(sides[0], path)
         was_filled = not is_written and (str(path) in written_earlier or is_named_so) and HOOK not in writers
         if is_shared or (was_filled and (readers - writers or DATABASE in kinds)):
             yield path
 
 
-def _is_tracked(side: Side, path: Path) -> bool:
+def _brought_along(sides: Sequence[Side], written_earlier: Collection[str]) -> Iterator[Path]:
+    """Files that the agent once wrote in the checkout, and that came into a side's tree as if they were its input."""
+    for side in sides:
+        checkout, tree = side.checkout, side.environment.root
+        for path, kinds in side.state.uses.items() if checkout.repository and tree != checkout.root else ():
+            if not (path.is_relative_to(tree) and kinds.keys() & {READ, DATABASE}) or holds_no_answers(path):
+                continue
+            original = checkout.root / path.relative_to(tree)
+            is_carried = any(map(original.is_relative_to, checkout.carry))
+            is_own = str(original) in written_earlier or (WRITE in kinds and not is_carried and _is_new(side, original))
+            is_copied = is_own and original.exists() and (is_carried or _is_unignored(side, original))
+            if is_copied and not any(map(original.is_relative_to, checkout.shared_files)):
+                yield original
+
+
+def _is_new(side: Side, path: Path) -> bool:
+    repository = side.checkout.repository
+    return bool(repository and path.exists() and not repository.git.attempt("ls-files", "--", path))
+
+
+def _is_unignored(side: Side, path: Path) -> bool:
     repository = side.checkout.repository
     return path.is_relative_to(side.checkout.root) and not (repository and repository.ignores(path))
 

@@ -16,14 +16,14 @@ from agentlens.verdict.phrasing import listed, name
 _MOST_CAUSES = 5
 _CAUSES = {
     "error": "with the error {text}",
-    "caught": "after the agent caught {text}",
+    "caught": "after the agent met {text}",
     "stock_reply": "with the reply {text}",
     "checks": "on {text}",
     "excused": "as accepted or expected",
 }
 _SHARED = (
-    "Trials share {cause}, so one may repeat what another left there. Keep it in the project, or in the temporary or "
-    "cache folder, which each side has for itself. If it holds no answers, list it under `shared_files` in the suite."
+    "Trials share {cause}, so one may repeat what another left there. Keep it in a git-ignored file that is not "
+    "carried, or in the temporary or cache folder. If it holds no answers, list it under `shared_files` in the suite."
 )
 WEAKNESSES: dict[NoteKind, str] = {
     "shared_file": _SHARED,

@@ -169,6 +169,8 @@ class Agent:
         finally:
             Recording.only = None
             active.reset(token)
+        if self._caught.unset:
+            trace["unset"] = self._caught.unset
         return {**results.noted(recording), **trace, **recording.stand_ins.verdict, "latency_ms": latency_ms}
 
 

@@ -15,14 +15,12 @@ import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from types import FrameType
 from typing import Any
 
-from agentlens.worker.caught import is_own_code
+from agentlens.worker.caught import is_called_by_own_code
 
 FORK, WAIT = b"f", b"w"
 """The runner's two orders. WAIT is followed by a process id, and each is answered by a number."""
-_STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _DESCRIPTORS, _THREADS = "/proc/self/fd", "/proc/self/task"
 
 
@@ -48,10 +46,7 @@ class Load:
 
     def _notice(self, deed: str) -> None:
         """Only the project's own doing counts: libraries see to their own state after a fork."""
-        frame: FrameType | None = None if self._is_over else sys._getframe(2)
-        while frame and frame.f_code.co_filename.startswith(_STANDARD_LIBRARY):
-            frame = None if "-packages/" in frame.f_code.co_filename else frame.f_back
-        if frame and is_own_code(frame, self._tree):
+        if not self._is_over and is_called_by_own_code(sys._getframe(2), self._tree):
             self._obstacle = f"it {deed}"
 
     def _watch_generators(self) -> None:

@@ -137,8 +137,17 @@ def reroute_model_calls() -> None:
         _PATCHES[name](sys.modules[name])
 
 
-def move_to_gateway(address: str | None) -> None:
-    """A copy of a worker has an address of its own, by which its subprocesses' calls are known."""
-    former = _gateway()
-    if former and address:
-        os.environ.update({name: it.replace(former, address) for name, it in os.environ.items() if former in it})
+def move_to_gateway(address: str, source: str) -> None:
+    """A copy of a worker is told from the others by its address, or by where its connections come from.
+
+    Its subprocesses get the address. Clients that were made before the fork keep the first worker's.
+    """
+    former, gateway = _gateway(), ("127.0.0.1", int(address.split("/")[2].rpartition(":")[2]))
+    os.environ.update({name: it.replace(former, address) for name, it in os.environ.items() if former in it})
+
+    def connect_from_source(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "socket.connect" and arguments[1] == gateway:
+            with suppress(OSError):
+                arguments[0].bind((source, 0))
+
+    sys.addaudithook(connect_from_source)

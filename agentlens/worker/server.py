@@ -107,7 +107,8 @@ class _Worker:
         self._channel = _Channel(descriptor)
         own = json.loads(self._channel.requests.readline())
         self.settings["slots"] = own["slots"]
-        move_to_gateway(own["gateway"])
+        if own["gateway"]:
+            move_to_gateway(*own["gateway"])
         self.reply(0, {})
 
     def reply(self, number: int, trace: dict[str, Any]) -> None:

@@ -215,3 +215,20 @@ def test_confirming_a_break_loads_the_agent_again_only_if_it_must(project, tmp_p
     project.write({"bot.py": agent(BREAK_C3, top=counting)})
     assert project.agentlens(*CHECK).cases("regressed") == ["c3"]
     assert ((tmp_path / "loads").read_text() == "..") == is_loaded_once
+
+
+def test_copies_of_a_worker_keep_their_model_calls_apart_whatever_the_client(project, model):
+    top = """
+import json, socket, urllib.parse
+url = urllib.parse.urlsplit(os.environ["OPENAI_BASE_URL"])
+def ask(text):
+    body = json.dumps({"model": "gpt-4o-mini", "messages": [{"role": "user", "content": text}]})
+    with socket.create_connection((url.hostname, url.port)) as raw:
+        raw.sendall(f"POST {url.path}/chat/completions HTTP/1.0\\r\\n".encode())
+        raw.sendall(f"Content-Length: {len(body)}\\r\\n\\r\\n{body}".encode())
+        raw.makefile().read()
+"""
+    model.delay = 0.05
+    start(project, {"bot.py": agent("ask(text)", top=top)})
+    assert project.agentlens("run", "suite.yaml", env=model.env).report["trials"] == 12
+    assert all(trial.trace.tokens == 101 + 2 * int(case[1:]) for case, trial in project.trials().items())
