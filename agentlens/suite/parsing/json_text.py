@@ -20,6 +20,8 @@ from agentlens.suite.parsing.problems import (
 
 _DECODER = json.JSONDecoder(parse_float=read_float, parse_int=read_integer)
 _TOKEN = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+")(\s*+:)?|[\[\]{}]|[^\s,\[\]{}]+')
+_KEY_END = re.compile(r'"\s*:')
+_NOTABLE = re.compile(r"[\[\n]|\\u|NaN|Infinity")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -32,7 +34,14 @@ def parse_json(text: str, depth: int) -> Parsed:
     except json.JSONDecodeError as error:
         cause = f"invalid JSON at column {error.colno}: {error.msg.removesuffix(' at')}"
         raise Unreadable(error.lineno, f"{cause}; {_remedy(error)}.") from None
+    if not depth and isinstance(value, dict) and _is_plain_row(value, text):
+        return Parsed(value, {(): 1}, [], len(value) + 1)
     return _outline(value, text, depth)
+
+
+def _is_plain_row(value: dict[str, Any], text: str) -> bool:
+    """One line with one flat mapping, whose keys all differ. Most of JSONL is, and an outline would find nothing."""
+    return text.count("{") == 1 and not _NOTABLE.search(text) and len(_KEY_END.findall(text)) == len(value)
 
 
 def _refuse_too_many_values(text: str) -> None:

@@ -1,10 +1,6 @@
 """Agents for the examples that are only a part of a suite."""
 
-from itertools import count
-
 from shop.api import Payments, delete_order, lookup_order
-
-_runs = {}
 
 
 def echo(given):
@@ -13,7 +9,9 @@ def echo(given):
 
 
 def fails_at_first(times):
-    return "right" if next(_runs.setdefault(times, count())) >= times else "wrong"
+    with open(f"runs-{times}", "a") as runs:
+        runs.write(".")
+        return "right" if runs.tell() > times else "wrong"
 
 
 def clerk(order):
