@@ -140,7 +140,7 @@ def _from_pairs(comparison: Comparison, base: Observations, screening: int) -> C
 
     # Pairs that an outage spoiled clear no suspect.
     spoiled = (before == UNSCORED) | (after == UNSCORED) | newly_failing_pairs(comparison, suspect, width)
-    plausible = _still_plausible(comparison, suspicions, spoiled, suspect.sum() / (len(suspect) + unseen))
+    plausible = _still_plausible(comparison, suspicions, spoiled, at_once.sum() / (len(suspect) + unseen))
     late = rows[~suspect[rows]]
     plausible[late] = _odds_of_break(comparison, late, before[late], after[late]) >= _LATE_SUSPECT_ODDS
     plausible |= failed_screening(comparison) & (base.tally()[1] == 0) & (candidate.tally()[1] > 0)

@@ -25,7 +25,11 @@ def spread(cases: Mask, most: int) -> Mask:
 
 
 def second_looks(comparison: Comparison) -> Mask:
-    return failed_screening(comparison) & comparison.counted
+    looks = failed_screening(comparison) & comparison.counted
+    if comparison.stored:  # A case that is known to pass only now and then has had its looks.
+        passes, trials = comparison.stored.tally()
+        looks &= (passes == 0) | (2 * passes >= trials)
+    return looks
 
 
 def pass_only_alone(comparison: Comparison) -> bool:

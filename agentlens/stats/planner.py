@@ -72,7 +72,8 @@ def _to_ask_the_base(comparison: Comparison, stored: Observations) -> Mask:
     if contradicts_stored(comparison):
         return ~comparison.nobody()
     worse = lost_ground(stored, candidate, None, screening)
-    worse[list(lost_checks(stored, candidate, None, screening))] = True
+    for case, checks in lost_checks(stored, candidate, None, screening).items():
+        worse[case] |= not stored.failure_shares(case, None).keys() >= set(checks)  # One that never failed before.
     passes, trials = candidate.tally(screening)
     worse |= comparison.stored_is_stale & (passes < trials)
     # A trial that replayed the stored one's answers, with the same result, is that trial over again.
