@@ -65,7 +65,8 @@ class PrivateFolders:
             for each in [entry] if _CREDENTIAL.search(entry.name) or is_download(entry) else inner:
                 _link(self.cache / each.relative_to(cache), each)
         for path in shared:
-            if private := next((own / path.relative_to(it) for own, it in self._holding(path)), None):
+            private = next((own / path.relative_to(it) for own, it in self._holding(path)), None)
+            if private and path.exists() and private.resolve().is_relative_to(parent):  # Else a link leads there.
                 _link(private, path)
         # Also for what is not downloaded yet.
         downloads = {

@@ -96,14 +96,16 @@ class State:
         downloads = (
             tuple(f"{each}/" for each in cache.iterdir() if is_download(each)) if changed and cache.is_dir() else ()
         )
-        for path in sorted(path for path in changed if not f"{path}/".startswith(downloads)):
+        changed = sorted(path for path in changed if not f"{path}/".startswith(downloads))
+        # All removals come first: through a link that has been put back, they would reach the user's own files.
+        for path in changed:
             now, then = found.get(path), wanted.get(path)
             # A file keeps its identity, since a loaded agent may hold its log open.
             if now and not (then and stat.S_IFMT(now.mode) == stat.S_IFMT(then.mode) != stat.S_IFLNK):
                 with suppress(FileNotFoundError):
                     remove(Path(path)) if stat.S_ISDIR(now.mode) else os.unlink(path)
-            if then:
-                self._put_back(Path(path), then)
+        for path in filter(wanted.__contains__, changed):
+            self._put_back(Path(path), wanted[path])
 
     def _put_back(self, path: Path, entry: _Entry) -> None:
         if entry.link:

@@ -232,3 +232,12 @@ def ask(text):
     start(project, {"bot.py": agent("ask(text)", top=top)})
     assert project.agentlens("run", "suite.yaml", env=model.env).report["trials"] == 12
     assert all(trial.trace.tokens == 101 + 2 * int(case[1:]) for case, trial in project.trials().items())
+
+
+def test_putting_a_home_folder_back_leaves_the_users_own_alone(project, tmp_path):
+    project.write({"../home/.bot/settings": "mine"})
+    replacing = "own = os.path.expanduser('~/.bot'); os.unlink(own); os.mkdir(own); open(own + '/settings', 'w')"
+    start(project, {"bot.py": agent(replacing)}, cases=1, extra="shared_files: [~/.bot/absent/file]")
+    result = project.agentlens(*CHECK, "--repetitions", 3, env={"HOME": str(tmp_path / "home")})
+    assert result.named("metrics", "pass_rate")["candidate"] == 1
+    assert [(path.name, path.read_text()) for path in (tmp_path / "home/.bot").iterdir()] == [("settings", "mine")]
