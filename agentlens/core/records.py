@@ -72,6 +72,10 @@ class Trace(Struct, frozen=True, omit_defaults=True):
     printed: str = ""
     model_calls: tuple[ModelCall, ...] = ()
     agents: tuple[AgentCall, ...] = ()
+    plumbing: tuple[str, ...] = ()
+    """The names of the tools with which a framework ends a run or hands it over. They are not the agent's work."""
+    messages: tuple[Any, ...] = ()
+    """The dialogue, if the agent or its framework returned one."""
     files: dict[str, str | None] = {}
     """What a command changed in its workspace; None for a file that it removed."""
     details: Any = None

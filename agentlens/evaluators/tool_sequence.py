@@ -60,10 +60,12 @@ class ToolSequence(Evaluator, frozen=True, kw_only=True):
         if wanted is None:
             return Outcome(1.0, True, f"called none of {listing(self.forbidden, 6)}")
 
+        plumbing = set(sample.trace.plumbing) - {want.name for want in wanted} - set(self.only)
         considered = [
             (number, call)
             for number, call in calls
-            if self._considers(call.name) and not (self.ignore_failed and call.error is not None)
+            if self._considers(call.name) and call.name not in plumbing
+            if not (self.ignore_failed and call.error is not None)
         ]
         fits = [[self._fits(want, call) for _, call in considered] for want in wanted]
         pairs = match_in_any_order(fits) if self.mode == "any_order" else match_in_order(fits)

@@ -70,6 +70,7 @@ def _added_up(turns: list[Turn]) -> Trace:
         tool_calls=tuple(replace(call, agent=None) for reply in replies for call in reply.tool_calls),
         model_calls=tuple(call for reply in replies for call in reply.model_calls),
         agents=(),
+        plumbing=tuple(sorted({name for reply in replies for name in reply.plumbing})),
         turns=tuple(
             Turn(turn.message, replace(turn.reply, model_calls=()), len(turn.reply.model_calls)) for turn in turns
         ),

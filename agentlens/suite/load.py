@@ -90,7 +90,7 @@ def _parent(path: Path | None, place: Place) -> Suite | None:
 
 def _report_what_needs_python(fields: Mapping[str, Any], cases: Sequence[Case], place: Place) -> None:
     """Ignoring these would let a real tool run that the suite meant to keep from running."""
-    for key in filter(fields.get, ("tools", "agents", "setup", "teardown", "side_effects", "record_tools")):
+    for key in filter(fields.get, ("deps", "tools", "agents", "setup", "teardown", "side_effects", "record_tools")):
         place.at(key).report(f"`{key}` works only with a Python agent; remove it.")
     for case in (case for case in cases if case.mocks or any(f.tool and not f.at_gateway for f in case.faults)):
         place.reading.problems.add(

@@ -120,6 +120,7 @@ class Subject(Struct, frozen=True, kw_only=True):
     agent: Function | AgentKind
     model: str | None = None
     params: Mapping[str, Any] = {}
+    deps: Annotated[Function, Meta(description="Makes the deps or context of a framework's agent.")] | None = None
     tools: tuple[Function, ...] = ()
     agents: Annotated[tuple[Function, ...], Meta(description="Sub-agents, to nest in the trace.")] = ()
     build: Annotated[Argv, Meta(description="Run once in a copy of each side's tree, first.")] | None = None

@@ -100,6 +100,7 @@ class Agent:
         self._metrics, self._caught = settings["metrics"], CaughtExceptions(settings["imports"]["tree"])
         self._run = resolve_callable(settings["agent"])
         self._keywords = _keywords(self._run, settings)
+        self.takes_model = "model" in self._keywords
         self._setup, self._teardown = (settings[hook] and resolve_callable(settings[hook]) for hook in _HOOKS)
         for key, recorded in (("tools", as_tool), ("agents", as_agent)):
             for target in settings[key]:
@@ -207,6 +208,8 @@ def _keywords(run: Callable[..., Any], settings: dict[str, Any]) -> dict[str, An
 
 class Functions:
     """The suite's own evaluators."""
+
+    takes_model = False
 
     def __init__(self, settings: dict[str, Any]) -> None:
         self._functions = {target: resolve_callable(target) for target in settings["functions"]}

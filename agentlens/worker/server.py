@@ -74,7 +74,7 @@ def _die_with_parent(lifeline: int) -> None:
 
 
 class _Worker:
-    _code: Agent | Functions
+    code: Agent | Functions
 
     def __init__(self, descriptor: int) -> None:
         self._channel = _Channel(descriptor)
@@ -91,7 +91,7 @@ class _Worker:
     def load(self) -> dict[str, Any]:
         """The trace of the failure, if it fails."""
         try:
-            self._code = (Agent if "agent" in self.settings else Functions)(self.settings)
+            self.code = (Agent if "agent" in self.settings else Functions)(self.settings)
         except BadTarget as error:
             return {"error": str(error)}
         except BaseException as error:
@@ -117,7 +117,7 @@ class _Worker:
 
     def answer_all(self) -> None:
         slots = self.settings["slots"]
-        self._code.begin(slots)
+        self.code.begin(slots)
         if slots > 1:
             from concurrent.futures import ThreadPoolExecutor
 
@@ -131,7 +131,7 @@ class _Worker:
     def _answer(self, line: bytes) -> None:
         request = json.loads(line)
         try:
-            self.reply(request["id"], self._code.trial(request))
+            self.reply(request["id"], self.code.trial(request))
         except Exception as error:
             self.reply(request["id"], results.raised(error))
 
@@ -145,7 +145,9 @@ def serve(descriptor: int, lifeline: int, orders: int | None = None) -> None:
     load = None if orders is None else Load(worker.settings["imports"]["tree"])
     failure = worker.load()
     obstacle = load and not failure and load.obstacle()
-    worker.reply(0, dict(failure, output={"python": sys.version.split()[0], "obstacle": obstacle}))
+    takes_model = not failure and worker.code.takes_model
+    described = {"python": sys.version.split()[0], "obstacle": obstacle, "takes_model": takes_model}
+    worker.reply(0, dict(failure, output=described))
     if failure:
         return
     if load and orders is not None and not obstacle:

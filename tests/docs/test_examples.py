@@ -460,7 +460,7 @@ def test_the_schema_that_an_editor_is_pointed_to(shop, first_line):
 # docs/two-sides.md
 
 
-@runs(carry="two-sides#the-bases-tree")
+@runs(carry="two-sides#ignored-files")
 def test_carry_gives_the_base_its_ignored_files(shop, carry):
     shop.replace(AGENT, "import re\n", "import re, shop._version\nopen('data/index/orders').close()\n")
     shop.commit({".gitignore": "data\n_version.py", "data/index/orders": "", "src/shop/_version.py": ""})

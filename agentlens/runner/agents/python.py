@@ -26,7 +26,7 @@ class PythonAgent:
         settings = {
             **{
                 name: getattr(side.subject, name)
-                for name in ("agent", "params", "setup", "teardown", "tools", "agents")
+                for name in ("agent", "params", "deps", "setup", "teardown", "tools", "agents")
             },
             "model": side.model,
             "metrics": list(suite.metrics),
