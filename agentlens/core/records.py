@@ -36,6 +36,8 @@ class ModelCall(Struct, frozen=True, omit_defaults=True, kw_only=True):
     messages: list[Any] = []
     """Those that the trial's previous call did not already send."""
     text: str = ""
+    """The answer alone."""
+    reasoning: str = ""
     tools: tuple[str, ...] = ()
     input_tokens: int | None = None
     output_tokens: int | None = None
@@ -74,6 +76,8 @@ class Trace(Struct, frozen=True, omit_defaults=True):
     agents: tuple[AgentCall, ...] = ()
     plumbing: tuple[str, ...] = ()
     """The names of the tools with which a framework ends a run or hands it over. They are not the agent's work."""
+    tools_recorded: bool = False
+    """The agent or its framework gave an account of all its tool calls, so they are known without the model's."""
     messages: tuple[Any, ...] = ()
     """The dialogue, if the agent or its framework returned one."""
     files: dict[str, str | None] = {}

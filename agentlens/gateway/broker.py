@@ -210,6 +210,7 @@ class Broker:
             model=answer.model or asked,
             messages=messages,
             text=answer.text,
+            reasoning=answer.reasoning,
             tools=tuple(tool.name for tool in answer.tools),
             input_tokens=answer.usage and answer.usage.input,
             output_tokens=answer.usage and answer.usage.output,

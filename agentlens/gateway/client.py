@@ -15,14 +15,14 @@ import msgspec
 from agentlens.core.records import ModelCall
 from agentlens.gateway.broker import Broker
 from agentlens.gateway.call_log import CallLog
+from agentlens.gateway.dialects import for_claude, for_replicate
 from agentlens.gateway.http import Listener, Reply, Request
 from agentlens.gateway.providers import BadModel, Model, resolve
+from agentlens.gateway.wire import MALFORMED
 
 Message = Mapping[str, Any]
 _Post = Callable[[dict[str, Any], CallLog], Awaitable[object]]
 
-DEFAULT_MAX_TOKENS = 4096
-"""For Anthropic only, which demands one."""
 _ANTHROPIC_VERSION = "2026-10-21"
 """As in anthropic 2.25. It is part of a call's key, so another one would miss in every recorded cassette."""
 _NO_KEY = "none"
@@ -50,11 +50,19 @@ class Models:
     async def complete(
         self, reference: str, messages: Sequence[Message], params: Mapping[str, Any], log: CallLog
     ) -> ModelCall | None:
-        """Sends only the parameters given. None if the call failed; the log then says why."""
+        """Takes messages as OpenAI's chat API does, images included, and sends only the parameters given.
+
+        None if the call failed; the log then says why.
+        """
         model, made = self.prepare(reference), len(log.calls)
         body = {"model": model.name, "messages": list(messages), **params}
         try:
-            await self._prepared[reference][1](_for_claude(body) if model.api.startswith("anthropic") else body, log)
+            body = for_claude(body) if model.api.startswith("anthropic") else body
+        except MALFORMED as error:
+            log.refusal = f"the messages are not in the form of a chat ({type(error).__name__}: {error})"
+            return None
+        try:
+            await self._prepared[reference][1](body, log)
         except Exception as error:  # Finding credentials is all that can fail here.
             log.outage = f"{model.provider}: {type(error).__name__}: {error}"
         return log.calls[-1] if len(log.calls) > made else None
@@ -125,10 +133,10 @@ class Models:
         client = Client(model.key or _NO_KEY, base_url=model.url)
 
         async def predict(request: Request, listener: Listener | None) -> Reply:
-            params = {name: value for name, value in request.data.items() if name not in ("model", "messages")}
-            for name, is_system in (("system_prompt", True), ("prompt", False)):
-                texts = [m["content"] for m in request.data["messages"] if (m["role"] == "system") == is_system]
-                params |= {name: "\n\n".join(texts)} if texts else {}
+            try:
+                params = for_replicate(request.data)
+            except ValueError as error:
+                return Reply.failure(400, str(error))
             started = time.perf_counter()
             try:
                 prediction = await client.predictions.async_create(model=model.name, input=params, wait=True)
@@ -151,12 +159,6 @@ class Models:
 
 
 _COUNTS = (("prompt", "input"), ("completion", "output"))
-
-
-def _for_claude(body: dict[str, Any]) -> dict[str, Any]:
-    system = [message["content"] for message in body["messages"] if message["role"] == "system"]
-    body["messages"] = [message for message in body["messages"] if message["role"] != "system"]
-    return {"max_tokens": DEFAULT_MAX_TOKENS, **body} | ({"system": "\n\n".join(system)} if system else {})
 
 
 def _google_token() -> Callable[[], Awaitable[str]]:

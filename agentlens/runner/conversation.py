@@ -71,6 +71,7 @@ def _added_up(turns: list[Turn]) -> Trace:
         model_calls=tuple(call for reply in replies for call in reply.model_calls),
         agents=(),
         plumbing=tuple(sorted({name for reply in replies for name in reply.plumbing})),
+        tools_recorded=all(reply.tools_recorded for reply in replies),
         turns=tuple(
             Turn(turn.message, replace(turn.reply, model_calls=()), len(turn.reply.model_calls)) for turn in turns
         ),

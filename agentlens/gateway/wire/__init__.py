@@ -4,6 +4,7 @@ import msgspec
 
 from agentlens.gateway.wire import anthropic, chat, embeddings, gemini, responses
 from agentlens.gateway.wire.base import Answer, Wire, error_text
+from agentlens.gateway.wire.thinking import split_thinking
 
 WIRES: tuple[Wire, ...] = (chat, responses, anthropic, gemini, embeddings)
 MALFORMED = (msgspec.DecodeError, AttributeError, LookupError, TypeError)
@@ -15,6 +16,13 @@ def wire_for(path: str) -> Wire | None:
 
 
 def read_answer(wire: Wire, body: bytes) -> Answer:
+    answer = _read(wire, body)
+    answer.text, thought = split_thinking(answer.text)
+    answer.reasoning += thought
+    return answer
+
+
+def _read(wire: Wire, body: bytes) -> Answer:
     try:
         if body.lstrip()[:1] in (b"{", b"["):
             whole = msgspec.json.decode(body)

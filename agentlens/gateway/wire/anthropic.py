@@ -31,6 +31,8 @@ def read(events: list[Data]) -> Answer:
     for block in message["content"]:
         if block["type"] == "text":
             answer.text += block["text"]
+        elif block["type"] == "thinking":
+            answer.reasoning += block["thinking"]
         elif block["type"].endswith("tool_use"):
             answer.tools.append(RequestedTool(block["id"], block["name"], block.get("input")))
     if usage := message.get("usage"):
@@ -52,7 +54,7 @@ def _assembled(events: list[Data]) -> Data:
         elif kind == "content_block_start":
             blocks[event["index"]] = dict(event["content_block"])
         elif kind == "content_block_delta":
-            pieces[event["index"]].append(delta.get("text") or delta.get("partial_json") or "")
+            pieces[event["index"]].append(delta.get("text") or delta.get("thinking") or delta.get("partial_json") or "")
         elif kind == "message_delta":  # Its counts are totals so far, not increments.
             counts = {name: count for name, count in (event.get("usage") or {}).items() if count is not None}
             message |= {**delta, "usage": {**message["usage"], **counts}}
@@ -60,7 +62,8 @@ def _assembled(events: list[Data]) -> Data:
             message["failure"] = error_text(event["error"]) if kind == "error" else None
     for index, block in blocks.items():
         if joined := "".join(pieces[index]):
+            kind = block["type"]
             block |= (
-                {"text": block["text"] + joined} if block["type"] == "text" else {"input": parsed_arguments(joined)}
+                {kind: block[kind] + joined} if kind in ("text", "thinking") else {"input": parsed_arguments(joined)}
             )
     return message | {"content": list(blocks.values())}

@@ -27,6 +27,7 @@ class RequestedTool(NamedTuple):
 class Answer:
     model: str | None = None
     text: str = ""
+    reasoning: str = ""
     tools: list[RequestedTool] = field(default_factory=list)
     usage: Usage | None = None
     finish: str | None = None

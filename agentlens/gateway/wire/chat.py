@@ -21,6 +21,11 @@ def tool_results(request: Data) -> Iterator[tuple[str, Data, str]]:
     return ((each["tool_call_id"], each, "content") for each in messages(request) if each.get("tool_call_id"))
 
 
+def _text(content: Any) -> str:
+    parts = content if isinstance(content, list) else [content]
+    return "".join(part if isinstance(part, str) else part.get("text", "") for part in parts)
+
+
 def read(events: list[Data]) -> Answer:
     answer, streamed = Answer(), False
     calls: defaultdict[int, dict[str, str]] = defaultdict(lambda: {"id": "", "name": "", "arguments": ""})
@@ -38,7 +43,10 @@ def read(events: list[Data]) -> Answer:
             streamed |= "delta" in choice
             message = choice.get("delta") or choice.get("message") or {}
             content = message.get("content") or message.get("refusal") or ""
-            answer.text += content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+            answer.text += _text(content)
+            answer.reasoning += _text(message.get("reasoning_content") or message.get("reasoning") or "")
+            if not isinstance(content, str):  # Mistral's reasoning is a part of the content.
+                answer.reasoning += "".join(_text(part.get("thinking", "")) for part in content)
             answer.finish = choice.get("finish_reason") or answer.finish
             for position, piece in enumerate(message.get("tool_calls") or ()):
                 call, function = (

@@ -42,7 +42,9 @@ def read(events: list[Data]) -> Answer:
             for part in (candidate.get("content") or {}).get("parts") or ():
                 if call := part.get("functionCall"):
                     answer.tools.append(RequestedTool(call.get("id") or call["name"], call["name"], call.get("args")))
-                elif not part.get("thought"):
+                elif part.get("thought"):
+                    answer.reasoning += part.get("text", "")
+                else:
                     answer.text += part.get("text", "")
     answer.truncated = answer.finish == "MAX_TOKENS"
     answer.failure = answer.failure or (None if answer.finish else CUT_SHORT)

@@ -38,6 +38,8 @@ def read(events: list[Data]) -> Answer:
             answer.tools.append(RequestedTool(item["call_id"], item["name"], parsed_arguments(item.get("arguments"))))
         elif item.get("type") == "message":
             answer.text += "".join(part.get("text") or part.get("refusal") or "" for part in item["content"])
+        elif item.get("type") == "reasoning":
+            answer.reasoning += "".join(part["text"] for part in item.get("content") or item.get("summary") or ())
         elif item.get("type", "").endswith("_call"):  # A tool that the provider runs, such as web search.
             name = item.get("name") or item["type"].removesuffix("_call")
             answer.tools.append(RequestedTool(item.get("id", ""), name, parsed_arguments(item.get("arguments"))))
