@@ -109,3 +109,4 @@ class Check(Struct, frozen=True):
     min_score: float | None = None
     in_file: str | None = None
     turn: int | str | None = None
+    unfence: bool = False

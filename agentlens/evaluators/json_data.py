@@ -20,6 +20,22 @@ _KEY = r"[^.\[\]]+"
 _INDEX_OR_QUOTED_KEY = r'0|-?[1-9][0-9]*|"(?:[^"\\]|\\.)*"'
 _STEP = re.compile(rf"(?:^|(?!^)\.)(?P<key>{_KEY})|\[(?P<literal>{_INDEX_OR_QUOTED_KEY})\]")
 
+_FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})[^`\n]*$", re.MULTILINE)
+_FENCE_ON_ONE_LINE = re.compile(r"```(?:json)?(.*)```", re.IGNORECASE | re.DOTALL)
+
+
+def unfenced(output: Any) -> Any:
+    """What stands in the text's one Markdown code block. With none, or several, the output stays as it is."""
+    if not isinstance(output, str):
+        return output
+    fences = _FENCE.finditer(output)
+    if opening := next(fences, None):
+        closing = next((fence for fence in fences if fence[0].strip().startswith(opening[1])), None)
+        if closing:
+            return output if next(fences, None) else output[opening.end() : closing.start()].strip()
+    inline = _FENCE_ON_ONE_LINE.fullmatch(output.strip())
+    return inline[1].strip() if inline and "```" not in inline[1] else output
+
 
 def as_data(value: Any) -> Any:
     """The JSON that a text holds, or UNSET when it holds none. Anything else is data already."""
