@@ -78,6 +78,12 @@ class Trace(Struct, frozen=True, omit_defaults=True):
     """The names of the tools with which a framework ends a run or hands it over. They are not the agent's work."""
     tools_recorded: bool = False
     """The agent or its framework gave an account of all its tool calls, so they are known without the model's."""
+    unseen: str | None = None
+    """Why some of its model calls may be missing, and with them the tools that those asked for."""
+    watched_tools: tuple[str, ...] = ()
+    """With `unseen`: the tools whose calls were recorded where they ran, and so are known all the same."""
+    unpriced: str | None = None
+    """Why the cost is unknown, though the calls are not."""
     messages: tuple[Any, ...] = ()
     """The dialogue, if the agent or its framework returned one."""
     files: dict[str, str | None] = {}

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from agentlens.core.records import Score, Trial, Turn
 from agentlens.core.values import shorten
 from agentlens.evaluators.base import CannotScore, Check, Outcome, Sample
-from agentlens.evaluators.json_data import as_data, narrow_expected, not_json, pick
+from agentlens.evaluators.json_data import as_data, narrow_expected, not_json, pick, unfenced
 from agentlens.evaluators.reasons import one_line, show
 from agentlens.evaluators.text import Label
 
@@ -64,6 +64,8 @@ async def _score_check(check: Check, sample: Sample) -> Score:
         if content is None:
             return _unanswered(check, sample.expected, f"there is no file {check.in_file}")
         sample = replace(sample, output=content)
+    if check.unfence:
+        sample = replace(sample, output=unfenced(sample.output))
     if check.field is not None:
         data = as_data(sample.output)
         part = pick(data, check.field)

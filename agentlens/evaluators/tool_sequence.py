@@ -45,6 +45,12 @@ class ToolSequence(Evaluator, frozen=True, kw_only=True):
             return
         if not (self.tools or self.forbidden or self._rejects_extra):
             raise ValueError("an empty `tools` passes every trial in this mode; `mode: strict` requires no calls")
+        listed = [ExpectedCall(tool) if isinstance(tool, str) else tool for tool in self.tools]
+        dropped = [call for call in listed if not self._considers(call.name)]
+        if unused := [call for call in dropped if call.arguments is not None or len(dropped) == len(listed)]:
+            raise ValueError(f"`{unused[0].name}` is in `tools`, but `ignore` or `only` leaves it out")
+        if self.exact_arguments and all(call.arguments is None for call in listed):
+            raise ValueError("`exact_arguments` needs an entry of `tools` that has `arguments`")
         for call in self._expected_calls(UNSET) or ():
             if _named(call.name, self.forbidden):
                 raise ValueError(f"`{call.name}` is both in `tools` and `forbidden`")

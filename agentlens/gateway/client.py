@@ -21,7 +21,7 @@ from agentlens.gateway.providers import BadModel, Model, resolve
 from agentlens.gateway.wire import MALFORMED
 
 Message = Mapping[str, Any]
-_Post = Callable[[dict[str, Any], CallLog], Awaitable[object]]
+_Post = Callable[[dict[str, Any], CallLog], Awaitable[Reply]]
 
 _ANTHROPIC_VERSION = "2026-10-21"
 """As in anthropic 2.25. It is part of a call's key, so another one would miss in every recorded cassette."""
@@ -67,19 +67,34 @@ class Models:
             log.outage = f"{model.provider}: {type(error).__name__}: {error}"
         return log.calls[-1] if len(log.calls) > made else None
 
-    def _plain(self, model: Model) -> _Post:
+    async def embed(self, reference: str, texts: Sequence[str], log: CallLog) -> list[list[float]] | None:
+        """A vector for each text. None if the call failed; the log then says why. Raises BadModel."""
+        model, made = self.prepare(reference), len(log.calls)
+        if model.api != "openai":
+            raise BadModel(f"`{reference}` has no API for embeddings.")
+        try:
+            reply = await self._plain(model, "/embeddings")({"model": model.name, "input": list(texts)}, log)
+            if len(log.calls) > made:
+                rows = sorted(msgspec.json.decode(reply.body)["data"], key=lambda row: row.get("index", 0))
+                return msgspec.convert([row["embedding"] for row in rows], list[list[float]])
+        except Exception as error:
+            log.outage = f"{model.provider}: {type(error).__name__}: {error}"
+        return None
+
+    def _plain(self, model: Model, ending: str = "/chat/completions") -> _Post:
         url, headers = urlsplit(model.url), self._headers(model)
         if url.username:
             login = unquote(f"{url.username}:{url.password or ''}")
             headers["authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
-        path = url.path.rstrip("/") + ("/v1/messages" if model.api == "anthropic" else "/chat/completions")
+        path = url.path.rstrip("/") + ("/v1/messages" if model.api == "anthropic" else ending)
         address = url._replace(netloc=url.netloc.rpartition("@")[2], path=path).geturl()
         needs_token = model.provider == "vertex" and not (model.key or self._broker.reuse.is_offline)
         token = _google_token() if needs_token else None
 
-        async def post(body: dict[str, Any], log: CallLog) -> None:
+        async def post(body: dict[str, Any], log: CallLog) -> Reply:
             renewed = {"authorization": f"Bearer {await token()}"} if token else {}
-            await self._broker.exchange(Request("POST", address, headers | renewed, msgspec.json.encode(body)), log)
+            request = Request("POST", address, headers | renewed, msgspec.json.encode(body))
+            return await self._broker.exchange(request, log)
 
         return post
 
@@ -119,9 +134,10 @@ class Models:
             common |= {"project_id": project} if project and (offline or project != key) else {}
             client = anthropic.AsyncAnthropicVertex(region=region, access_token=key, **common)
 
-        async def post(body: dict[str, Any], log: CallLog) -> None:
+        async def post(body: dict[str, Any], log: CallLog) -> Reply:
             signed = (await client.post("/v1/messages", body=body, cast_to=httpx2.Response)).request
-            await self._broker.exchange(Request("POST", str(signed.url), dict(signed.headers), signed.content), log)
+            request = Request("POST", str(signed.url), dict(signed.headers), signed.content)
+            return await self._broker.exchange(request, log)
 
         return post
 

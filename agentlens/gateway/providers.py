@@ -78,7 +78,21 @@ PROVIDERS = {
     ),
     "huggingface": Provider("openai", ("HF_TOKEN",), "https://router.huggingface.co/v1", "HF_INFERENCE_BASE_URL"),
     "replicate": Provider("replicate", ("REPLICATE_API_TOKEN",), "https://api.replicate.com", "REPLICATE_BASE_URL"),
-    "ollama": Provider("openai", ("OLLAMA_API_KEY",), "http://localhost:11434/v1", "OLLAMA_BASE_URL", needs_key=False),
+    **{
+        name: Provider("openai", (f"{name.upper()}_API_KEY",), url, f"{name.upper()}_BASE_URL")
+        for name, url in {
+            "openrouter": "https://openrouter.ai/api/v1",
+            "deepseek": "https://api.deepseek.com/v1",
+            "xai": "https://api.x.ai/v1",
+            "together": "https://api.together.xyz/v1",
+            "fireworks": "https://api.fireworks.ai/inference/v1",
+            "cerebras": "https://api.cerebras.ai/v1",
+            "perplexity": "https://api.perplexity.ai",
+        }.items()
+    },
+    "ollama": Provider(
+        "openai", ("OLLAMA_API_KEY",), "http://localhost:11434/v1", "OLLAMA_BASE_URL", "/v1", needs_key=False
+    ),
     "vllm": Provider("openai", ("VLLM_API_KEY",), "http://localhost:8000/v1", "VLLM_BASE_URL", needs_key=False),
     "compatible": Provider("openai", ("COMPATIBLE_API_KEY",), None, "COMPATIBLE_BASE_URL", needs_key=False),
 }
@@ -129,6 +143,8 @@ def resolve(reference: str, env: Mapping[str, str], offline: bool = False) -> Mo
         if not offline:
             raise BadModel(f"`{reference}` needs an address: set {unset.args[0]}.") from None
         url = "http://replay.invalid/v1"
+    if kind == "vertex" and name.startswith(("gemini", "gemma")):  # Its chat API wants the publisher too.
+        name = f"google/{name}"
     return Model(kind, provider.api, name, url, key)
 
 

@@ -12,15 +12,19 @@ from agentlens.gateway.client import Models
 from agentlens.gateway.providers import Prices
 
 
-def complete(reference, env, messages=({"role": "user", "content": "c2"},)):
-    async def ask():
+def with_models(env, use):
+    async def run():
         broker, log = Broker(Reuse(), Prices({}), Secrets({})), CallLog("c", 0, "candidate")
-        call = await Models(broker, env).complete(reference, messages, {}, log)
+        result = await use(Models(broker, env), log)
         await broker.close()
-        assert call, log
-        return call
+        assert result, log
+        return result
 
-    return asyncio.run(ask())
+    return asyncio.run(run())
+
+
+def complete(reference, env, messages=({"role": "user", "content": "c2"},)):
+    return with_models(env, lambda models, log: models.complete(reference, messages, {}, log))
 
 
 PICTURES = [
@@ -89,3 +93,22 @@ def test_a_providers_own_field_of_reasoning_is_kept(model, message):
     model.trouble = lambda request: (200, {"choices": [{"message": message, "finish_reason": "stop"}]})
     call = complete("openai:m", model.env)
     assert (call.text, call.reasoning) == ("DENY", "APPROVE?")
+
+
+def test_embeddings_come_back_in_the_order_of_their_texts(model):
+    rows = [{"index": 1, "embedding": [0.0, 1.0]}, {"index": 0, "embedding": [1.0, 0.0]}]
+    model.trouble = lambda request: (200, {"data": rows, "usage": {"prompt_tokens": 2}})
+    vectors = with_models(model.env, lambda models, log: models.embed("openai:m", ["a", "b"], log))
+    assert vectors == [[1, 0], [0, 1]] and model.requests[0].path == "/v1/embeddings"
+
+
+@pytest.mark.parametrize("written", ["", "/", "/v1", "/v1/"])
+def test_ollamas_address_works_with_or_without_its_version(model, written):
+    complete("ollama:m", {"OLLAMA_BASE_URL": model.url + written})
+    assert model.requests[0].path == "/v1/chat/completions"
+
+
+def test_vertex_is_told_the_publisher_of_gemini(model):
+    for name in ("gemini-2.5-flash", "google/gemini-2.5-flash"):
+        complete(f"vertex:{name}", {"VERTEX_BASE_URL": model.url, "GOOGLE_OAUTH_ACCESS_TOKEN": "token"})
+    assert [request.json["model"] for request in model.requests] == ["google/gemini-2.5-flash"] * 2
