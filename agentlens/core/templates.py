@@ -10,11 +10,18 @@ from jinja2.loaders import split_template_path
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from agentlens.core.text_files import read_text
-from agentlens.core.values import as_text
+from agentlens.core.values import as_text, encode_written, meaning
 
 _ENVIRONMENT = ImmutableSandboxedEnvironment(
     undefined=StrictUndefined, finalize=lambda value: value if isinstance(value, Undefined) else as_text(value)
 )
+_ENVIRONMENT.policies["json.dumps_kwargs"] = {"sort_keys": True, "default": encode_written}
+_ENVIRONMENT.tests |= {
+    "none": lambda value: meaning(value) is None,
+    "true": lambda value: meaning(value) is True,
+    "false": lambda value: meaning(value) is False,
+    "boolean": lambda value: isinstance(meaning(value), bool),
+}
 
 
 @lru_cache(maxsize=256)

@@ -2,19 +2,21 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
 from msgspec import UNSET
 
-from agentlens.core.values import WrittenFloat
+from agentlens.core.values import WrittenFloat, meaning
 from agentlens.evaluators.base import Sample
 from agentlens.evaluators.reasons import contrast, show
 
 _DECODER = msgspec.json.Decoder(float_hook=WrittenFloat)
 Step = str | int
+_NFC = partial(unicodedata.normalize, "NFC")
 
 _KEY = r"[^.\[\]]+"
 _INDEX_OR_QUOTED_KEY = r'0|-?[1-9][0-9]*|"(?:[^"\\]|\\.)*"'
@@ -55,21 +57,38 @@ def not_json(output: Any) -> str:
     return f"got {show(output)}, which is not JSON"
 
 
-def differences(actual: Any, expected: Any, *, extra_keys: bool = False, path: tuple[Step, ...] = ()) -> Iterator[str]:
-    """A phrase for each place where the two differ as JSON, in which 1 is 1.0 but not true."""
+def differences(
+    actual: Any,
+    expected: Any,
+    *,
+    extra_keys: bool = False,
+    fold: Callable[[str], str] = _NFC,
+    path: tuple[Step, ...] = (),
+) -> Iterator[str]:
+    """A phrase for each place where the two differ as JSON, in which 1 is 1.0 but not true.
+
+    Texts are equal if `fold` makes them so.
+    """
     parts: Iterator[tuple[Step, Any, Any]]
     if isinstance(actual, Mapping) and isinstance(expected, Mapping):
+        actual, expected = _with_composed_keys(actual), _with_composed_keys(expected)
         keys = expected if extra_keys else {**expected, **actual}
         parts = ((key, actual.get(key, UNSET), expected.get(key, UNSET)) for key in keys)
     elif isinstance(actual, list | tuple) and isinstance(expected, list | tuple):
         indexes = range(max(len(actual), len(expected)))
         parts = ((index, _item(actual, index), _item(expected, index)) for index in indexes)
     else:
-        if actual != expected or isinstance(actual, bool) != isinstance(expected, bool):
+        one, other = (fold(each) if isinstance(each, str) else meaning(each) for each in (actual, expected))
+        if one != other or isinstance(one, bool) != isinstance(other, bool):
             yield _describe(format_path(path), actual, expected)
         return
     for step, actual_part, expected_part in parts:
-        yield from differences(actual_part, expected_part, extra_keys=extra_keys, path=(*path, step))
+        yield from differences(actual_part, expected_part, extra_keys=extra_keys, fold=fold, path=(*path, step))
+
+
+def _with_composed_keys(mapping: Mapping[str, Any]) -> Mapping[str, Any]:
+    composed = {_NFC(key): item for key, item in mapping.items()}
+    return composed if len(composed) == len(mapping) else mapping
 
 
 def _item(items: list[Any] | tuple[Any, ...], index: int) -> Any:

@@ -11,7 +11,7 @@ from msgspec import UNSET, Meta, Struct
 
 from agentlens.core.records import Trace
 from agentlens.core.text_files import NotText, read_text
-from agentlens.core.values import as_text
+from agentlens.core.values import as_text, encode_written
 from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Question, Sample
 from agentlens.evaluators.reasons import show
 
@@ -96,7 +96,7 @@ class _Judge(Evaluator, frozen=True, kw_only=True):
                 "additionalProperties": False,
             },
             self.model,
-            msgspec.to_builtins(self.params, enc_hook=float),
+            msgspec.to_builtins(self.params, enc_hook=encode_written),
         )
         return await sample.services.judge(question, lambda text: _read(kind, text))
 

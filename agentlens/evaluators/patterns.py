@@ -12,6 +12,7 @@ from msgspec import UNSET
 
 from agentlens.core.values import as_text, shorten
 from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample, refusal
+from agentlens.evaluators.plain_text import PLAIN_PUNCTUATION, folded, searchable
 from agentlens.evaluators.reasons import VALUE_LIMIT, excerpt, show
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 TIMEOUT_S = 1.0
 MAX_REPEATS = 200_000
+_ESCAPED_PUNCTUATION = {mark: re.escape(plain) for mark, plain in PLAIN_PUNCTUATION.items()}
 _TOKEN = re.compile(r"\\.|\[(?:\\.|[^\]\\])*+\]|\{(\d+)(?:,\d*)?\}|.", re.DOTALL)
 
 
@@ -70,6 +72,7 @@ class Regex(Evaluator, frozen=True, kw_only=True):
 
     pattern: str | None = None
     ignore_case: bool = False
+    fold_punctuation: bool = False
     timeout_s: float = TIMEOUT_S
 
     def __post_init__(self) -> None:
@@ -83,13 +86,13 @@ class Regex(Evaluator, frozen=True, kw_only=True):
         return refusal(self._pattern_for, "." if isinstance(expected, dict) else expected)
 
     def evaluate(self, sample: Sample) -> Outcome:
-        pattern, text = self._pattern_for(sample.expected), as_text(sample.output)
-        match = search(pattern, text, ignore_case=self.ignore_case, timeout_s=self.timeout_s)
-        if match is None:
-            return Outcome(0.0, False, f"{_show_pattern(pattern)} matches nothing in {show(text)}")
-        return Outcome(
-            1.0, True, f"{_show_pattern(pattern)} matches {show(match[0])} in {excerpt(text, match.start())}"
-        )
+        pattern = self._pattern_for(sample.expected)
+        texts = [folded(text, punctuation=self.fold_punctuation) for text in searchable(sample.output, [pattern])]
+        for text in texts:
+            if match := search(pattern, text, ignore_case=self.ignore_case, timeout_s=self.timeout_s):
+                found = f"{show(match[0])} in {excerpt(text, match.start())}"
+                return Outcome(1.0, True, f"{_show_pattern(pattern)} matches {found}")
+        return Outcome(0.0, False, f"{_show_pattern(pattern)} matches nothing in {show(texts[0])}")
 
     def _pattern_for(self, expected: Any) -> str:
         pattern = expected if self.pattern is None else self.pattern
@@ -97,8 +100,11 @@ class Regex(Evaluator, frozen=True, kw_only=True):
             raise ValueError("there is no pattern: give the case an `expected`, or the evaluator a `pattern`")
         if pattern == "" or isinstance(pattern, dict | list):
             raise ValueError(f"a pattern is text that is not empty, not {show(pattern)}")
-        _compile(as_text(pattern), self.ignore_case)
-        return as_text(pattern)
+        text = folded(as_text(pattern))
+        if self.fold_punctuation:
+            text = text.translate(_ESCAPED_PUNCTUATION)
+        _compile(text, self.ignore_case)
+        return text
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from itertools import islice
 from json.encoder import encode_basestring
 from typing import Any
 
+from agentlens.core.media import without_files
 from agentlens.core.values import as_text, shorten
 
 REASON_LIMIT = 600
@@ -20,8 +21,8 @@ CONTEXT = 30
 def show(value: Any, limit: int = VALUE_LIMIT) -> str:
     """Text is quoted, so that "1" and 1 look different and stray whitespace shows."""
     if isinstance(value, str):
-        return encode_basestring(shorten(value, limit))
-    return shorten(as_text(value), limit)
+        return encode_basestring(shorten(without_files(value), limit))
+    return shorten(without_files(as_text(value)), limit)
 
 
 def excerpt(text: str, position: int) -> str:

@@ -6,19 +6,11 @@ from agentlens.core.errors import UsageError
 from agentlens.evaluators.base import Evaluator
 from agentlens.evaluators.budgets import MaxCost, MaxLatency, MaxSteps, MaxTurns, NoError, Workflow
 from agentlens.evaluators.judges import Judge, Pairwise, Rubric
+from agentlens.evaluators.numbers import Number
 from agentlens.evaluators.patterns import Regex
+from agentlens.evaluators.similarity import Bleu, Rouge, Similar
 from agentlens.evaluators.structure import JsonSchema, RequiredFields
-from agentlens.evaluators.text import (
-    Bleu,
-    Contains,
-    EditDistance,
-    ExactMatch,
-    Label,
-    Rouge,
-    SameAnswer,
-    Similar,
-    StartsWith,
-)
+from agentlens.evaluators.text import Contains, EditDistance, ExactMatch, Label, SameAnswer, StartsWith
 from agentlens.evaluators.tool_sequence import ToolSequence
 from agentlens.evaluators.workspace import FilesChanged, Verify
 
@@ -37,6 +29,7 @@ BUILT_IN: dict[str, type[Evaluator]] = {
     "json_schema": JsonSchema,
     "required_fields": RequiredFields,
     "label": Label,
+    "number": Number,
     "edit_distance": EditDistance,
     "tool_sequence": ToolSequence,
     "max_steps": MaxSteps,

@@ -10,7 +10,7 @@ from msgspec import UNSET
 from msgspec.structs import force_setattr
 
 from agentlens.core.text_files import NotText, read_text
-from agentlens.core.values import shorten
+from agentlens.core.values import as_text, shorten
 from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample, refusal
 from agentlens.evaluators.json_data import format_path, not_json, output_data, parse_path, pick
 from agentlens.evaluators.patterns import search, time_limit
@@ -34,7 +34,7 @@ class JsonSchema(Evaluator, frozen=True, kw_only=True):
             # A case's fingerprint must follow the file's content, and not the tree that it was read from.
             force_setattr(self, "schema", _read_schema(self.file))
             force_setattr(self, "file", None)
-        _validator(json.dumps(self.schema))
+        _validator(as_text(self.schema))
 
     def evaluate(self, sample: Sample) -> Outcome:
         from referencing.exceptions import Unresolvable
@@ -45,7 +45,7 @@ class JsonSchema(Evaluator, frozen=True, kw_only=True):
         too_slow = f"the schema ran for more than {SCHEMA_TIMEOUT_S:g} s; remove nested repetition from its patterns"
         try:
             with time_limit(SCHEMA_TIMEOUT_S, too_slow):
-                violations = findings(map(_describe, _validator(json.dumps(self.schema)).iter_errors(data)))
+                violations = findings(map(_describe, _validator(as_text(self.schema)).iter_errors(data)))
         except Unresolvable as error:
             raise CannotScore(
                 f"the schema refers to `{error.ref}`, which is not in it; nothing is fetched, so put it under `$defs`"

@@ -1,24 +1,20 @@
-"""Evaluators that compare the output with a value: exactly, or by the field's own measures of likeness."""
+"""Evaluators that compare the output with a value."""
 
-import asyncio
 import builtins
-import threading
 from collections.abc import Mapping
-from functools import cache
-from importlib.util import find_spec
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Any, ClassVar
 
-from msgspec import UNSET, Meta
+from msgspec import UNSET
 
-from agentlens.core.values import as_text, count, shorten
+from agentlens.core.values import SPELLINGS, as_text, count, shorten
 from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample
 from agentlens.evaluators.json_data import as_data, differences, not_json
+from agentlens.evaluators.plain_text import folded, searchable
 from agentlens.evaluators.reasons import contrast, excerpt, findings, listing, show
 
 LABEL_LIMIT = 80
 NO_LABEL = "(no answer)"
 DEFAULT_SIMILARITY = 0.8
-Share = Annotated[float, Meta(ge=0, le=1)]
 
 
 class ValueEvaluator(Evaluator, frozen=True, kw_only=True):
@@ -28,6 +24,7 @@ class ValueEvaluator(Evaluator, frozen=True, kw_only=True):
 
     value: Any = UNSET
     ignore_case: bool = False
+    fold_punctuation: bool = False
 
     def problem_with(self, expected: Any) -> str | None:
         if self.value is UNSET and expected is UNSET:
@@ -40,7 +37,7 @@ class ValueEvaluator(Evaluator, frozen=True, kw_only=True):
         return expected if self.value is UNSET else self.value
 
     def fold(self, text: str) -> str:
-        return text.casefold() if self.ignore_case else text
+        return folded(text, case=self.ignore_case, punctuation=self.fold_punctuation)
 
 
 class FragmentEvaluator(ValueEvaluator, frozen=True, kw_only=True):
@@ -68,14 +65,14 @@ class ExactMatch(ValueEvaluator, frozen=True, kw_only=True):
                 wanted = as_text(wanted)
             elif (output := as_data(output)) is UNSET:
                 return Outcome(0.0, False, f"{not_json(sample.output)}, instead of {show(wanted)}")
-        if isinstance(output, str) and isinstance(wanted, str):
-            if self.trim:
-                output, wanted = output.strip(), wanted.strip()
-            if self.fold(output) != self.fold(wanted):
-                return Outcome(0.0, False, f"got {contrast(output, wanted)}")
-        elif found := findings(differences(output, wanted)):
+        if self.trim and isinstance(output, str) and isinstance(wanted, str):
+            output, wanted = output.strip(), wanted.strip()  # So that the reason points past the spaces.
+        if found := findings(differences(output, wanted, fold=self.fold)):
             return Outcome(0.0, False, found)
         return Outcome(1.0, True, f"got {show(output)}")
+
+    def fold(self, text: str) -> str:
+        return super().fold(text.strip() if self.trim else text)
 
 
 class Contains(FragmentEvaluator, frozen=True, kw_only=True):
@@ -98,14 +95,14 @@ class Contains(FragmentEvaluator, frozen=True, kw_only=True):
 
     def evaluate(self, sample: Sample) -> Outcome:
         wanted = self.any or self.all or self.wanted(sample.expected)
-        text = as_text(sample.output)
-        folded = self.fold(text)
+        fragments = [as_text(value) for value in (wanted if isinstance(wanted, list | tuple) else (wanted,))]
+        texts = searchable(sample.output, fragments)
+        text, searched = texts[0], [self.fold(each) for each in texts]
         found: list[str] = []
         missing: list[str] = []
         position = 0
-        for value in wanted if isinstance(wanted, list | tuple) else (wanted,):
-            fragment = as_text(value)
-            at = folded.find(self.fold(fragment))
+        for fragment in fragments:
+            at = next((place for each in searched if (place := each.find(self.fold(fragment))) >= 0), -1)
             if at < 0:
                 missing.append(show(fragment))
             else:
@@ -118,8 +115,9 @@ class Contains(FragmentEvaluator, frozen=True, kw_only=True):
 
 class StartsWith(FragmentEvaluator, frozen=True, kw_only=True):
     def evaluate(self, sample: Sample) -> Outcome:
-        text, prefix = as_text(sample.output), as_text(self.wanted(sample.expected))
-        if self.fold(text).startswith(self.fold(prefix)):
+        prefix = as_text(self.wanted(sample.expected))
+        text, *_ = texts = searchable(sample.output, [prefix])
+        if any(self.fold(each).startswith(self.fold(prefix)) for each in texts):
             return Outcome(1.0, True, f"{show(text)} starts with {show(prefix)}")
         return Outcome(0.0, False, f"starts with {contrast(shorten(text, len(prefix) + 40), prefix)}")
 
@@ -139,7 +137,9 @@ class Label(ValueEvaluator, frozen=True, kw_only=True):
         return shorten(self._class_of(self.wanted(expected)), LABEL_LIMIT), NO_LABEL
 
     def _class_of(self, value: Any) -> str:
-        return self.fold(as_text(value).strip())
+        text = as_text(value).strip()
+        # A spreadsheet saves TRUE, and Python prints True.
+        return self.fold(as_text(SPELLINGS.get(text, text)))
 
 
 class EditDistance(ValueEvaluator, frozen=True, kw_only=True):
@@ -175,81 +175,3 @@ class SameAnswer(ExactMatch, frozen=True, kw_only=True):
 
     def evaluate(self, sample: Sample) -> Outcome:
         return Outcome(1.0, True, "not a rewording") if sample.expected is UNSET else ExactMatch.evaluate(self, sample)
-
-
-class _Likeness(Evaluator, frozen=True, kw_only=True):
-    shorthand: ClassVar[str | None] = "value"
-    library: ClassVar[tuple[str, str]]
-    """Its module, and the extra that installs it."""
-
-    value: str | None = None
-    threshold: Share = 0.75
-
-    def __post_init__(self) -> None:
-        if find_spec(self.library[0]) is None:
-            raise ValueError(f"install AgentLens with its `{self.library[1]}` extra")
-
-    def problem_with(self, expected: Any) -> str | None:
-        return "give it a `value`, or the case an `expected`" if self.value is None and expected is UNSET else None
-
-    async def evaluate(self, sample: Sample) -> Outcome:
-        output, wanted = as_text(sample.output), as_text(sample.expected) if self.value is None else self.value
-        # In a thread, so that a slow measure does not hold up the gateway.
-        score = round(min(max(await asyncio.to_thread(self.measure, output, wanted), 0), 1), 9)
-        return Outcome(
-            score, score >= self.threshold, f"{score:.3f}, needing {self.threshold:g}: {contrast(output, wanted)}"
-        )
-
-    def measure(self, output: str, wanted: str) -> float:
-        raise NotImplementedError
-
-
-_one_encoding = threading.Lock()
-
-
-@cache
-def _encoder(model: str) -> Any:
-    from sentence_transformers import SentenceTransformer
-
-    return SentenceTransformer(model)
-
-
-class Similar(_Likeness, frozen=True, kw_only=True):
-    """The cosine of the two texts' embeddings."""
-
-    library = ("sentence_transformers", "embeddings")
-
-    model: str = "sentence-transformers/all-MiniLM-L6-v2"
-
-    def measure(self, output: str, wanted: str) -> float:
-        with _one_encoding:
-            one, other = _encoder(self.model).encode(
-                [output, wanted], normalize_embeddings=True, show_progress_bar=False
-            )
-        return float(one @ other)
-
-
-class Rouge(_Likeness, frozen=True, kw_only=True):
-    """ROUGE's F-measure, on stemmed words."""
-
-    library = ("rouge_score", "text-metrics")
-
-    variant: Literal["rouge1", "rouge2", "rougeL"] = "rougeL"
-
-    def measure(self, output: str, wanted: str) -> float:
-        from rouge_score.rouge_scorer import RougeScorer
-
-        return float(RougeScorer([self.variant], use_stemmer=True).score(wanted, output)[self.variant].fmeasure)
-
-
-class Bleu(_Likeness, frozen=True, kw_only=True):
-    """Sentence BLEU, from 0 to 1."""
-
-    library = ("sacrebleu", "text-metrics")
-
-    threshold: Share = 0.5
-
-    def measure(self, output: str, wanted: str) -> float:
-        from sacrebleu import sentence_bleu
-
-        return float(sentence_bleu(output, [wanted]).score) / 100

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from msgspec import NODEFAULT, UNSET, Struct
 
-from agentlens.core.values import WrittenFloat
+from agentlens.core.values import WrittenFloat, WrittenWord
 from agentlens.suite.model import Case
 
 
@@ -87,11 +87,17 @@ def _file_digest(path: Path, modified_ns: int, size: int) -> str:
 def _encode_other(value: Any) -> Any:
     if isinstance(value, WrittenFloat):
         return msgspec.Raw(value.text.encode())
+    if isinstance(value, WrittenWord):
+        return value.text  # As in the fingerprints that are stored.
     if isinstance(value, Path):
         status = value.stat()
         return _file_digest(value, status.st_mtime_ns, status.st_size)
     raise NotImplementedError(type(value))
 
 
+def _encode_spelling(value: Any) -> Any:
+    return msgspec.Raw(value.text.encode()) if isinstance(value, WrittenWord) else _encode_other(value)
+
+
 _SORTED = msgspec.json.Encoder(enc_hook=_encode_other, order="sorted")
-encode_as_written = msgspec.json.Encoder(enc_hook=_encode_other).encode
+encode_as_written = msgspec.json.Encoder(enc_hook=_encode_spelling).encode

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from agentlens.core.errors import UsageError
-from agentlens.core.values import as_text
+from agentlens.core.values import as_text, meaning
 from agentlens.suite.load_gates import RESERVED_NAMES
 from agentlens.suite.model import AgentKind, Case, Subject, Suite
 from agentlens.suite.parsing.cases import find_cases, read_cases, read_defaults
@@ -78,7 +78,7 @@ def suite_name(path: Path) -> str | None:
     if not {"agent", "extends"} & document.keys() or "cases" not in document:
         return None
     name = document.get("name")
-    return path.stem if name is None else as_text(name)
+    return path.stem if meaning(name) is None else as_text(name)
 
 
 def _parent(path: Path | None, place: Place) -> Suite | None:

@@ -8,6 +8,7 @@ from agentlens.core.errors import UsageError
 from agentlens.core.gates import COUNTERS, Acceptance, CasePassesRule, CounterRule, Gate, Gates, Margin
 from agentlens.core.metrics import BUILT_IN, PER_CHECK, Metric, check_of, find_metric
 from agentlens.core.records import CaseRecord, OwnMetric
+from agentlens.core.values import meaning
 from agentlens.suite.model import Suite
 from agentlens.suite.parsing.convert import describe_value, read_struct
 from agentlens.suite.parsing.documents import entries, read_top_mapping
@@ -70,13 +71,13 @@ def _gates(document: Mapping[str, Any], top: Place, own: Mapping[str, OwnMetric]
             rule_type = metric.formats[0]
         else:
             continue
-        for entry, place in entries({} if value is None or value == [] else value, top.at(name)):
+        for entry, place in entries({} if meaning(value) is None or value == [] else value, top.at(name)):
             if rule := read_struct(rule_type, entry, place):
                 yield Gate(name, rule, location(place.file, place.line))
 
 
 def _margins(value: Any, place: Place, own: Mapping[str, OwnMetric]) -> Iterator[tuple[str, Margin]]:
-    if not isinstance(value, dict | None):
+    if not isinstance(meaning(value), dict | None):
         place.report(f"`margins` is {describe_value(value)}; write a mapping, such as `{{cost_usd: {{pct: 20}}}}`.")
         return
     for name, entry in (value or {}).items():

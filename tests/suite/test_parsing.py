@@ -17,7 +17,7 @@ json_values = st.recursive(
 
 
 @pytest.mark.parametrize(
-    "text", ["no", "Yes", "off", "True", "~", "007", "12:30", "2024-01-02", "0x1F", "1_000", "+1", ".5", "12e4567"]
+    "text", ["no", "Yes", "off", "tRUE", "None", "007", "12:30", "2024-01-02", "0x1F", "1_000", "+1", ".5", "12e4567"]
 )
 def test_what_is_not_a_json_literal_stays_text(folder, text):
     case = folder.case(f"input: {text}, expected: {{{text}: 1}}")

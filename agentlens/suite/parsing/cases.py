@@ -11,6 +11,7 @@ from msgspec import UNSET
 
 from agentlens.core.limits import MAX_CASES, MAX_INHERITED_BYTES
 from agentlens.core.text_files import Encoding
+from agentlens.core.values import meaning
 from agentlens.evaluators.base import Check
 from agentlens.suite.fingerprint import encode_as_written
 from agentlens.suite.model import Case
@@ -36,7 +37,7 @@ _Target = tuple[str, str]
 def read_defaults(defaults: Any, place: Place) -> tuple[Check, ...] | None:
     """None when they have problems."""
     before = place.reading.problems.count
-    fields = {} if defaults is None else read_fields(Defaults, defaults, place)
+    fields = {} if meaning(defaults) is None else read_fields(Defaults, defaults, place)
     checks = CheckReader().read(fields.get("evaluators"), place.at("evaluators"))
     return checks if place.reading.problems.count == before else None
 
@@ -54,7 +55,7 @@ def read_cases(entries: Iterable[Entry], defaults: tuple[Check, ...] | None) -> 
         if "id" in fields and (first := first_places.setdefault(fields["id"], place)) is not place:
             first_use = location(first.file, first.line)
             place.report(f"duplicate id {quoted(fields['id'])}, first used at {first_use}; give each case its own.")
-        like, own = fields.pop("like", None), fields.pop("evaluators", None)
+        like, own = fields.pop("like", None), meaning(fields.pop("evaluators", None))
         if like is not None and like not in by_id:
             # Each hint searches every id.
             known = by_id if place.reading.problems.count < MAX_SHOWN_ALIKE else ()

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import inspect as types
 from msgspec.structs import replace
 
+from agentlens.core.values import WrittenWord, meaning
 from agentlens.evaluators import registry
 from agentlens.evaluators.base import Check, Evaluator
 from agentlens.evaluators.json_data import parse_path
@@ -37,11 +38,15 @@ def _find(key: str) -> tuple[str, type[Evaluator] | None]:
 
 @cache
 def shorthand_takes_mapping(cls: type[Evaluator]) -> bool:
+    return _shorthand_takes(cls, types.AnyType, types.DictType)
+
+
+def _shorthand_takes(cls: type[Evaluator], *kinds: type) -> bool:
     if cls.shorthand is None:
         return False
     wanted = unwrap(fields_of(cls)[shorthand_key(cls)].type)[0]
     members = wanted.types if isinstance(wanted, types.UnionType) else (wanted,)
-    return any(isinstance(unwrap(member)[0], types.AnyType | types.DictType) for member in members)
+    return any(isinstance(unwrap(member)[0], kinds) for member in members)
 
 
 @cache
@@ -154,7 +159,7 @@ def _read_evaluator(cls: type[Evaluator], value: Any, place: Place) -> tuple[Eva
     own = fields_of(cls)
     before = place.reading.problems.count
     common: dict[str, Any] = {}
-    if value is None:
+    if value is None or (meaning(value) is None and not _shorthand_takes(cls, types.AnyType, types.StrType)):
         options = {}
     elif isinstance(value, dict) and not _is_shorthand_mapping(cls, value):
         common = {key: item for key, item in value.items() if key in COMMON_OPTIONS and key not in own}
@@ -170,6 +175,8 @@ def _read_evaluator(cls: type[Evaluator], value: Any, place: Place) -> tuple[Eva
         return None, common
     else:
         options = {shorthand_key(cls): value}
+    if _shorthand_takes(cls, types.StrType) and isinstance(main := options.get(shorthand_key(cls)), WrittenWord):
+        options[shorthand_key(cls)] = main.text  # `{not_regex: NULL}` looks for that word.
     fields = read_fields(cls, options, place, also_known=COMMON_OPTIONS)
     return build(cls, fields, place) if place.reading.problems.count == before else None, common
 
@@ -187,7 +194,7 @@ def _read_function(function: str, value: Any, place: Place) -> tuple[Evaluator |
         remedy = "write your own as `module:function`, and a built-in one without quotes, as in `{contains: refund}`"
         place.report(f"{quoted(function)} is not an evaluator; {remedy}.")
         return None, {}
-    if not isinstance(value, dict | None):
+    if not isinstance(meaning(value), dict | None):
         place.report(f"{quoted(function)} is given {describe_value(value)}; write a mapping of its arguments.")
         return None, {}
     options = dict(value or {})

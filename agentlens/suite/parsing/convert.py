@@ -16,7 +16,7 @@ from msgspec import Struct
 from msgspec import inspect as types
 
 from agentlens.core.errors import did_you_mean
-from agentlens.core.values import WrittenFloat, as_text, shorten
+from agentlens.core.values import WrittenFloat, as_text, encode_written, meaning, shorten
 from agentlens.suite.parsing.problems import Place, quoted, suggestion
 
 UNFIT: Final[Any] = object()
@@ -99,7 +99,7 @@ def _as_it_is(value: Any, wanted: types.Type) -> Any:
 
 
 def _as_another_scalar(value: Any, wanted: types.Type) -> Any:
-    """Only JSON's literals are typed when a file is parsed, so `True` and `.5` arrive as text and `12` does not."""
+    """`yes` and `.5` arrive as text, and `12` and `True` do not."""
     if value is None or isinstance(value, dict | list):
         return UNFIT
     text = as_text(value)
@@ -116,7 +116,7 @@ def _as_another_scalar(value: Any, wanted: types.Type) -> Any:
 
 
 def _as_only_entry(value: Any, wanted: types.Type) -> Any:
-    if type(wanted) not in COLLECTIONS or value is None:
+    if type(wanted) not in COLLECTIONS or meaning(value) is None:
         return UNFIT
     # `tags: a, b` is a list that lost its brackets, not one tag.
     return UNFIT if isinstance(value, str) and "," in value else [value]
@@ -190,7 +190,7 @@ def read_fields(cls: type[Struct], value: Any, place: Place, also_known: Collect
             place.at(key).report(_unknown_key(key, (*fields, *also_known)))
         elif type(field.type) is types.AnyType:
             valid[field.name] = item
-        elif item is not None or field.required:
+        elif meaning(item) is not None or field.required:
             converted = _read_field(cls, field, item, place.at(key))
             if converted is not INVALID:
                 valid[field.name] = converted
@@ -211,7 +211,7 @@ def _read_field(cls: type[Struct], field: types.Field, value: Any, place: Place)
     except NotImplementedError:
         annotation = next(info.type for info in msgspec.structs.fields(cls) if info.name == field.name)
     try:
-        return msgspec.convert(msgspec.to_builtins(value, enc_hook=float), annotation)
+        return msgspec.convert(msgspec.to_builtins(value, enc_hook=encode_written), annotation)
     except msgspec.ValidationError as error:
         place.report(f"{place.label}: {error}.")
         return INVALID

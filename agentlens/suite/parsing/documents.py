@@ -9,6 +9,7 @@ from typing import Any
 
 from agentlens.core.limits import MAX_NESTING
 from agentlens.core.text_files import MAX_FILE_BYTES, UTF8, Encoding, NotText, read_text
+from agentlens.core.values import meaning
 from agentlens.suite.parsing.formats import without_free_keys
 from agentlens.suite.parsing.json_text import parse_json
 from agentlens.suite.parsing.problems import Keys, Parsed, Place, Problems, Reading, Tally, Unreadable
@@ -26,7 +27,7 @@ def entries(value: Any, place: Place) -> Iterator[Entry]:
     if isinstance(value, list):
         for index, item in enumerate(value):
             yield item, place.at(index)
-    elif value is not None:
+    elif meaning(value) is not None:
         yield value, place
 
 

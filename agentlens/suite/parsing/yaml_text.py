@@ -1,4 +1,4 @@
-"""YAML to JSON values: JSON's own literals keep their type, and every other scalar is text.
+"""YAML to JSON values: JSON's numbers and YAML 1.2's booleans and nulls are typed, and every other scalar is text.
 
 Values are built straight from libyaml's events. That is several times faster than PyYAML's loaders, and it lets
 the nesting limit apply before anything recurses in C.
@@ -12,6 +12,7 @@ import yaml
 from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
 
 from agentlens.core.limits import MAX_ALIASED_BYTES, MAX_NESTING, MAX_VALUES
+from agentlens.core.values import SPELLINGS, WrittenWord, meaning
 from agentlens.suite.parsing.problems import (
     TOO_MANY_VALUES,
     TOO_MUCH_ALIASED,
@@ -29,7 +30,7 @@ from agentlens.suite.parsing.problems import (
 _Loader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _NUMBER_STARTS = frozenset("-0123456789")
-_WORDS = {"true": True, "false": False, "null": None, "": None}
+_WORDS = {"true": True, "false": False, "null": None, "": None} | {text: WrittenWord(text) for text in SPELLINGS}
 _STANDARD = "tag:yaml.org,2002:"
 _LITERAL_TAGS = {_STANDARD + name for name in ("int", "float", "bool", "null")}
 _KNOWN_TAGS = _LITERAL_TAGS | {_STANDARD + name for name in ("str", "map", "seq")}
@@ -93,7 +94,7 @@ class _Builder:
             if type(event) is yaml.DocumentStartEvent:
                 first = self._next()
                 content = self._value(first, ())
-                if content is None:
+                if meaning(content) is None:
                     continue
                 if value is not None:
                     remedy = "remove the `---`, or indent it if it belongs to a text"
