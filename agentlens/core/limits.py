@@ -8,6 +8,9 @@ MAX_CASES = 500_000
 MAX_ALIASED_BYTES = 256 * 2**20
 # What `like` repeats is shared in memory, but each case's fingerprint reads it again.
 MAX_INHERITED_BYTES = 2**30
+# Providers take no larger image, and all of a suite's are held in memory.
+MAX_IMAGE_BYTES = 20 * 2**20
+MAX_ALL_IMAGE_BYTES = 512 * 2**20
 # A process cannot be started with much more in its environment.
 MAX_ENV_BYTES = 2**20
 MAX_COUNT = 100_000

@@ -13,6 +13,7 @@ _FILE = re.compile(
     rf"(?P<header>data:[\w.+/-]{{0,100}}(?:;[\w.+=-]{{1,100}}){{0,5}};base64,)(?P<data>{_DIGIT}++=*)"
     rf"|(?<!{_DIGIT})(?=(?:{'|'.join(_IMAGE_STARTS.values())}){_DIGIT}{{24}})(?P<bare>{_DIGIT}++=*)"
 )
+_LONG_RUN = re.compile(rf"(?<!{_DIGIT}){_DIGIT}{{2000,}}+=*")
 _SIGNS = (";base64,", "iVBORw0KGg", "/9j/", "_9j_", "R0lGOD", "UklGR")
 _FROM_URL_SAFE = str.maketrans("-_", "+/")
 
@@ -35,6 +36,25 @@ def image_in(file: re.Match[str]) -> str | None:
 
 def replace_files(text: str, replacement: Callable[[re.Match[str]], str]) -> str:
     return _FILE.sub(replacement, text) if any(sign in text for sign in _SIGNS) else text
+
+
+def with_notes_for_files(text: str) -> str:
+    """For a judge, which should know that something is there, but can make nothing of its Base64."""
+
+    def note(data: str) -> str:
+        return f"[{len(data):,} characters of Base64, left out]"
+
+    def note_if_encoded(run: re.Match[str]) -> str:
+        return note(run[0]) if all(re.search(kind, run[0]) for kind in ("[a-z]", "[A-Z]", "[0-9]")) else run[0]
+
+    text = replace_files(text, lambda file: (file["header"] or "") + note(file["data"] or file["bare"]))
+    return _LONG_RUN.sub(note_if_encoded, text)
+
+
+def is_other_file(value: object) -> bool:
+    """A `data:` URL that is no image which models take."""
+    file = _FILE.fullmatch(value) if isinstance(value, str) else None
+    return bool(file and not image_in(file))
 
 
 def without_files(text: str) -> str:

@@ -1,6 +1,6 @@
 """Templates that a suite's author wrote. Case data only ever fills them in, and is never read as one."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from agentlens.core.text_files import read_text
 from agentlens.core.values import as_text, encode_written, meaning
 
-_ENVIRONMENT = ImmutableSandboxedEnvironment(
-    undefined=StrictUndefined, finalize=lambda value: value if isinstance(value, Undefined) else as_text(value)
-)
+_ENVIRONMENT = ImmutableSandboxedEnvironment(undefined=StrictUndefined)
 _ENVIRONMENT.policies["json.dumps_kwargs"] = {"sort_keys": True, "default": encode_written}
 _ENVIRONMENT.tests |= {
     "none": lambda value: meaning(value) is None,
@@ -25,9 +23,12 @@ _ENVIRONMENT.tests |= {
 
 
 @lru_cache(maxsize=256)
-def compile_template(source: str, folder: Path | None = None) -> Template:
-    """It may include the files in and below `folder`."""
-    environment = _ENVIRONMENT.overlay(loader=FunctionLoader(partial(_included, folder))) if folder else _ENVIRONMENT
+def compile_template(source: str, folder: Path | None = None, write: Callable[[Any], str] = as_text) -> Template:
+    """It may include the files in and below `folder`. `write` turns each value that it prints into text."""
+    environment = _ENVIRONMENT.overlay(
+        loader=FunctionLoader(partial(_included, folder)) if folder else None,
+        finalize=lambda value: value if isinstance(value, Undefined) else write(value),
+    )
     return environment.from_string(source)
 
 
@@ -45,6 +46,17 @@ def uses_variables(source: str, folder: Path, depth: int = 10) -> bool:
     )
 
 
+@lru_cache(maxsize=256)
+def variables_in(source: str) -> frozenset[str]:
+    """Raises TemplateSyntaxError."""
+    return frozenset(meta.find_undeclared_variables(_ENVIRONMENT.parse(source)))
+
+
+def sole_variable(source: str) -> str:
+    """The name, if the template is just `{{ name }}`."""
+    return source[2:-2].strip() if source.startswith("{{") and source.endswith("}}") else ""
+
+
 def variables_of(given: Any) -> dict[str, Any]:
     """`input`, and a mapping's keys by their own names."""
     return {"input": given, **(given if isinstance(given, Mapping) else {})}
@@ -58,5 +70,5 @@ def fill(shape: Any, variables: Mapping[str, Any]) -> Any:
         return [fill(item, variables) for item in shape]
     if not isinstance(shape, str):
         return shape
-    name = shape[2:-2].strip() if shape.startswith("{{") and shape.endswith("}}") else ""
+    name = sole_variable(shape)
     return variables[name] if name in variables else compile_template(shape).render(variables)

@@ -17,7 +17,7 @@ class CannotScore(Exception):
 class Question(NamedTuple):
     """For a judge."""
 
-    messages: list[dict[str, str]]
+    messages: list[dict[str, Any]]
     schema: Mapping[str, Any]
     model: str | None
     params: Mapping[str, Any]

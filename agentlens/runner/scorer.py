@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from agentlens.core.messages import with_each_text
 from agentlens.core.records import Trace
 from agentlens.evaluators.base import CannotScore, Finished, Question
 from agentlens.evaluators.custom import UserFunction
@@ -22,6 +23,10 @@ from agentlens.sides.checkout import Checkout
 from agentlens.sides.environment import Environment
 
 Read = TypeVar("Read")
+
+_CACHE_FORMAT = 2
+"""A cache of another format may hold replies that were cut off, or that include the judge's reasoning."""
+_STOPPED_BY_PROVIDER = ("content_filter", "refusal")
 
 
 class Scorer:
@@ -74,8 +79,9 @@ class Scorer:
         """Only a verdict that could be read is kept. Each repetition has its own, so that an error is not repeated."""
         reference = question.model or self.suite.judge or ""
         model = self.gateway.models.prepare(reference)
+        question = question._replace(messages=[with_each_text(each, self._secrets.hide) for each in question.messages])
         key = hashlib.sha256(
-            msgspec.json.encode([reference, model.url, question.messages, question.params])
+            msgspec.json.encode([_CACHE_FORMAT, reference, model.url, question.messages, question.params])
         ).hexdigest()
         where = (log.case, log.repetition, key, 0, log.side)
         verdicts = None if log.fresh else self._verdicts
@@ -104,6 +110,9 @@ class Scorer:
                 self._unstructured.add(model)
         if call is None:
             raise CannotScore(f"the judge failed: {log.miss or log.outage or log.refusal}")
+        if call.truncated or call.finish in _STOPPED_BY_PROVIDER:
+            remedy = "; allow it more tokens in the check's `params`" if call.truncated else ""
+            raise CannotScore(f"the judge's reply was cut off ({call.finish}){remedy}")
         return call.text
 
     async def close(self, gracefully: bool) -> None:

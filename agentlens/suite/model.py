@@ -139,6 +139,8 @@ class Subject(Struct, frozen=True, kw_only=True):
 class Case(Struct, frozen=True, kw_only=True):
     id: str
     input: Any
+    images: tuple[str, ...] = ()
+    """The files that it names, as `data:` URLs. They are in `input` too."""
     expected: Any = UNSET
     checks: tuple[Check, ...]
     """The suite's defaults and the case's own."""

@@ -11,8 +11,9 @@ import msgspec
 from jinja2 import TemplateError
 
 from agentlens.core.errors import UsageError
+from agentlens.core.messages import as_messages
 from agentlens.core.records import Trace
-from agentlens.core.values import as_text, encode_written
+from agentlens.core.values import encode_written
 from agentlens.gateway.gateway import Gateway
 from agentlens.gateway.providers import BadModel
 from agentlens.runner.agents.base import Attempt, History, LoadFailure, Slot, timed_out
@@ -41,18 +42,23 @@ class PromptAgent:
     async def slot(self, attempt: Attempt) -> AsyncIterator[Slot]:
         async def say(message: Any, history: History | None) -> Trace:
             try:
-                messages = self._prompt.render(attempt.case.input)
+                messages = self._prompt.render(attempt.case.input, attempt.case.images)
             except (TemplateError, TypeError, ValueError, ArithmeticError) as error:
                 return Trace(error=f"{self._file.name}: {error}")
             later = [*history[1:], {"role": "user", "content": message}] if history else []
-            messages += [{"role": each["role"], "content": as_text(each["content"])} for each in later]
+            messages = msgspec.to_builtins([*messages, *(as_messages(later) if later else ())], enc_hook=encode_written)
             limit, started = self._timeout_s, time.perf_counter()
             try:
                 async with asyncio.timeout(limit):
                     call = await self._models.complete(self._model, messages, self._params, attempt.log)
             except TimeoutError:
                 return timed_out(limit)
-            return Trace(output=call.text if call else None, latency_ms=1000 * (time.perf_counter() - started))
+            latency_ms = 1000 * (time.perf_counter() - started)
+            # An empty output would pass every negative check.
+            if call and not (call.text.strip() or call.tools) and (call.truncated or call.reasoning):
+                cause = "was cut off before it answered; allow it more tokens" if call.truncated else "gave no answer"
+                return Trace(error=f"the model {cause}", latency_ms=latency_ms)
+            return Trace(output=call.text if call else None, latency_ms=latency_ms)
 
         yield Slot(say)
 

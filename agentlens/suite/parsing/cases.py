@@ -19,12 +19,13 @@ from agentlens.suite.parsing.checks import CheckReader
 from agentlens.suite.parsing.convert import read_fields, read_struct, resolve_file, sentence
 from agentlens.suite.parsing.documents import Entry, entries, parse_fragment, read_document, read_json_lines
 from agentlens.suite.parsing.formats import CaseEntry, CaseFile, Defaults, without_free_keys
+from agentlens.suite.parsing.images import ImageReader, input_with_images
 from agentlens.suite.parsing.problems import MAX_SHOWN_ALIKE, Place, Reading, Tally, location, quoted, suggestion
 from agentlens.suite.parsing.tables import read_table
 from agentlens.suite.parsing.yaml_text import parse_yaml
 
 _CASE_KEYS = frozenset(CaseEntry.__struct_fields__)
-_INHERITED = _CASE_KEYS - {"id", "input", "evaluators", "like", "description"}
+_INHERITED = _CASE_KEYS - {"id", "input", "images", "evaluators", "like", "description"}
 _NOTHING: dict[str, Any] = {}
 _KEYS_WITH_PARTS = ("input", "expected", "metadata")
 # Close enough for `expcted` and `tag`, but not for `expected_actions`.
@@ -43,7 +44,7 @@ def read_defaults(defaults: Any, place: Place) -> tuple[Check, ...] | None:
 
 
 def read_cases(entries: Iterable[Entry], defaults: tuple[Check, ...] | None) -> tuple[Case, ...]:
-    case_checks = _CaseChecks(defaults)
+    case_checks, image_reader = _CaseChecks(defaults), ImageReader()
     first_places: dict[str, Place] = {}
     cases: list[Case] = []
     by_id: dict[str, Case] = {}
@@ -55,6 +56,9 @@ def read_cases(entries: Iterable[Entry], defaults: tuple[Check, ...] | None) -> 
         if "id" in fields and (first := first_places.setdefault(fields["id"], place)) is not place:
             first_use = location(first.file, first.line)
             place.report(f"duplicate id {quoted(fields['id'])}, first used at {first_use}; give each case its own.")
+        if fields.get("images") and "input" in fields:
+            fields["images"] = image_reader.read(fields["images"], place.at("images"))
+            fields["input"] = input_with_images(fields["input"], fields["images"], place.at("images"))
         like, own = fields.pop("like", None), meaning(fields.pop("evaluators", None))
         if like is not None and like not in by_id:
             # Each hint searches every id.
@@ -210,7 +214,7 @@ def _targets(columns: tuple[str, ...], header: Place) -> dict[str, _Target] | No
         keep_it = f"name it {quoted('metadata.' + column)} to keep it as a note"
         if column in _CASE_KEYS or (part and key in _KEYS_WITH_PARTS):
             targets[column] = key, part
-        elif near := get_close_matches(key, _CASE_KEYS, n=1, cutoff=_TYPO_SIMILARITY):
+        elif near := get_close_matches(key, _CASE_KEYS - {"images"}, n=1, cutoff=_TYPO_SIMILARITY):
             header.report(f"unknown column {quoted(column)}. Did you mean `{near[0]}`? If not, {keep_it}.")
         elif not has_expected:
             # Taking a column such as `answer` for a note would let every case pass unchecked.
@@ -227,9 +231,9 @@ def _cell_value(key: str, cell: str, place: Place, tally: Tally) -> Any:
     if key in ("input", "expected"):
         return cell
     cell = cell.strip()
-    if key == "tags" and not cell.startswith("["):
+    if key in ("tags", "images") and not cell.startswith("["):
         return [tag.strip() for tag in re.split(r"[,;|\n]", cell) if tag.strip()]
-    if key in ("tags", "evaluators", "metadata"):
+    if key in ("tags", "images", "evaluators", "metadata"):
         parsed = parse_fragment(cell, parse_yaml, place)
         if parsed is None:
             return None

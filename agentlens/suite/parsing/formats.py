@@ -32,6 +32,7 @@ class CheckOptions(Struct, frozen=True, kw_only=True):
     in_file: Annotated[Name, Meta(description="Look at this file of the workspace instead of the output.")] | None = (
         None
     )
+    unfence: Annotated[bool, Meta(description="Look inside the output's Markdown code block, if it has one.")] = False
     turn: Annotated[Count | Literal["each"], Meta(description="Look at this turn of a conversation.")] | None = None
     weight: Annotated[float, Meta(ge=0, description="Its share in the trial's score.")] = 1.0
     min_score: Annotated[float, Meta(ge=0, le=1, description="The least score that passes, from 0 to 1.")] | None = None
@@ -42,6 +43,7 @@ class CaseEntry(Struct, frozen=True, kw_only=True):
 
     id: Name
     input: Any
+    images: Annotated[tuple[Path, ...], Meta(description="Image files that go with the input.")] = ()
     expected: Any = UNSET
     tags: tuple[Name, ...] = ()
     evaluators: Any = None
