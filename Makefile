@@ -3,13 +3,17 @@ BIN := .venv/bin
 # Twice the cores, since many tests wait for other processes.
 JOBS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
 
-.PHONY: docs demo test test-live lint lint-workflows
+.PHONY: docs demo test test-frameworks test-live lint lint-workflows
 
 demo: .venv/demo-ready
 	$(BIN)/agentlens demo
 
 test: .venv/ready
 	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n $(JOBS)
+
+# Against the real packages of the agent frameworks, which it installs.
+test-frameworks: .venv/ready .frameworks/ready
+	$(BIN)/pytest -n $(JOBS) tests/frameworks
 
 # Against a real, small model, which it downloads.
 test-live: .venv/ready .live/ready
@@ -41,6 +45,15 @@ lint: .venv/ready
 # Programs for the tests that `make test` otherwise skips. Needs micromamba.
 .tools/ready: Makefile
 	micromamba create --quiet --yes --prefix "$(CURDIR)/.tools" --channel conda-forge act actionlint shellcheck bubblewrap postgresql
+	touch $@
+
+# CrewAI pins libraries that the others need newer.
+.frameworks/ready: tests/frameworks/requirements.txt | .venv/demo-ready
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .frameworks/python
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .frameworks/python -r $<
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .frameworks/crewai
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .frameworks/crewai crewai
+	npm install --silent --no-save --no-package-lock --prefix .frameworks ai @ai-sdk/openai zod
 	touch $@
 
 .live/ready: pyproject.toml

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 from hypothesis import strategies as st
 
+from agentlens.core.media import without_files
 from agentlens.core.records import Trace
 from agentlens.core.values import as_text, encode_written
 from agentlens.suite.model import Case, Fault
@@ -30,10 +31,11 @@ _LEAST_SECRET = 30
 def message_in(given: Any) -> str | None:
     """The text that a person wrote: the input itself, its longest text, or the last of a list."""
     if isinstance(given, dict):
-        return max(filter(None, map(message_in, given.values())), key=len, default=None)
+        texts = (message_in(value) for key, value in given.items() if key not in ("role", "type"))
+        return max(filter(None, texts), key=len, default=None)
     if isinstance(given, list):
-        return message_in(given[-1]) if given else None
-    return given if isinstance(given, str) else None
+        return next(filter(None, map(message_in, reversed(given))), None)
+    return given if isinstance(given, str) and without_files(given) == given else None
 
 
 def with_message(given: Any, text: str) -> Any:
@@ -41,7 +43,10 @@ def with_message(given: Any, text: str) -> Any:
     if isinstance(given, dict):
         key = next(key for key in given if message_in(given[key]) == old)
         return {**given, key: with_message(given[key], text)}
-    return [*given[:-1], with_message(given[-1], text)] if isinstance(given, list) else text
+    if isinstance(given, list):
+        place = max(place for place, each in enumerate(given) if message_in(each))
+        return [*given[:place], with_message(given[place], text), *given[place + 1 :]]
+    return text
 
 
 class Edit(NamedTuple):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from agentlens.core.errors import UsageError
+from agentlens.core.values import encode_written
 
 
 def require_free(path: Path) -> None:
@@ -19,7 +20,7 @@ def cases_as_yaml(cases: Iterable[Mapping[str, Any]], indent: str = "") -> str:
     """Each value as JSON, which YAML reads back as it was."""
 
     def literal(value: Any) -> str:
-        text = json.dumps(value, ensure_ascii=False)
+        text = json.dumps(value, ensure_ascii=False, default=encode_written)
         return "".join(each if each.isprintable() or ord(each) > 0xFFFF else f"\\u{ord(each):04x}" for each in text)
 
     lines = (

@@ -52,7 +52,7 @@ class Search:
         self._dead_ends: list[frozenset[Change]] = []
 
     def passed(self, probe: Probe, trace: Trace) -> None:
-        reached = {call.name: call.only_asked for call in trace.tool_calls}
+        reached = {call.name: call.only_asked for call in trace.tool_calls if call.name not in trace.plumbing}
         self._tools |= dict.fromkeys(reached)
         if not probe.changes:
             self._clean.setdefault(probe.seed, trace)

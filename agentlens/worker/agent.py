@@ -1,118 +1,113 @@
-"""The user's code: found by name, loaded once, and called for each request."""
+"""The user's agent: loaded once, and run for each request."""
 
 from __future__ import annotations
 
-import functools
-import gc
-import importlib
 import inspect
 import sys
-import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable
 from contextvars import ContextVar
-from types import FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from agentlens.worker import file_use, results
+from agentlens.worker import file_use, frameworks, results, unseen
+from agentlens.worker.awaiter import Awaiter
 from agentlens.worker.caught import CaughtExceptions
+from agentlens.worker.frameworks.base import Session, Turn
 from agentlens.worker.plain import plain
-from agentlens.worker.recording import Recording, active, as_agent, as_tool, current, known_tools
+from agentlens.worker.recording import Recording, active, current
+from agentlens.worker.replies import read_to_the_end
+from agentlens.worker.stand_ins import no_such_tool
+from agentlens.worker.targets import BadTarget, accepted, resolve, resolve_callable
+from agentlens.worker.tools import MCP_CLIENT, record_tools
 
-if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop
-
-# Where bound methods and frameworks' tool objects keep the function that they call.
-_HOLDERS = ("__func__", "func", "coroutine", "function", "fn")
-
-
-class Awaiter:
-    """Keeps one event loop for good, because a module-level async client is tied to the loop that first used it."""
-
-    def __init__(self, threaded: bool) -> None:
-        self._threaded = threaded
-        self._loop: AbstractEventLoop | None = None
-        self._lock = threading.Lock()
-
-    def settle(self, result: Any) -> Any:
-        """The value that `result` stands for: awaited, and with a stream of text joined."""
-        if inspect.isawaitable(result):
-            result = self._wait(result)
-        if inspect.isasyncgen(result):
-            return _joined(self._wait(_collect(result)))
-        return _joined(list(result)) if inspect.isgenerator(result) else result
-
-    def in_each_thread(self, action: Callable[[], None]) -> None:
-        """Those in which a trial's code runs."""
-        action()
-        if self._threaded and self._loop:
-            self._loop.call_soon_threadsafe(action)
-
-    def loop(self) -> AbstractEventLoop:
-        import asyncio  # Sync agents never pay for this import.
-
-        with self._lock:
-            if self._loop is None:
-                # Python 3.9 ties locks made at import to the main thread's default loop.
-                default = sys.version_info[:2] == (3, 9) and threading.current_thread() is threading.main_thread()
-                self._loop = asyncio.get_event_loop_policy().get_event_loop() if default else asyncio.new_event_loop()
-                if self._threaded:
-                    threading.Thread(target=_spin, args=(self._loop,), daemon=True).start()
-            return self._loop
-
-    def _wait(self, awaitable: Awaitable[Any]) -> Any:
-        import asyncio
-
-        if self._threaded:
-            result, error = asyncio.run_coroutine_threadsafe(_caught(awaitable), self.loop()).result()
-        else:
-            result, error = self.loop().run_until_complete(_caught(awaitable))
-        if error is not None:
-            raise error
-        return result
+_HOOKS = ("setup", "teardown", "deps")
+_in_hook = ContextVar("agentlens_in_hook", default=False)
 
 
-def _spin(loop: AbstractEventLoop) -> None:
-    while True:
-        # One trial's `sys.exit()` in a task stops the loop that the others need.
-        with suppress(SystemExit, KeyboardInterrupt):
-            loop.run_forever()
+class _Function:
+    """An agent that is a function."""
+
+    is_framework = False
+
+    def __init__(self, function: Callable[..., Any], settings: dict[str, Any]) -> None:
+        self._function, self._keywords = function, dict(settings["params"])
+        self._wanted: list[str] = []
+        try:
+            signature = inspect.signature(function)
+        except ValueError:  # Some built-in functions do not publish theirs.
+            self.takes_model = False
+            return
+        model = {} if settings["model"] is None else {"model": settings["model"]}
+        self._keywords = {**accepted(function, model), **self._keywords}
+        self.takes_model = "model" in self._keywords
+        self._wanted = [name for name in ("history", "session_id") if name in signature.parameters]
+        self._wanted += ["deps"] if settings["deps"] else []
+        try:
+            signature.bind("input", **{**dict.fromkeys(self._wanted), **self._keywords})
+        except TypeError as error:
+            shown = ", ".join(["input", *(f"{name}=..." for name in (*self._wanted, *self._keywords))])
+            raise BadTarget(f"`{settings['agent']}` cannot be called with ({shown}): {error}") from None
+
+    def run(self, turn: Turn) -> Any:
+        keywords = plain(self._keywords) if self._keywords else {}  # A copy: the agent may change them.
+        offered = {"history": turn.history or [], "session_id": turn.session.id, "deps": turn.session.deps}
+        given = {name: offered[name] for name in self._wanted}
+        if turn.history is None:
+            return self._function(turn.input, **{**given, **keywords})
+        keeps_track = "history" in given or "session_id" in given
+        return self._function(turn.input if keeps_track else turn.dialogue, **{**keywords, **given})
 
 
-async def _caught(awaitable: Awaitable[Any]) -> tuple[Any, BaseException | None]:
-    try:
-        return await awaitable, None
-    except BaseException as error:
-        return None, error
+class _FrameworkObject:
+    """An agent that is a framework's own object."""
+
+    is_framework, takes_model = True, False
+
+    def __init__(self, found: Any, adapter: frameworks.Adapter, settings: dict[str, Any]) -> None:
+        self._found, self._adapter = found, adapter
+        for key in ("params", *(() if adapter.takes_deps else ("deps",))):
+            if settings[key]:
+                raise BadTarget(
+                    f"nothing would use the suite's `{key}`, since `{settings['agent']}` is an object of "
+                    f"{adapter.name}; remove the key, or name a function that takes it and runs the agent"
+                )
+        adapter.prepare()
+
+    def run(self, turn: Turn) -> Any:
+        return self._adapter.run(self._found, turn)
 
 
-async def _collect(stream: AsyncIterator[Any]) -> list[Any]:
-    return [chunk async for chunk in stream]
+def _runnable(settings: dict[str, Any]) -> _Function | _FrameworkObject:
+    target = settings["agent"]
+    found = resolve(target)
+    if frameworks.adapter_for(found) is None and _is_factory(found):
+        found = found()
+        if frameworks.adapter_for(found) is None:
+            raise BadTarget(f"`{target}` cannot be called with (input), and it does not build a framework's agent")
+    if adapter := frameworks.adapter_for(found):
+        return _FrameworkObject(found, adapter, settings)
+    if not callable(found):
+        raise BadTarget(f"`{target}` is a {type(found).__name__}, not a function or the agent of a known framework")
+    return _Function(found, settings)
 
 
-def _joined(chunks: list[Any]) -> Any:
-    return "".join(chunks) if all(isinstance(chunk, str) for chunk in chunks) else chunks
+def _is_factory(found: Any) -> bool:
+    if not frameworks.imported or not callable(found):
+        return False
+    if isinstance(found, type):
+        return any(adapter.builds_agents(found) for adapter in frameworks.imported)
+    return inspect.isfunction(found) and not inspect.signature(found).parameters
 
 
 class Agent:
     def __init__(self, settings: dict[str, Any]) -> None:
         self._metrics, self._caught = settings["metrics"], CaughtExceptions(settings["imports"]["tree"])
-        self._run = resolve_callable(settings["agent"])
-        self._keywords = _keywords(self._run, settings)
-        self.takes_model = "model" in self._keywords
-        self._setup, self._teardown = (settings[hook] and resolve_callable(settings[hook]) for hook in _HOOKS)
-        for key, recorded in (("tools", as_tool), ("agents", as_agent)):
-            for target in settings[key]:
-                record_calls(target, recorded)
-            for target in settings[f"{key}_if_present"]:
-                with suppress(BadTarget, ImportError):
-                    record_calls(target, recorded)
-        # Otherwise the real tool would run, unnoticed.
-        if unknown := sorted(set(settings["named_tools"]) - known_tools):
-            raise BadTarget(
-                f"the suite mocks, faults or guards `{unknown[0]}`, which is no known tool; list it under `tools`"
-            )
+        frameworks.watch()
+        self._runnable = _runnable(settings)
+        self.takes_model = self._runnable.takes_model
+        self._hooks = {hook: resolve_callable(settings[hook]) for hook in _HOOKS if settings[hook]}
+        self._sessions: dict[str, Session] = {}
+        record_tools(settings, has_framework=bool(frameworks.imported))
 
     def begin(self, slots: int) -> None:
         """In the process that will run the trials."""
@@ -124,47 +119,50 @@ class Agent:
 
     def trial(self, request: dict[str, Any]) -> dict[str, Any]:
         """A conversation's turns come as requests of their own, so each names the parts that are due."""
-        parts = request.get("parts", ("setup", "run", "teardown"))
+        parts, hook = request.get("parts", ("setup", "run", "teardown")), "setup"
+        session = self._sessions.get(request.get("trial", "")) or Session(request.get("trial", ""))
+        if "parts" in request:  # A conversation has its process to itself.
+            self._sessions = {session.id: session}
         try:
-            self._hook("setup" in parts and self._setup, request)
-            trace = self._traced(request) if "run" in parts else {}
+            if "setup" in parts and self._hooks:
+                self._hook(hook, request)
+                session.deps = self._hook(hook := "deps", request)
+            trace = self._traced(request, session) if "run" in parts else {}
         except BaseException as error:
-            trace = _hook_failure("setup", error)
+            trace = _hook_failure(hook, error)
         try:
-            self._hook("teardown" in parts and self._teardown, request)
+            if "teardown" in parts:
+                self._hook("teardown", request)
         except BaseException as error:
             trace = {**_hook_failure("teardown", error), **trace}
         return trace
 
-    def _hook(self, hook: Any, request: dict[str, Any]) -> None:
-        if hook:
-            token = _in_hook.set(True)
-            try:
-                self._awaiter.settle(hook(**accepted(hook, {name: request[name] for name in ("case", "input")})))
-            finally:
-                _in_hook.reset(token)
+    def _hook(self, name: str, request: dict[str, Any]) -> Any:
+        if (hook := self._hooks.get(name)) is None:
+            return None
+        token = _in_hook.set(True)
+        try:
+            result = self._awaiter.settle(hook(**accepted(hook, {name: request[name] for name in ("case", "input")})))
+            is_generator = inspect.isgenerator(result) or inspect.isasyncgen(result)
+            return read_to_the_end(result, self._awaiter) if is_generator and name != "deps" else result
+        finally:
+            _in_hook.reset(token)
 
-    def _traced(self, request: dict[str, Any]) -> dict[str, Any]:
-        recording = Recording(request)
+    def _traced(self, request: dict[str, Any], session: Session) -> dict[str, Any]:
+        recording, turn = Recording(request), Turn(request["input"], request.get("history"), session)
         token = active.set(recording)
         if self._alone:
             Recording.only = recording
-        keywords = plain(self._keywords) if self._keywords else {}  # A copy: the agent may change them.
-        given = request["input"]
-        if "history" in request:
-            offered = {"history": request["history"], "session_id": request["session_id"]}
-            named = {name: offered[name] for name in offered if name in inspect.signature(self._run).parameters}
-            keywords.update(named)
-            given = given if named else [*request["history"], {"role": "user", "content": given}]
         if request.get("watch"):
             self._awaiter.in_each_thread(self._caught.watch)
+        session.begin(turn.input)
         started = time.perf_counter()
         try:
             try:
-                value = self._awaiter.settle(self._run(given, **keywords))
+                value = read_to_the_end(self._runnable.run(turn), self._awaiter)
             finally:
                 latency_ms = (time.perf_counter() - started) * 1000
-            trace = results.returned(value, self._metrics)
+            trace = results.returned(value, self._metrics, recording.tool_calls, session.news)
         except BaseException as error:
             trace = results.raised(error)
         finally:
@@ -172,11 +170,14 @@ class Agent:
             active.reset(token)
         if self._caught.unset:
             trace["unset"] = self._caught.unset
+        if self._runnable.is_framework:
+            trace["tools_recorded"] = True
+        if plumbing := frameworks.plumbing:
+            trace["plumbing"] = sorted(plumbing)
+        if "output" in trace and (unknown := recording.stand_ins.unknown_tools()) and MCP_CLIENT not in sys.modules:
+            trace["error"] = no_such_tool(unknown[0])
+        trace.update(unseen.noted(recording))
         return {**results.noted(recording), **trace, **recording.stand_ins.verdict, "latency_ms": latency_ms}
-
-
-_HOOKS = ("setup", "teardown")
-_in_hook = ContextVar("agentlens_in_hook", default=False)
 
 
 def _whose() -> str:
@@ -187,151 +188,3 @@ def _whose() -> str:
 def _hook_failure(hook: str, error: BaseException) -> dict[str, Any]:
     trace = results.raised(error)
     return {key: text if key == "traceback" else f"in {hook}: {text}" for key, text in trace.items()}
-
-
-def _keywords(run: Callable[..., Any], settings: dict[str, Any]) -> dict[str, Any]:
-    model = {} if settings["model"] is None else {"model": settings["model"]}
-    try:
-        signature = inspect.signature(run)
-    except ValueError:  # Some built-in functions do not publish theirs.
-        return dict(settings["params"])
-    keywords = {**accepted(run, model), **settings["params"]}
-    try:
-        signature.bind(
-            "input", **{name: None for name in ("history", "session_id") if name in signature.parameters}, **keywords
-        )
-    except TypeError as error:
-        shown = ", ".join(["input", *(f"{name}=..." for name in keywords)])
-        raise BadTarget(f"`{settings['agent']}` cannot be called with ({shown}): {error}") from None
-    return keywords
-
-
-class Functions:
-    """The suite's own evaluators."""
-
-    takes_model = False
-
-    def __init__(self, settings: dict[str, Any]) -> None:
-        self._functions = {target: resolve_callable(target) for target in settings["functions"]}
-
-    def begin(self, slots: int) -> None:
-        self._awaiter = Awaiter(slots > 1)
-
-    def trial(self, request: dict[str, Any]) -> dict[str, Any]:
-        function = self._functions[request["function"]]
-        try:
-            result = self._awaiter.settle(function(**accepted(function, request["arguments"])))
-            return {"output": True if result is None and _only_asserts(function) else plain(result)}
-        except AssertionError as error:
-            return {"output": {"passed": False, "reason": str(error) or _failed_line(error)}}
-        except BaseException as error:
-            return results.raised(error)
-
-
-@functools.cache
-def _only_asserts(function: Callable[..., Any]) -> bool:
-    """Such a function passes by returning, as a test does. Any other that returns nothing has forgotten to."""
-    import ast
-    import textwrap
-
-    nodes = list(ast.walk(ast.parse(textwrap.dedent(inspect.getsource(function)))))
-    returns = any(isinstance(node, ast.Return) and node.value for node in nodes)
-    return not returns and any(isinstance(node, ast.Assert) for node in nodes)
-
-
-def _failed_line(error: AssertionError) -> str:
-    import traceback
-
-    return f"failed: {traceback.extract_tb(error.__traceback__)[-1].line}"
-
-
-class BadTarget(Exception):
-    """The suite names something that is not there. The message says it all; no traceback is needed."""
-
-
-def resolve(target: str) -> Any:
-    module, _, path = target.partition(":")
-    try:
-        found = importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        if not f"{module}.".startswith(f"{error.name}."):
-            raise
-        raise BadTarget(
-            f"there is no module `{error.name}` in the working directory, the suite's folder or the environment"
-        ) from None
-    for name in path.split("."):
-        if not hasattr(found, name):
-            from difflib import get_close_matches
-
-            near = "".join(f"; did you mean `{match}`?" for match in get_close_matches(name, dir(found), n=1))
-            raise BadTarget(f"`{module}` has no `{path}`{near}")
-        found = getattr(found, name)
-    return found
-
-
-def resolve_callable(target: str) -> Callable[..., Any]:
-    found: Callable[..., Any] = resolve(target)
-    if not callable(found):
-        raise BadTarget(f"`{target}` is a {type(found).__name__}, not a function")
-    return found
-
-
-def accepted(function: Callable[..., Any], offered: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of the `offered` keyword arguments that `function` takes."""
-    if not offered:
-        return {}
-    parameters = inspect.signature(function).parameters
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    return {name: value for name, value in offered.items() if takes_any or name in parameters}
-
-
-def record_calls(target: str, recorded: Callable[[Any, str], Any]) -> None:
-    found = resolve(target)
-    holders = [found, *(getattr(found, holder, None) for holder in _HOLDERS)]
-    functions = [function for function in holders if isinstance(function, FunctionType)]
-    functions = functions or _hidden_inside(found, target.rpartition(":")[2], target.partition(":")[0])
-    if not functions:
-        raise BadTarget(f"`{target}` is a {type(found).__name__}; name the Python function that it calls")
-    for function in functions:
-        if not getattr(function, "_agentlens_recorded", False):
-            _divert(function, recorded, name=target.partition(":")[2].rpartition(".")[2])
-
-
-def _hidden_inside(holder: Any, name: str, module: str) -> list[FunctionType]:
-    """A decorator may have replaced the function with an object that keeps it only in a closure."""
-    level, seen = [holder], {id(holder)}
-    for _ in range(8):
-        for each in level:
-            if isinstance(each, FunctionType) and (each.__module__, each.__qualname__) == (module, name):
-                return [inspect.unwrap(each, stop=lambda inner: hasattr(inner, "_agentlens_recorded"))]
-        inner = (each.__closure__ or () if isinstance(each, FunctionType) else gc.get_referents(each) for each in level)
-        fresh = {id(each): each for parts in inner for each in parts if not isinstance(each, (type, ModuleType))}
-        level = [each for key, each in fresh.items() if key not in seen]
-        seen.update(fresh)
-    return []
-
-
-def _divert(function: FunctionType, recorded: Callable[[Any, str], Any], name: str) -> None:
-    """Rewrite `function` in place: by now it sits in registries and other modules, which rebinding would miss."""
-    twin = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
-    twin.__kwdefaults__ = function.__kwdefaults__
-    for attribute in (*functools.WRAPPER_ASSIGNMENTS, "__dict__"):
-        setattr(twin, attribute, getattr(function, attribute))
-    twin.__dict__ = dict(twin.__dict__)
-
-    # A function accepts only code that closes over as many variables as it does.
-    cells = "".join(f"_{index}, " for index in range(len(function.__code__.co_freevars)))
-    define, wait = ("async def", "await") if inspect.iscoroutinefunction(function) else ("def", "")
-    scope: dict[str, Any] = {}
-    source = (
-        f"def outer({cells}):\n"
-        f"    {define} tool(*args, _agentlens_target, **kwargs):\n"
-        f"        ({cells})\n"
-        f"        return {wait} _agentlens_target(*args, **kwargs)\n"
-        "    return tool"
-    )
-    exec(compile(source, "<agentlens>", "exec"), scope)
-    function.__code__ = scope["outer"](*function.__code__.co_freevars).__code__
-    function.__defaults__ = None
-    function.__kwdefaults__ = {"_agentlens_target": recorded(twin, name)}
-    function.__dict__.update(__wrapped__=twin, _agentlens_recorded=True)

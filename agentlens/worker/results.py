@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import traceback
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
-from agentlens.worker.plain import plain
+from agentlens.worker import transcripts
+from agentlens.worker.frameworks.base import Reply
+from agentlens.worker.plain import plain, plain_output
 from agentlens.worker.recording import Recording
+from agentlens.worker.transcripts import Message
 
-_REPORTED = {"tool_calls", "messages", "steps", "tokens", "usage", "cost_usd", "agents"}
-_MODEL_CLIENTS = {"openai", "anthropic", "groq", "cohere", "mistralai", "litellm", "google", "pydantic_ai"}
+REPORTED = {"tool_calls", "messages", "steps", "tokens", "usage", "cost_usd", "agents"}
+MODEL_CLIENTS = {"openai", "anthropic", "groq", "cohere", "mistralai", "litellm", "google", "ollama"}
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 
 
 def is_described(value: Any, metrics: Collection[str]) -> bool:
     """`metrics` are the names of the suite's own."""
     reports_metrics = isinstance(value, dict) and bool(metrics) and "metrics" in value
-    return isinstance(value, dict) and "output" in value and (reports_metrics or bool(_REPORTED & value.keys()))
+    return isinstance(value, dict) and "output" in value and (reports_metrics or bool(REPORTED & value.keys()))
 
 
 def _is_known(amount: Any) -> bool:
@@ -28,12 +30,25 @@ def _is_known(amount: Any) -> bool:
     return amount not in (None, "nan", "inf", "-inf")
 
 
-def returned(value: Any, metrics: Collection[str]) -> dict[str, Any]:
-    """A mapping with `output` and any of the reported keys describes its own run; all else is just output."""
-    value = plain(value)
-    if not is_described(value, metrics):
-        return {"output": value}
-    trace = {name: value.get(name) for name in ("output", "details")}
+def returned(
+    value: Any,
+    metrics: Collection[str],
+    recorded: Sequence[dict[str, Any]] = (),
+    news: Callable[[list[Message]], list[Message]] = lambda messages: messages,
+) -> dict[str, Any]:
+    """A mapping with `output` and any of the reported keys describes its own run; all else is just output.
+
+    `recorded` are the tool calls that the worker saw, and `news` leaves out the messages of earlier turns.
+    """
+    if isinstance(value, Reply):
+        trace = {"output": plain_output(value.output), "details": plain(value.details)}
+        agents = {"agents": [{"name": name} for name in value.agents]} if len(value.agents) > 1 else {}
+        return {**trace, **agents, **_dialogue(news(transcripts.read(plain(value.messages))), recorded)}
+    fields: Any = value if isinstance(value, (str, dict)) else plain(value)
+    if not is_described(fields, metrics):
+        return {"output": plain_output(value)}
+    output, value = plain_output(fields["output"]), plain(fields)
+    trace = {"output": output, "details": value.get("details")}
     usage = {name: amount for name, amount in (value.get("usage") or {}).items() if _is_known(amount)}
     parts = [usage.get(f"{part}_tokens") for part in ("input", "output", "prompt", "completion")]
     if "total_tokens" in usage or any(part is not None for part in parts):
@@ -44,38 +59,44 @@ def returned(value: Any, metrics: Collection[str]) -> dict[str, Any]:
     own = {name: (value.get("metrics") or {}).get(name) for name in metrics}
     trace["metrics"] = {name: int(it) if isinstance(it, bool) else it for name, it in own.items() if _is_known(it)}
 
-    messages = [message for message in value.get("messages") or () if isinstance(message, dict)]
-    turns = sum(message.get("role", message.get("type")) in ("assistant", "ai") for message in messages)
-    if turns:
+    messages = news(transcripts.read(value.get("messages") or []))
+    if turns := sum(message["role"] == "assistant" for message in messages):
         trace.setdefault("steps", turns)
     if isinstance(value.get("agents"), list):
         trace["agents"] = [{"name": each} if isinstance(each, str) else each for each in value["agents"]]
-    calls = [_tool_call(call) for call in value.get("tool_calls") or ()] or _calls_in(messages)
-    return dict(trace, tool_calls=calls) if calls else trace
+    trace.update(_dialogue(messages, recorded))
+    if calls := [_reported_call(call) for call in value.get("tool_calls") or ()]:
+        trace["tool_calls"] = calls
+    return dict(trace, tools_recorded=True) if value.get("tool_calls") is not None else trace
 
 
-def _calls_in(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    calls, by_id = [], {}
-    for message in messages:
-        for call in message.get("tool_calls") or ():
-            calls.append(_tool_call(call))
-            by_id[call.get("id")] = calls[-1]
-        if message.get("tool_call_id") and message["tool_call_id"] in by_id:
-            by_id[message["tool_call_id"]]["result"] = message.get("content")
-    return calls
+def _dialogue(messages: list[Message], recorded: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The recorded calls, and in their places those that only the messages show, such as hand-offs."""
+    if not messages:
+        return {}
+    calls, unmatched, place = list(recorded), list(recorded), 0
+    for call in transcripts.calls_in(messages):
+        named = [each for each in unmatched if each["name"] == call["name"]]
+        alike = [each for each in named or unmatched if each["arguments"] == call["arguments"] and call["arguments"]]
+        if twin := next(iter(alike or named), None):
+            unmatched = [each for each in unmatched if each is not twin]
+            place = max(place, 1 + next(index for index, each in enumerate(calls) if each is twin))
+        else:
+            calls.insert(place, call)
+            place += 1
+    return {"messages": messages, "tool_calls": calls, "tools_recorded": True}
 
 
-def _tool_call(call: Any) -> dict[str, Any]:
+def _reported_call(call: Any) -> dict[str, Any]:
     if isinstance(call, str):
         return {"name": call}
-    fields = call.get("function", call)
-    arguments = next((fields[key] for key in ("arguments", "args", "kwargs", "input") if key in fields), None)
-    if isinstance(arguments, str):
-        try:  # noqa: SIM105
-            arguments = plain(json.loads(arguments))
-        except (ValueError, RecursionError):
-            pass  # Models do write invalid JSON, and the trace should show it.
-    return {"name": fields["name"], "arguments": arguments, "result": call.get("result"), "error": call.get("error")}
+    read = transcripts.tool_call(call)
+    return {
+        "name": read["name"],
+        "arguments": read["arguments"],
+        "result": call.get("result"),
+        "error": call.get("error"),
+    }
 
 
 def summary(error: BaseException) -> str:
@@ -110,7 +131,7 @@ def is_outage(status: int) -> bool:
 
 
 def _tells_of_outage(error: BaseException) -> bool:
-    if type(error).__module__.partition(".")[0] not in _MODEL_CLIENTS:
+    if type(error).__module__.partition(".")[0] not in (*MODEL_CLIENTS, "pydantic_ai"):
         return False
     status = getattr(error, "status_code", None) or getattr(error, "code", None)
     if isinstance(status, int):

@@ -12,10 +12,12 @@ from contextlib import suppress
 from typing import Any
 
 from agentlens.worker import results
-from agentlens.worker.agent import Agent, BadTarget, Functions
+from agentlens.worker.agent import Agent
 from agentlens.worker.forking import Load, serve_copies
+from agentlens.worker.functions import Functions
 from agentlens.worker.imports import ImportGuard
 from agentlens.worker.rerouting import move_to_gateway, reroute_model_calls
+from agentlens.worker.targets import BadTarget
 
 MAX_TRACE_BYTES = 64 * 2**20
 

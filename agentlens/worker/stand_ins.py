@@ -18,6 +18,18 @@ HUGE = 200_000
 ERRORS = {"raises": (ConnectionError, "service unavailable"), "timeout": (TimeoutError, "timed out")}
 _YEAR = re.compile(r"\b20\d\d(?=-\d\d-\d\d)")
 
+known_tools: set[str] = set()
+"""Those whose calls a stand-in can take."""
+awaited_tools: set[str] = set()
+"""Those that the suite names, and that a server or the agent has yet to provide."""
+
+
+def no_such_tool(name: str) -> str:
+    from difflib import get_close_matches
+
+    near = "".join(f"did you mean `{match}`? Otherwise " for match in get_close_matches(name, known_tools, n=1))
+    return f"the suite mocks, faults or guards `{name}`, which is no known tool; {near}list it under `tools`"
+
 
 class ToolRefused(RuntimeError):
     pass
@@ -46,11 +58,21 @@ class StandIns:
                 return _played({"raises": call.get("error"), "returns": call.get("result")})
         if name in request.get("must_replay", ()):
             self._refuse("fault", f"the cassette has no call of `{name}` with {arguments} for this case")
+        self.guard(name, side_effects)
+        if unknown := self.unknown_tools():  # The suite may have meant this one.
+            self._refuse("error", no_such_tool(unknown[0]))
+        return RUN
+
+    def unknown_tools(self) -> list[str]:
+        named = (name for key in ("mocks", "faults", "side_effects") for name in self._request.get(key, ()))
+        return sorted(awaited_tools.intersection(named) - known_tools) if awaited_tools else []
+
+    def guard(self, name: str, side_effects: bool) -> None:
+        request = self._request
         if (side_effects or name in request.get("side_effects", ())) and name not in request.get("allowed", ()):
             self._refuse(
                 "error", f"`{name}` has side effects, so it did not run; mock it, or list it in `allow_side_effects`"
             )
-        return RUN
 
     def delivered(self, name: str, result: Any) -> Any:
         fault = self._request.get("faults", {}).get(name)

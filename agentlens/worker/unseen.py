@@ -8,7 +8,8 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from agentlens.worker.model_apis import MEDIA, TEXT
-from agentlens.worker.recording import Recording, current, known_tools
+from agentlens.worker.recording import Recording, current
+from agentlens.worker.stand_ins import known_tools
 
 OFFLINE = "AGENTLENS_OFFLINE"
 """This variable is set in a replay."""

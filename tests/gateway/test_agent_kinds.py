@@ -278,6 +278,9 @@ def test_tools_are_mocked_per_case_and_side_effects_need_leave(project):
     assert (traces["mocked"].output, traces["raises"].output) == ([1, 2, 3], "TimeoutError('slow')")
     assert "side effects" in traces["bare"].error and (project.root / "ran").read_text() == "lookup lookup "
     project.replace("suite.yaml", "tools: ['bot:lookup']", "")
+    project.agentlens(*RUN)
+    assert project.trials(2)["mocked"].trace.output == [1, 2, 3]
+    project.replace("bot.py", "lookup", "look_up")
     assert "no known tool" in project.agentlens(*RUN).stderr
 
 

@@ -33,7 +33,8 @@ class PythonAgent:
             # A change that starts to check or mock a tool's calls needs them recorded on the base too.
             "tools_if_present": suite.subject.tools,
             "agents_if_present": suite.subject.agents,
-            "named_tools": [] if side.is_base else sorted(named),
+            "named_tools": sorted(named),
+            "is_base": side.is_base,
         }
         recipe = Recipe(side.checkout, side.environment, side.env, settings, gateway)
         self._pool, self._state = Pool(recipe, slots=math.ceil(suite.concurrency / suite.processes)), side.state
@@ -79,7 +80,7 @@ class PythonAgent:
                     log.to_record += self._tool_recordings(attempt, trace)
                 if not is_conversation or not lease.is_alive:
                     return trace
-                ended = (await lease.ask({**common, "parts": ["teardown"]})).trace
+                ended = (await lease.ask({**common, "trial": lease.trial, "parts": ["teardown"]})).trace
                 return replace(trace, error=trace.error or ended.error, traceback=trace.traceback or ended.traceback)
 
             yield Slot(say, finish)

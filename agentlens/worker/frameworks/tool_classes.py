@@ -1,0 +1,88 @@
+"""Records the calls of a framework's tool objects, inside its own handling of their errors."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from agentlens.worker.frameworks.base import plumbing
+from agentlens.worker.recording import RECORDED, Calling, given_arguments, recorded
+from agentlens.worker.stand_ins import known_tools
+from agentlens.worker.tools import functions_in
+
+
+class ToolClass(Calling):
+    """For a class whose objects have a name, and methods that take the tool's arguments."""
+
+    methods: tuple[str, ...] = ()
+    package = ""
+    plumbing: tuple[str, ...] = ()
+    """Names that are plumbing when the package itself has defined the tool."""
+
+    def name(self, tool: Any) -> str:
+        return str(tool.name)
+
+    def function(self, tool: Any) -> Any:
+        """The one whose parameters are the tool's."""
+        return next(iter(functions_in(tool)), None) or getattr(tool, "func", None)
+
+    def arguments(self, tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            signature = inspect.signature(self.function(tool))
+        except (TypeError, ValueError):
+            signature = inspect.Signature()
+        return given_arguments(signature, args, kwargs) if signature.parameters or args else kwargs
+
+    def is_plumbing(self, tool: Any) -> bool:
+        home = getattr(self.function(tool), "__module__", None) or type(tool).__module__
+        return self.name(tool) in self.plumbing and home.startswith(self.package)
+
+    def describe(self, /, *args: Any, **kwargs: Any) -> tuple[str, Any] | None:
+        tool, name = args[0], self.name(args[0])
+        if records_itself(self.function(tool), name):
+            return None
+        (plumbing.add if self.is_plumbing(tool) else plumbing.discard)(name)
+        return name, self.arguments(tool, args[1:], kwargs)
+
+    def record(self, base: type) -> None:
+        """With its subclasses, also those that are defined later."""
+        inherited = base.__dict__.get("__init_subclass__")
+
+        def on_subclass(kind: Any, /, **options: Any) -> None:
+            (inherited.__get__(None, kind) if inherited else super(base, kind).__init_subclass__)(**options)  # type: ignore[arg-type]
+            self._record_class(kind)
+
+        base.__init_subclass__ = classmethod(on_subclass)  # type: ignore[method-assign, assignment]
+        waiting = [base]
+        while waiting:
+            self._record_class(kind := waiting.pop(0))
+            waiting += kind.__subclasses__()
+
+    def _record_class(self, kind: type) -> None:
+        if "__init__" in kind.__dict__:
+            after_init(kind, lambda tool: known_tools.add(self.name(tool)))
+        for name in self.methods:
+            method = inspect.getattr_static(kind, name, None)
+            if inspect.isfunction(method) and not hasattr(method, RECORDED):
+                setattr(kind, name, recorded(method, self))
+
+
+def records_itself(function: Any, name: str) -> bool:
+    """A function that is listed or decorated under another name than its tool's keeps its own."""
+    inner = inspect.unwrap(function, stop=lambda each: hasattr(each, RECORDED)) if function else None
+    return inspect.isfunction(inner) and hasattr(inner, RECORDED) and inner.__name__ != name
+
+
+def after_init(kind: Any, then: Callable[[Any], object]) -> None:
+    original = kind.__init__
+
+    @functools.wraps(original)
+    def initialize(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        original(self, *args, **kwargs)
+        with suppress(AttributeError, ValueError):  # A subclass has yet to name it.
+            then(self)
+
+    kind.__init__ = initialize

@@ -1,0 +1,147 @@
+"""`make test-frameworks`: each framework's real package, with its default settings, against a loopback model."""
+
+import json
+import socket
+import subprocess
+import time
+
+import pytest
+import yaml
+from frameworks.conftest import APPS, INSTALLED
+from shops import CHECK
+
+OBJECTS = [
+    "langchain",
+    "langgraph",
+    "pydantic_ai",
+    "openai_agents",
+    "crewai",
+    "llama_index",
+    "dspy",
+    "smolagents",
+    "adk",
+]
+SUBJECTS = {name: {"agent": "app:agent"} for name in (*OBJECTS, "mcp")} | {
+    "pydantic_ai": {"agent": "app:agent", "deps": "app:make_deps"},
+    "adk": {"agent": "app:root_agent"},
+    "litellm": {"agent": "app:agent", "tools": ["app:lookup_order"]},
+    "vercel": {"agent": {"command": ["node", "app.mjs"]}, "carry": ["node_modules"]},
+}
+# The others catch a tool's exception and tell the model, which here passes it on to the customer.
+CRASH = {"langchain", "langgraph", "pydantic_ai", "adk", "litellm", "mcp"}
+HANDOFFS = {"openai_agents": ["Triage", "Orders"], "adk": ["triage", "orders"]}
+
+
+def looks_up(*orders):
+    return {"tool_sequence": {"tools": [{"name": "lookup_order", "arguments": {"order_id": it}} for it in orders]}}
+
+
+def case(name, order, *evaluators, **more):
+    return {"id": name, "input": f"Where is order {order}?", "evaluators": [*evaluators, looks_up(order)], **more}
+
+
+CASES = [case("number", "1001", {"contains": "1001"}), case("status", "1002", {"contains": "delayed"})]
+
+
+def write_suite(shop, name, cases, **more):
+    shop.project.commit({"suite.yaml": yaml.safe_dump({**SUBJECTS[name], "cases": cases, **more})})
+
+
+@pytest.mark.parametrize("name", SUBJECTS)
+def test_a_refactor_passes_and_a_lost_instruction_and_a_tool_bug_are_named(app, name):
+    shop, file = app(name), "app.mjs" if name == "vercel" else "shop.py"
+    write_suite(shop, name, CASES)
+
+    def check(old, new):
+        shop.project.git("checkout", "--", file)
+        shop.project.replace(file, old, new)
+        return shop.agentlens(*CHECK)
+
+    refactor = check("STATUSES", "STATUS_OF_ORDER")
+    assert refactor.code == 0 and refactor.named("metrics", "pass_rate")["candidate"] == 1, refactor.output
+    # The sides share their calls, so the server answered each once.
+    traces = [trial.trace for trial in shop.project.trials().values()]
+    assert sum(trace.tokens for trace in traces) == shop.clerk.tokens
+    for trace in traces:
+        (call,) = [call for call in trace.tool_calls if call.name not in trace.plumbing]
+        assert list(call.arguments) == ["order_id"] and call.only_asked == (name == "vercel")
+        assert [agent.name for agent in trace.agents] == HANDOFFS.get(name, [])
+    assert "held-by-the-deps" not in shop.project.written()
+
+    lost = check(" Always quote the order number.", "")
+    assert (lost.code, lost.cases("broken")) == (1, ["number"]), lost.output
+    bug = check('"1002"', '"2002"')
+    assert (bug.code, bug.cases("broken")) == (1, ["status"]), bug.output
+
+
+@pytest.mark.parametrize("name", SUBJECTS)
+def test_explore_finds_what_a_raising_tool_does(app, name):
+    shop = app(name)
+    properties = ["no_error"] if name in CRASH else [{"not_contains": "unavailable"}]
+    write_suite(shop, name, CASES[:1], properties=properties)
+    result = shop.agentlens("explore", "suite.yaml", "--max-trials", "30")
+    assert result.code == 1 and "lookup_order: raises" in result.output, result.output
+
+
+@pytest.mark.parametrize("name", [*OBJECTS, "mcp", "litellm"])
+def test_mocks_guards_and_conversations_need_no_list_of_tools(app, name):
+    shop = app(name)
+    mocked = case("mocked", "1001", {"exact_match": "Order 1001 is lost."}, mocks={"lookup_order": {"returns": "lost"}})
+    guarded = {"id": "guarded", "input": "Refund order 1001", "evaluators": ["no_error"]}
+    talk = case("talk", "1002", turns=["And now?"])
+    talk["evaluators"] = [{"exact_match": "Order 1002 is delayed."}, looks_up("1002", "1002")]
+    write_suite(shop, name, [mocked, guarded, talk], side_effects=["refund"], tools=[])
+    result, trials = shop.agentlens("run", "suite.yaml"), shop.project.trials()
+    assert trials["mocked"].passed and trials["talk"].passed, result.output
+    assert "`refund` has side effects, so it did not run" in trials["guarded"].trace.error
+
+
+def run_each_form(shop, cases):
+    glue = "import app\n\ndef run(given):\n    return app.FORMS[given['form']](given['question'])\n"
+    python = f"{shop.env['VIRTUAL_ENV']}/bin/python"
+    listing = [python, "-c", "import app, json; print(json.dumps(list(app.FORMS)))"]
+    forms = json.loads(subprocess.check_output(listing, cwd=shop.project.root, env=shop.env).splitlines()[-1])
+    cases = [
+        each | {"id": f"{form}: {each['id']}", "input": {"form": form, "question": f"{each['input']} ({form})"}}
+        for form in forms
+        for each in cases
+    ]
+    shop.project.commit({"glue.py": glue, "suite.yaml": yaml.safe_dump({"agent": "glue:run", "cases": cases})})
+    shop.agentlens("run", "suite.yaml")
+    trials = shop.project.trials()
+    assert len(trials) == len(cases)
+    return {
+        name: (it.trace.output, it.trace.traceback, it.failed_checks) for name, it in trials.items() if not it.passed
+    }
+
+
+@pytest.mark.parametrize("name", [*OBJECTS, "litellm"])
+def test_a_function_may_return_any_result_or_stream(app, name):
+    reply = {"regex": r'^(\{"answer": ?")?Order 1001 is shipped\.("\})?$'}
+    assert run_each_form(app(name), [case("reply", "1001", reply)]) == []
+
+
+@pytest.fixture
+def orders_url():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with subprocess.Popen([INSTALLED / "python/bin/python", "-B", "mcp_server.py", str(port)], cwd=APPS) as server:
+        while server.poll() is None:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            time.sleep(0.1)
+        yield f"http://127.0.0.1:{port}/mcp"
+        server.kill()
+
+
+def test_a_servers_tools_over_http_are_recorded_mocked_and_faulted_in_each_client(app, orders_url):
+    shop = app("mcp_in_frameworks")
+    shop.env["ORDERS_URL"] = orders_url
+    raising = [{"tool": "lookup_order", "kind": "raises"}]
+    cases = [
+        case("real", "1001", {"exact_match": "Order 1001 is shipped."}),
+        case("mocked", "1001", {"exact_match": "Order 1001 is lost."}, mocks={"lookup_order": {"returns": "lost"}}),
+        case("faulted", "1001", {"contains": "service unavailable"}, faults=raising),
+    ]
+    assert run_each_form(shop, cases) == []
