@@ -143,6 +143,12 @@ class _Project:
         return {"prompt": prompt.name, "model": model, "params": {**sampling, "max_tokens": each.max_tokens}}
 
 
+def _reads_expected(evaluator: _Evaluator) -> bool:
+    if evaluator.type.lower() == "llm":
+        return "{expected}" in read_text(Path(evaluator.prompt_path or ""))
+    return evaluator.type.lower() in ("required_fields", "conversation")
+
+
 def convert(path: Path, out: Path) -> Conversion:
     path = path / ".github/evalgate.yml" if path.is_dir() else path
     try:
@@ -176,7 +182,9 @@ def _convert(path: Path, config: Mapping[str, Any], out: Path) -> Conversion:
         checks: list[Any] = [{**check, "name": each.name, "weight": each.weight} for each, check in built] or [
             "no_error"
         ]
-        case = {"id": name, "input": {"name": name, "input": fixture.get("input")}, "expected": fixture.get("expected")}
+        case = {"id": name, "input": {"name": name, "input": fixture.get("input")}}
+        if any(_reads_expected(each) for each, _ in built):  # The other checks hold their own values.
+            case["expected"] = fixture.get("expected")
         cases.append(json.dumps({**case, "evaluators": checks}, ensure_ascii=False))
     notes = [
         f"`{name}` {_DIFFERENCES[each.type.lower()]}."
