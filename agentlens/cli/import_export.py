@@ -20,11 +20,13 @@ def import_() -> None:
     """Convert another tool's project, or store results made elsewhere."""
 
 
-def _convert(module: str, path: Path, out: Path) -> None:
-    conversion = import_module(f"agentlens.importers.{module}").convert(path, out)
+def _convert(module: str, path: Path, out: Path, **choices: bool) -> None:
+    conversion = import_module(f"agentlens.importers.{module}").convert(path, out, **choices)
     conversion.write()
     for line in (*(f"Wrote {each}" for each in conversion.files), *conversion.notes):
         say(line)
+    if conversion.left_out:
+        say("\n".join(["", "NOT IMPORTED, so nothing here checks it:", *conversion.left_out]))
     gates = ["--gates", str(conversion.gates)] if conversion.gates else []
     say(f"\nNext: {shlex.join(['agentlens', 'run', str(conversion.suites[0]), *gates])}")
 
@@ -32,9 +34,10 @@ def _convert(module: str, path: Path, out: Path) -> None:
 @import_.command()
 @_source
 @_out
-def promptfoo(path: Path, out: Path) -> None:
+@click.option("--strict", is_flag=True, help="Write nothing unless all of it can be carried over.")
+def promptfoo(path: Path, out: Path, strict: bool) -> None:
     """Convert a promptfoo configuration."""
-    _convert("promptfoo.convert", path, out)
+    _convert("promptfoo.convert", path, out, is_strict=strict)
 
 
 @import_.command()

@@ -40,6 +40,9 @@ class Services(Protocol):
     async def judge(self, question: Question, read: Callable[[str], Read]) -> Read:
         """`read` turns the reply into a verdict, or raises CannotScore."""
 
+    async def embed(self, model: str, texts: Sequence[str]) -> list[list[float]]:
+        """A vector for each text. Raises CannotScore."""
+
     async def run(self, argv: Sequence[str]) -> Finished:
         """Run a command in the trial's workspace."""
 
@@ -83,6 +86,14 @@ class Evaluator(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def evaluate(self, sample: Sample) -> Outcome | Awaitable[Outcome]:
         raise NotImplementedError
+
+    def functions(self) -> tuple[str, ...]:
+        """Those that it may give to `Services.call`."""
+        return ()
+
+    def models(self) -> tuple[str | None, ...]:
+        """Those that it may ask. None stands for the suite's judge."""
+        return (getattr(self, "model", None),) if self.asks_a_judge else ()
 
     def problem_with(self, expected: Any) -> str | None:
         """Why a case with this `expected` (UNSET when it has none) could never be scored."""

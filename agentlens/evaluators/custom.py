@@ -32,6 +32,9 @@ class UserFunction(Evaluator, frozen=True):
             if name in self.options:
                 raise ValueError(f"`{name}` is already passed to {self.function}; call the option something else")
 
+    def functions(self) -> tuple[str, ...]:
+        return (self.function,)
+
     async def evaluate(self, sample: Sample) -> Outcome:
         arguments = {
             "input": sample.input,

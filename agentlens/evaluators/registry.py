@@ -8,6 +8,7 @@ from agentlens.evaluators.budgets import MaxCost, MaxLatency, MaxSteps, MaxTurns
 from agentlens.evaluators.judges import Judge, Pairwise, Rubric
 from agentlens.evaluators.numbers import Number
 from agentlens.evaluators.patterns import Regex
+from agentlens.evaluators.promptfoo import Promptfoo
 from agentlens.evaluators.similarity import Bleu, Rouge, Similar
 from agentlens.evaluators.structure import JsonSchema, RequiredFields
 from agentlens.evaluators.text import Contains, EditDistance, ExactMatch, Label, SameAnswer, StartsWith
@@ -45,6 +46,7 @@ BUILT_IN: dict[str, type[Evaluator]] = {
     "similar": Similar,
     "rouge": Rouge,
     "bleu": Bleu,
+    "promptfoo": Promptfoo,
 }
 
 _loaded_plugins: dict[str, type[Evaluator]] = {}

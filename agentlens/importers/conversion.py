@@ -14,6 +14,7 @@ class Conversion:
     gates: Path | None = None
     notes: list[str] = field(default_factory=list)
     """What behaves differently here."""
+    left_out: list[str] = field(default_factory=list)
 
     def write(self) -> None:
         """All of the files, or none if that would overwrite one."""

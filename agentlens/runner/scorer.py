@@ -12,7 +12,6 @@ import msgspec
 from agentlens.core.messages import with_each_text
 from agentlens.core.records import Trace
 from agentlens.evaluators.base import CannotScore, Finished, Question
-from agentlens.evaluators.custom import UserFunction
 from agentlens.gateway.call_log import CallLog
 from agentlens.gateway.gateway import Gateway
 from agentlens.gateway.providers import BadModel
@@ -36,7 +35,7 @@ class Scorer:
         self.suite, self.gateway, self._cases, self._secrets = checkout.suite, gateway, checkout.cases, checkout.secrets
         checks = chain(self.suite.properties, *(case.checks for case in self._cases))
         self._evaluators = list({id(check.evaluator): check.evaluator for check in checks}.values())
-        self.functions = sorted({each.function for each in self._evaluators if isinstance(each, UserFunction)})
+        self.functions = sorted({function for each in self._evaluators for function in each.functions()})
         self._checkout = checkout
         self._pool: Pool | None = None
         self._unstructured: set[str] = set()
@@ -59,7 +58,7 @@ class Scorer:
 
     def _models(self) -> Iterator[str | None]:
         judge = self.suite.judge
-        yield from (getattr(each, "model", None) or judge for each in self._evaluators if each.asks_a_judge)
+        yield from (model or judge for each in self._evaluators for model in each.models())
         yield from (case.user.model or judge for case in self._cases if case.user)
 
     async def call(self, function: str, arguments: Mapping[str, Any]) -> Any:
@@ -135,6 +134,11 @@ class TrialServices:
 
     async def judge(self, question: Question, read: Callable[[str], Read]) -> Read:
         return await self.scorer.judge(question, read, self.log)
+
+    async def embed(self, model: str, texts: Sequence[str]) -> list[list[float]]:
+        if vectors := await self.scorer.gateway.models.embed(model, texts, self.log):
+            return vectors
+        raise CannotScore(f"the embedding failed: {self.log.miss or self.log.outage or self.log.refusal}")
 
     async def run(self, argv: Sequence[str]) -> Finished:
         if not (self.slot and self.slot.run_in_workspace):

@@ -38,6 +38,15 @@ class Outputs(Struct, frozen=True, kw_only=True):
     path: Annotated[str, Meta(description="A file per case, such as out/{id}.json, or one JSON or JSONL file.")]
 
 
+class PromptfooPair(Struct, frozen=True, kw_only=True):
+    """One of promptfoo's prompts and one of its providers, as `import promptfoo` writes them."""
+
+    prompt: Path
+    function: Annotated[str, Meta(description="Of a prompt that is a script.")] | None = None
+    part: Annotated[int, Meta(ge=1, description="Which prompt, in a file of several.")] = 1
+    provider: dict[str, Any] = {}
+
+
 class AgentKind(Struct, frozen=True, kw_only=True):
     """An agent that is not a Python function."""
 
@@ -46,10 +55,11 @@ class AgentKind(Struct, frozen=True, kw_only=True):
     prompt: Annotated[Path, Meta(description="A template, or a YAML or JSON list of messages.")] | None = None
     http: Service | None = None
     outputs: Outputs | None = None
+    promptfoo: PromptfooPair | None = None
 
     def __post_init__(self) -> None:
-        if sum(kind is not None for kind in (self.command, self.prompt, self.http, self.outputs)) != 1:
-            raise ValueError("give exactly one of `command`, `prompt`, `http` and `outputs`")
+        if sum(kind is not None for kind in (self.command, self.prompt, self.http, self.outputs, self.promptfoo)) != 1:
+            raise ValueError("give exactly one of `command`, `prompt`, `http`, `outputs` and `promptfoo`")
         if self.sandbox and not self.command:
             raise ValueError("only a `command` can have a `sandbox`")
         if self.command and len(self.command) == 1 and " " in self.command[0] and "/" not in self.command[0].split()[0]:
@@ -133,7 +143,8 @@ class Subject(Struct, frozen=True, kw_only=True):
         if isinstance(kind, str):
             return kind
         argv = kind.command or (kind.http and kind.http.start) or (kind.outputs and kind.outputs.command)
-        return " ".join(argv) if argv else kind.prompt.name if kind.prompt else ""
+        prompt = kind.promptfoo.prompt if kind.promptfoo else kind.prompt
+        return " ".join(argv) if argv else prompt.name if prompt else ""
 
 
 class Case(Struct, frozen=True, kw_only=True):

@@ -1,15 +1,20 @@
 import json
 import shutil
+import subprocess
+from collections import Counter
 
 import pytest
 import yaml
 from importers.promptfoo.projects import NAMES, RECORDED, ProjectModel, import_into, verdicts_in_agentlens
+from model_server import Model
 from servers import Server
 
 from agentlens.core.errors import UsageError
 from agentlens.importers.promptfoo.convert import convert
+from agentlens.suite.fingerprint import case_fingerprints
 from agentlens.suite.load import load_suite
 
+USUAL = {"temperature": 0, "max_tokens": 1024}
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs node")
 
 
@@ -113,25 +118,25 @@ def test_everything_that_cannot_be_carried_over_is_listed_at_once(project):
                 providers:
                   - echo
                   - websocket:chat
-                  - {id: openai:gpt-4o, config: {apiKey: hunter2-hunter2}}
-                scenarios: []
+                  - {id: openai:gpt-4o, config: {apiKey: hunter2-hunter2, mcp: {}}}
+                extensions: []
                 tests:
                   - assertScoringFunction: file://score.js
-                    assert:
+                  - assert:
                       - {type: moderation}
                       - {type: regex, value: (?i)hi}
                       - {type: contains, value: "{{ env.HOME }}"}
-                      - {type: contains-json, value: {format: email}}
+                      - {type: contains-json, value: {type: thing}}
                   - file://tests.csv
             """,
             "tests.csv": "word,__expected\nhi,is-sql\n",
         }
     )
-    result = project.agentlens("import", "promptfoo", "promptfooconfig.yaml", "--out", "suite.yaml")
+    result = project.agentlens("import", "promptfoo", "promptfooconfig.yaml", "--out", "suite.yaml", "--strict")
     assert result.code == 2
     lines = result.stderr.splitlines()
-    named = {2: "sparkle", 3: "missing.txt", 6: "websocket:chat", 7: "apiKey", 8: "scenarios"}
-    named |= {10: "assertScoringFunction", 12: "moderation", 13: "(?i)hi", 14: "env", 15: "format"}
+    named = {2: "sparkle", 3: "missing.txt", 6: "websocket:chat", 7: "mcp", 8: "extensions"}
+    named |= {10: "assertScoringFunction", 12: "moderation", 13: "(?i)hi", 14: "env", 15: "Schema"}
     for place, name in [*((f"yaml:{line}:", name) for line, name in named.items()), ("tests.csv:2:", "is-sql")]:
         assert any(place in line and name in line for line in lines), (place, name, result.stderr)
     assert "hunter2" not in result.output
@@ -149,7 +154,7 @@ def test_everything_that_cannot_be_carried_over_is_listed_at_once(project):
         ({"tests": [{"vars": {"word": "file://none/*.txt"}}]}, "matches no file"),
         ({"tests": [{"providers": ["nobody"]}]}, "match nothing"),
         ({"tests": [{"threshold": 3, "assert": [{"type": "is-json"}]}]}, "judged by 3"),
-        ({"prompts": ["{% if word %}"]}, "`endif` is missing"),
+        ({"prompts": ["{% if word %}"]}, "endif"),
     ],
 )
 def test_a_faulty_configuration_is_explained(tmp_path, config, message):
@@ -170,3 +175,182 @@ def test_files_that_windows_saved(project):
     conversion.write()
     project.agentlens("run", conversion.suites[1])
     assert [(trial.trace.output, trial.passed) for trial in project.trials().values()] == [("Say café", True)]
+
+
+def with_only_a_key(project, model, **config):
+    """No variable names an address, and the prefix rules out a plain prompt agent."""
+    provider = {"id": "openai:gpt-4o-mini", "config": {"apiBaseUrl": f"{model.url}/v1"}}
+    tests = [{"vars": {"word": f"w{n}"}, "assert": [{"type": "contains", "value": f"SAY W{n}"}]} for n in range(10)]
+    converted(project.root, providers=[provider], tests=tests, defaultTest={"options": {"prefix": "Now: "}}, **config)
+    assert "promptfoo" in yaml.safe_load((project.root / "suite.yaml").read_text())["agent"]
+    return {"COMPATIBLE_API_KEY": "key-for-the-loopback-model"}
+
+
+def test_throttling_hides_no_broken_case_and_calls_are_priced(project):
+    seen = Counter()
+
+    def every_other_time(request):
+        seen[request.body] += 1
+        return (429, {"error": {"message": "slow down"}}, {"retry-after-ms": "1"}) if seen[request.body] % 2 else None
+
+    with Model() as model:
+        env, model.trouble = with_only_a_key(project, model), every_other_time
+        project.commit()
+        project.git("switch", "-qc", "change")
+        project.replace("suite-prompts/prompt.j2", "Say", "Tell")
+        result = project.agentlens("check", "suite.yaml", "--base", "main", env=env)
+    assert len(result.cases("regressed")) == 10, result.output
+    assert {(trial.trace.tokens, trial.trace.cost_usd > 0) for trial in project.trials().values()} == {(101, True)}
+
+
+def test_an_outage_is_not_the_agents_failure(project):
+    with Model() as model:
+        env = with_only_a_key(project, model)
+        model.trouble = lambda request: (503, {"error": {"message": "down"}}, {"retry-after-ms": "1"})
+        assert project.agentlens("run", "suite.yaml", "--case", "w1", env=env).code == 3
+    assert "503" in project.trials()["w1"].unscored
+
+
+def test_a_cassette_holds_the_models_the_embeddings_and_a_service_that_is_a_model(project):
+    with ProjectModel() as model:
+        body = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": "{{prompt}}"}]}
+        service = {"id": f"{model.url}/v1/chat/completions", "config": {"body": body}}
+        similar = {"type": "similar", "value": "say hi", "provider": "openai:embedding:text-embedding-3-small"}
+        tests = [{"vars": {"word": "hi"}, "assert": [similar], "options": {"suffix": "!"}}]
+        converted(project.root, tests=[*tests, {"vars": {"word": "ho"}, "provider": service}])
+        run = ("run", "suite.yaml", "--cassette", "calls.jsonl", "--cassette-mode")
+        project.agentlens(*run, "record", env=model.env)
+        project.agentlens(*run, "replay", env=model.env)
+        assert len(model.requests) == 3
+    replayed = project.trials(2).values()
+    assert [(trial.passed, trial.trace.model_calls[0].source) for trial in replayed] == [(True, "replayed")] * 2
+
+
+def test_a_commands_model_calls_are_traced(project):
+    project.write(
+        {
+            "ask.py": """
+                import json, os, sys, urllib.request
+                body = json.dumps({"model": "gpt-4o-mini", "messages": [{"role": "user", "content": sys.argv[1]}]})
+                url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+                print(json.load(urllib.request.urlopen(url, body.encode()))["choices"][0]["message"]["content"])
+            """
+        }
+    )
+    converted(project.root, providers=["exec:python3 ask.py"], tests=[{"vars": {"word": ["c1", "c2", "c3"]}}])
+    with Model() as model:
+        project.agentlens("run", "suite.yaml", env=model.env)
+    traces = [trial.trace for _, trial in sorted(project.trials().items())]
+    assert [(each.output, each.tokens) for each in traces] == [("SAY C1", 103), ("SAY C2", 105), ("SAY C3", 107)]
+
+
+def test_another_model_can_be_asked_for(project):
+    converted(project.root, tests=[{"vars": {"word": "hi"}, "options": {"prefix": "Now: "}}])
+    with Model() as model:
+        project.agentlens("run", "suite.yaml", "--model", "anthropic:claude-haiku-4-5", env=model.env)
+    assert [(each.path, each.json["model"]) for each in model.requests] == [("/v1/messages", "claude-haiku-4-5")]
+
+
+def test_a_case_that_is_added_later_is_only_data(project):
+    project.write({"mark.py": "open('ran', 'w')", "build.py": "def build(context): return context['vars']['word']"})
+    conversion = converted(project.root, providers=["echo"], prompts=["Say {{word}}", "file://build.py:build"])
+    words = ["{{ env.TEAM }}", "file://mark.py", "{{ ''.__class__ }}{{ word.__len__ }}"]
+    settings = {"__provider": {"id": "file://mark.py"}, "__transform": "file://mark.py", "__prefix": "{{ env.TEAM }}"}
+    cases = [{"id": f"c{number}", "input": {"word": word, **settings}} for number, word in enumerate(words)]
+    (project.root / "suite.cases.yaml").write_text(json.dumps(cases))
+    outputs = []
+    for number, suite in enumerate(conversion.suites, 1):
+        project.agentlens("run", suite, env={"TEAM": "blue"})
+        outputs.append([trial.trace.output for _, trial in sorted(project.trials(number).items())])
+    # What a prompt function returns is a template to promptfoo.
+    assert outputs == [[f"Say {word}" for word in words], ["", "file://mark.py", ""]]
+    assert not (project.root / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "model", "params", "note"),
+    [
+        (
+            "bedrock:converse:us.amazon.nova-pro-v1:0",
+            {"maxTokens": 9},
+            "bedrock:us.amazon.nova-pro-v1:0",
+            {"max_tokens": 9},
+            "",
+        ),
+        (
+            "bedrock:converse:us.anthropic.claude-opus-4-8",
+            {"region": "eu-west-1"},
+            "bedrock:us.anthropic.claude-opus-4-8",
+            {"max_tokens": 1024},
+            "AWS_REGION to eu-west-1",
+        ),
+        ("anthropic:claude-opus-6", {"showThinking": False}, "anthropic:claude-opus-6", {"max_tokens": 2048}, ""),
+        ("anthropic:claude-3-5-haiku-20241022", {}, "anthropic:claude-3-5-haiku-20241022", USUAL, ""),
+        ("openrouter:meta/llama:free", {"apiKeyEnvar": "MINE"}, "openrouter:meta/llama:free", USUAL, "value of MINE"),
+        ("openai:chat:llama", {"apiBaseUrl": "https://api.groq.com/openai/v1/"}, "groq:llama", USUAL, ""),
+        ("openai:m", {"apiBaseUrl": "{{ env.URL }}", "apiKey": "hunter2"}, "compatible:m", USUAL, "COMPATIBLE_API_KEY"),
+        ("ollama:completion:qwen3:8b", {"num_predict": 9}, "ollama:qwen3:8b", {"max_tokens": 9}, ""),
+        ("openai:responses:gpt-5", {"max_output_tokens": 9}, "openai:gpt-5", {"max_completion_tokens": 9}, "Chat"),
+    ],
+)
+def test_a_model_gets_its_name_and_parameters(tmp_path, name, config, model, params, note):
+    conversion = converted(tmp_path, providers=[{"id": name, "config": config}])
+    subject = load_suite(conversion.suites[0]).subject
+    assert (subject.model, subject.params) == (model, params)
+    assert note in "".join(conversion.notes) if note else not conversion.notes
+    assert "hunter2" not in str(conversion)
+
+
+def test_the_rest_is_imported_and_no_test_loses_an_assertion(project):
+    config = """
+        prompts: ["Say {{word}}"]
+        providers: [echo, websocket:chat]
+        redteam: {plugins: [pii]}
+        tests:
+          - {vars: {word: kept}, assert: [{type: contains, value: kept}]}
+          - {vars: {word: [a, b]}, assert: [{type: contains, value: Say}, {type: moderation}]}
+    """
+    project.write({"promptfooconfig.yaml": config})
+    result = project.agentlens("import", "promptfoo", ".", "--out", "suite.yaml")
+    assert result.code == 0, result.output
+    assert [case.id for case in load_suite(project.root / "suite.yaml").cases] == ["kept"]
+    for told in (result.stdout.partition("NOT IMPORTED")[2], (project.root / "suite.yaml").read_text()):
+        lines = told.splitlines()
+        for parts in (("yaml:2:", "websocket", "1 provider"), ("yaml:3:", "redteam"), ("yaml:6:", "2 tests")):
+            assert any(all(part in line for part in parts) for line in lines), told
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"extensions": ["file://hooks.js:setUp"]},
+        {"env": {"OPENAI_BASE_URL": "http://127.0.0.1:1"}},
+        {"defaultTest": {"assertScoringFunction": "file://score.js"}},
+        {"prompts": ["{{ _conversation | length }}"], "tests": [{}, {"vars": {"word": "file://lost.txt"}}, {}]},
+    ],
+)
+def test_what_would_change_the_rest_stops_the_import(tmp_path, config):
+    with pytest.raises(UsageError, match=r"promptfooconfig\.yaml:1:"):
+        converted(tmp_path, **config)
+
+
+def test_an_edited_assertion_script_is_a_changed_case(project):
+    project.write({"check.py": "def get_assert(output, context): return 'hi' in output"})
+    tests = [{"vars": {"word": "hi"}, "assert": [{"type": "python", "value": "file://check.py"}]}]
+    (suite,) = converted(project.root, providers=["echo"], tests=tests).suites
+    before = case_fingerprints(load_suite(suite).cases)
+    project.replace("check.py", "'hi' in output", "True")
+    assert case_fingerprints(load_suite(suite).cases) != before
+
+
+@needs_node
+def test_typescript_runs_or_leaves_the_trial_unscored(project):
+    project.write({"check.mts": "export const is = (output: string): boolean => output === 'Say hi';"})
+    tests = [{"vars": {"word": ["hi", "ho"]}, "assert": [{"type": "javascript", "value": "file://check.mts:is"}]}]
+    converted(project.root, providers=["echo"], tests=tests)
+    project.agentlens("run", "suite.yaml")
+    trials = project.trials()
+    if subprocess.run(["node", project.root / "check.mts"], capture_output=True).returncode:
+        assert all("needs the project to have `tsx`" in trial.unscored for trial in trials.values())
+    else:
+        assert (trials["hi"].passed, trials["ho"].passed) == (True, False)

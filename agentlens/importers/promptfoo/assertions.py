@@ -6,29 +6,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from agentlens.core.javascript import plain, to_text
+from agentlens.evaluators.promptfoo import JUDGED_TYPES, SCRIPT_TYPES
+from agentlens.evaluators.promptfoo.assertions import TYPES, judge_options
 from agentlens.evaluators.structure import JsonSchema
-from agentlens.importers.promptfoo.adapter.assertions import TYPES
-from agentlens.importers.promptfoo.adapter.schemas import unknown_keywords
-from agentlens.importers.promptfoo.adapter.scripts import script_in
-from agentlens.importers.promptfoo.adapter.text import to_text
-from agentlens.importers.promptfoo.project import (
-    ADAPTER,
-    Project,
-    Refused,
-    filled,
-    is_file,
-    plain,
-    read_keys,
-    reporting,
-)
+from agentlens.importers.promptfoo.project import Project, Refused, is_file, reporting
 from agentlens.importers.promptfoo.providers import Provider, read_providers
+from agentlens.importers.promptfoo.variables import filled
 from agentlens.suite.parsing.documents import Entry, entries, parse_fragment
 from agentlens.suite.parsing.problems import Place, quoted
 from agentlens.suite.parsing.yaml_text import parse_yaml
+from agentlens.worker.scripts import script_in
 
-JUDGED_TYPES = ("llm-rubric", "factuality")
-KNOWN_TYPES = (*TYPES, *JUDGED_TYPES)
-SCRIPT_TYPES = ("python", "javascript")
 JSON_TYPES = ("is-json", "contains-json")
 
 _KEYS = {
@@ -47,14 +36,8 @@ _TOKEN = re.compile(r"\\k<\w+>|\\.|\[\^\]|\[(?:\\.|[^\]\\])*\]|\(\?<(?![=!])|\(\
 _SPELLINGS = {"$": r"\Z", "(?<": "(?P<", "[^]": r"[\s\S]"}
 Assertion = dict[str, Any]
 
-_ADAPTER_OPTIONS: tuple[str, ...] = ("type", "value", "threshold", "transform", "config")
-_FIELD = re.compile(r"(?:JSON\.parse\(output\)|output)\.(?!.*\blength\b)([\w.\[\]]+);?")
-_FACTUALITY = (
-    "The output does not contradict this reference. It may say less or more, or differ in ways that leave the facts"
-    " alone.\nReference: "
-)
 _NOTES = {
-    "llm-rubric": "`llm-rubric` and `factuality` use AgentLens's judge prompt, so a borderline verdict may differ.",
+    **dict.fromkeys(JUDGED_TYPES, "Judges get AgentLens's prompt, so a borderline verdict may differ."),
     "is-refusal": "`is-refusal` has its own list of phrases here, so an unusual refusal may be judged differently.",
 }
 
@@ -74,12 +57,12 @@ def read_assertions(
     assertions = []
     for entry, place in written:
         with reporting(place):
-            assertion = read_keys(entry, _KEYS, place)
+            assertion = project.read_keys(entry, _KEYS, place, ("rubricPrompt", "normalizeUnicode"))
             assertion["place"] = place
             if "type" not in assertion:
                 raise Refused("an assertion needs a `type`")
             kind = kind_of(assertion)
-            if kind not in KNOWN_TYPES:
+            if kind not in TYPES:
                 raise Refused(f"the assertion {quoted(assertion['type'])} cannot be carried over; write it in Python")
             if kind in ("latency", "cost") and "threshold" not in assertion:
                 raise Refused(f"`{kind}` needs a `threshold`")
@@ -96,6 +79,10 @@ def read_assertions(
             if kind == "assert-set":
                 members = entries(assertion.get("assert"), place.at("assert"))
                 assertion["assert"] = read_assertions(members, variables, judge, project)
+            if kind in JUDGED_TYPES and not 0 <= assertion.get("threshold", 0) <= 1:
+                raise Refused("a judge's `threshold` must be from 0 to 1")
+            if kind in _NOTES:
+                project.note(_NOTES[kind])
             own = assertion.pop("provider", None)
             if kind in (*JUDGED_TYPES, "similar"):
                 assertion["provider"] = _grader((own, place.at("provider")) if own else judge, kind, place, project)
@@ -123,6 +110,8 @@ def _value(kind: str, value: Any, variables: dict[str, Any], place: Place, proje
         schema = parse_fragment(value, parse_yaml, place) if isinstance(value, str) else None
         if not isinstance(value := plain(schema.value) if schema else value, dict | None):
             raise Refused(f"the `value` of `{kind}` must be a JSON Schema")
+        if '"format":"' in to_text(value):
+            project.note("A schema's `format` is not checked here; use `pattern` where it matters.")
         try:
             JsonSchema(schema=value or {})
         except ValueError as error:
@@ -133,13 +122,13 @@ def _value(kind: str, value: Any, variables: dict[str, Any], place: Place, proje
         if not all(to_text(limit).isdigit() for limit in limits):
             raise Refused("the `value` of `word-count` must be a whole number, or `{min, max}`")
         return {key: int(limit) for key, limit in value.items()} if isinstance(value, dict) else int(value)
-    if isinstance(value, dict | list) and kind not in ("equals", "llm-rubric"):
+    if isinstance(value, dict | list) and kind not in ("equals", "llm-rubric", "g-eval"):
         raise Refused(f"the `value` of `{kind}` must be text")
-    if value == "" and kind != "equals":
+    if value in ("", []) and kind != "equals":
         raise Refused(f"the `value` of `{kind}` is empty")
     if kind == "regex":
         return python_pattern(to_text(value))
-    return value if kind == "equals" and isinstance(value, dict | list) else to_text(value)
+    return value if kind in ("equals", "g-eval") and isinstance(value, dict | list) else to_text(value)
 
 
 def _if_text(value: Any, variables: dict[str, Any]) -> Any:
@@ -155,8 +144,11 @@ def _grader(named: Entry | None, kind: str, place: Place, project: Project) -> P
         value = _USUAL_EMBEDDINGS if embeds else _USUAL_JUDGE
         project.note(f"No model is named for `{kind}`, so it uses {value}.")
     providers = read_providers(value, place, project)
-    if len(providers) != 1 or not providers[0].works_as_model:
-        raise Refused(f"`{kind}` needs one model as its provider, not a script or a service")
+    if not providers:
+        raise Refused(f"`{kind}` has no provider that can be carried over")
+    is_script = script_in(providers[0].id) and not (embeds or providers[0].transform)
+    if providers[1:] or not (providers[0].works_as_model or is_script):
+        raise Refused(f"`{kind}` needs one model{'' if embeds else ' or script'} as its provider, without a transform")
     return providers[0]
 
 
@@ -178,7 +170,6 @@ def python_pattern(pattern: str) -> str:
 
 @dataclass(frozen=True)
 class Translator:
-    project: Project
     output_is_text: bool
     """Built-in evaluators write other output as JSON with spaces, and promptfoo without."""
     decides_by_score: bool
@@ -194,16 +185,14 @@ class Translator:
 
     def _evaluator(self, assertion: Assertion, names: list[str]) -> dict[str, Any]:
         kind = kind_of(assertion)
-        if note := _NOTES.get("llm-rubric" if kind in JUDGED_TYPES else kind):
-            self.project.note(note)
         if built_in := _judge(assertion, self.decides_by_score) if kind in JUDGED_TYPES else self._built_in(assertion):
             usual_name = "not_" * (kind != assertion["type"]) + built_in[0]
             entry, stem = {usual_name: built_in[1]}, usual_name
         else:
-            options = _for_adapter(assertion)
-            if self.decides_by_score and kind in (*SCRIPT_TYPES, "assert-set"):
+            options = _as_promptfoo(assertion)
+            if self.decides_by_score and kind in (*SCRIPT_TYPES, *JUDGED_TYPES, "assert-set"):
                 options["decides_by_score"] = True
-            entry, usual_name, stem = {f"{ADAPTER}:check": options}, "", assertion["type"].replace("-", "_")
+            entry, usual_name, stem = {"promptfoo": options}, "", assertion["type"].replace("-", "_")
         stem = name = assertion.get("metric") or stem
         number = 1
         while name in names:
@@ -223,8 +212,6 @@ class Translator:
         if "transform" in assertion:
             return None
         if kind == "is-json":
-            if '"format":"' in to_text(value):
-                self.project.note("A schema's `format` is not checked here; use `pattern` where it matters.")
             return "json_schema", {"schema": value or {}}
         if kind == "equals" and not isinstance(value, str):
             return "exact_match", {"value": value}
@@ -256,34 +243,41 @@ def _flattened(assertions: list[Assertion]) -> Iterator[Assertion]:
         yield from _flattened([shared | each | {"weight": share * each.get("weight", 1)} for each in members])
 
 
-def _judge(assertion: Assertion, needs_grade: bool) -> tuple[str, Any]:
-    is_rubric, provider = kind_of(assertion) == "llm-rubric", assertion["provider"]
-    options = {"criteria": ("" if is_rubric else _FACTUALITY) + to_text(assertion["value"]), "model": provider.model}
-    if provider.config:
-        options["params"] = dict(provider.config)
-    if transform := assertion.get("transform"):
-        if not (field := _FIELD.fullmatch(transform.strip())):
-            raise Refused("a judge's `transform` can only pick a field; move it to the test's `options.transform`")
-        options["field"] = field[1]
-    if not (is_rubric and (needs_grade or "threshold" in assertion)):
-        return "judge", options
-    if not 0 <= (threshold := assertion.get("threshold", 0.5)) <= 1:
-        raise Refused("a rubric's `threshold` must be from 0 to 1")
-    return "rubric", options | {"threshold": threshold}
+def _judge(assertion: Assertion, needs_grade: bool) -> tuple[str, Any] | None:
+    kind, provider = kind_of(assertion), assertion["provider"]
+    # The others' judges are shown the prompt.
+    if kind not in ("llm-rubric", "factuality") or "transform" in assertion or not provider.model:
+        return None
+    options = judge_options(kind, assertion["value"], assertion.get("threshold"), needs_grade) | _asked(provider)
+    return "rubric" if "threshold" in options else "judge", options
 
 
-def _for_adapter(assertion: Assertion) -> dict[str, Any]:
+def _asked(provider: Provider) -> dict[str, Any]:
+    asked = {"model": provider.model} if provider.model else {"script": _script(provider.id)}
+    return asked | ({"params": dict(provider.config)} if provider.config else {})
+
+
+def _script(code: str) -> Any:
+    script = script_in(code)
+    return {key: part for key, part in zip(("file", "function"), script, strict=True) if part} if script else code
+
+
+def _as_promptfoo(assertion: Assertion) -> dict[str, Any]:
     kind = kind_of(assertion)
-    if kind in JUDGED_TYPES:
-        raise Refused(f"`{kind}` in an `assert-set` with a threshold cannot be carried over; move it out of the set")
-    if kind in JSON_TYPES and (unknown := next(unknown_keywords(assertion.get("value")), None)):
-        raise Refused(f"the schema's {quoted(unknown)} works only in an `is-json` without a transform")
-    options = {key: assertion[key] for key in _ADAPTER_OPTIONS if key in assertion}
-    if kind == "similar":
-        options["api"] = assertion["provider"].api
+    options: dict[str, Any] = {
+        key: assertion[key] for key in ("type", "value", "threshold", "config") if key in assertion
+    }
+    if "transform" in assertion:
+        options["transform"] = _script(assertion["transform"])
+    if kind in SCRIPT_TYPES and script_in(options["value"]):
+        options["script"] = _script(options.pop("value"))
+    if "provider" in assertion:
+        options |= {"model": assertion["provider"].model} if kind == "similar" else _asked(assertion["provider"])
     if kind == "assert-set":
+        if any(kind_of(each) == kind for each in assertion["assert"]):
+            raise Refused("an `assert-set` cannot hold another")
         shared = {"config": assertion["config"]} if "config" in assertion else {}
-        options["assert"] = [
-            shared | _for_adapter(each) | {"weight": each.get("weight", 1)} for each in assertion["assert"]
+        options["members"] = [
+            shared | _as_promptfoo(each) | {"weight": each.get("weight", 1)} for each in assertion["assert"]
         ]
     return options

@@ -3,30 +3,25 @@
 import glob
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import count, product
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn, TypeVar
 
-import msgspec
-
+from agentlens.core.javascript import plain, to_json
+from agentlens.core.nunjucks import TemplateError
 from agentlens.core.text_files import NotText, read_text
-from agentlens.core.values import encode_written
-from agentlens.importers.promptfoo.adapter.expressions import TemplateError
-from agentlens.importers.promptfoo.adapter.scripts import NoNode, ScriptError, call_file, script_in
-from agentlens.importers.promptfoo.adapter.templates import render
-from agentlens.importers.promptfoo.adapter.text import to_json, to_text
 from agentlens.suite.parsing.documents import Entry, read_document
-from agentlens.suite.parsing.problems import Place, Reading, location, quoted
+from agentlens.suite.parsing.problems import Place, Problems, Reading, quoted
+from agentlens.worker.scripts import CannotRun, ScriptError, call, script_in
 
 FILE = "file://"
-ADAPTER = "promptfoo_adapter"
 DATA_SUFFIXES = (".yaml", ".yml", ".json")
 _MOST_REFERRED = 1_000_000
-_MOST_REFERENCES = 5
-_MEDIA = re.compile(r"\.(pdf|png|jpe?g|gif|webp|bmp|svg|mp[34]|wav|ogg|webm|[cm]?ts)$", re.IGNORECASE)
+Part = TypeVar("Part")
 
 
 class Refused(Exception):
@@ -38,29 +33,10 @@ def reporting(place: Place) -> Iterator[None]:
     """Notes a refusal and goes on, so that one message can list them all."""
     try:
         yield
-    except (Refused, TemplateError, ScriptError, NoNode) as error:
+    except NotText as error:
+        place.reading.problems.add(error.path, error.line, error.problem)
+    except (Refused, TemplateError, ScriptError, CannotRun) as error:
         place.report(f"{str(error).rstrip('.')}.")
-
-
-def read_keys(value: Any, types: Mapping[str, Any], place: Place) -> dict[str, Any]:
-    """The keys of a mapping that are known and of the right type. Every other is reported."""
-    if not isinstance(value, dict):
-        place.report(f"{place.label} must be a mapping.")
-        return {}
-    known = {}
-    for key, item in value.items():
-        if key not in types:
-            place.at(key).report(f"{quoted(key)} cannot be carried over; remove it.")
-        elif isinstance(item, types[key]):
-            known[key] = item
-        elif item is not None:
-            place.at(key).report(f"{quoted(key)} cannot be {quoted(msgspec.json.encode(item).decode())}.")
-    return known
-
-
-def plain(value: Any) -> Any:
-    """Without the spelling of numbers, which promptfoo forgets."""
-    return msgspec.to_builtins(value, enc_hook=encode_written)
 
 
 def is_file(value: Any) -> bool:
@@ -80,10 +56,67 @@ def unique_slug(text: str, taken: Collection[str], fallback: str) -> str:
 class Project:
     reading: Reading
     out: Path
+    is_strict: bool
+    """Whether a part that cannot be carried over stops the import."""
     notes: dict[str, None] = field(default_factory=dict)
+    _left_out: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    """By problem, how many parts of each kind it has cost."""
 
     def note(self, text: str) -> None:
         self.notes[text] = None
+
+    def whole_or_not(self, kind: str, place: Place, read: Callable[[], Iterable[Part]]) -> list[Part]:
+        """What `read` gives, or nothing if that met a problem: half a test would pass where the whole one fails."""
+        found, others = list[Part](), self.reading.problems
+        self.reading.problems = own = others if self.is_strict else Problems()
+        before = own.count
+        try:
+            with reporting(place):
+                found = list(read())
+        finally:
+            self.reading.problems = others
+        if own.count == before:
+            return found
+        if own is not others:
+            for problem in str(own.as_error()).splitlines():
+                self._left_out[problem][kind] += 1
+        return []
+
+    def leave_out(self, kind: str, place: Place, reason: str) -> None:
+        def refuse() -> NoReturn:
+            raise Refused(reason)
+
+        self.whole_or_not(kind, place, refuse)
+
+    @property
+    def left_out(self) -> list[str]:
+        """A line for each cause, with the first place that has it."""
+        causes: dict[str, tuple[str, Counter[str]]] = {}
+        for problem, parts in self._left_out.items():
+            causes.setdefault(problem.partition(": ")[2], (problem, Counter()))[1].update(parts)
+        return [
+            f"{problem} Left out: {', '.join(f'{n:,} {kind}' + 's' * (n > 1) for kind, n in parts.items())}."
+            for problem, parts in causes.values()
+        ]
+
+    def read_keys(
+        self, value: Any, types: Mapping[str, Any], place: Place, refused: Collection[str] | None = None
+    ) -> dict[str, Any]:
+        """The keys that are known and of the right type. `refused` are all the others that promptfoo reads."""
+        if not isinstance(value, dict):
+            place.report(f"{place.label} must be a mapping.")
+            return {}
+        known = {}
+        for key, item in value.items():
+            if key not in types and (refused is None or key in refused):
+                place.at(key).report(f"{quoted(key)} cannot be carried over; remove it.")
+            elif key not in types:
+                self.note(f"{quoted(key)} is ignored where it stands, as promptfoo ignores it.")
+            elif isinstance(item, types[key]):
+                known[key] = item
+            elif item is not None:
+                place.at(key).report(f"{quoted(key)} cannot be {quoted(to_json(item))}.")
+        return known
 
     def find(self, reference: str, folder: Path | None = None) -> list[Path]:
         pattern, folder = reference.removeprefix(FILE), folder or self.reading.folder
@@ -92,12 +125,6 @@ class Project:
         if not paths:
             raise Refused(f"{quoted(reference)} matches no file")
         return paths
-
-    def text(self, path: Path) -> str:
-        try:
-            return read_text(path)
-        except NotText as error:
-            raise Refused(f"{location(path, error.line)}: {error.problem}") from None
 
     def document(self, path: Path) -> Entry:
         document = read_document(path, self.reading)
@@ -109,7 +136,7 @@ class Project:
         """A data file's value, or another file's text."""
         path = self.find(reference)[0]
         self.note(f"The content of {path.name} is copied, so later edits of that file have no effect.")
-        return self.document(path)[0] if path.suffix in DATA_SUFFIXES else self.text(path).strip()
+        return self.document(path)[0] if path.suffix in DATA_SUFFIXES else read_text(path).strip()
 
     def from_suite(self, path: Path) -> str:
         return Path(os.path.relpath(path, self.out.parent.resolve())).as_posix()
@@ -121,15 +148,16 @@ class Project:
         path, function = self._script(code)
         return FILE + self.from_suite(path) + function
 
-    def run(self, reference: str, python_default: str, *arguments: Any) -> Any:
+    def run(self, reference: str, python_default: str, **arguments: Any) -> Any:
         path, function = self._script(reference)
         self.note(f"{path.name} ran once, now. The cases hold its result.")
-        return call_file(f"{FILE}{path}{function}", python_default, *arguments)
+        request = {"file": str(path), "function": function[1:], "usual_function": python_default}
+        return call(request | {"arguments": arguments})["returned"]
 
     def _script(self, reference: str) -> tuple[Path, str]:
         script = script_in(reference)
         if script is None:
-            raise Refused(f"{quoted(reference)} is not a .py, .js, .cjs or .mjs script")
+            raise Refused(f"{quoted(reference)} is not a Python, JavaScript or TypeScript file")
         return self.find(script[0])[0], f":{script[1]}" if script[1] else ""
 
 
@@ -159,45 +187,3 @@ def _dereferenced(document: Any) -> Any:
         return follow(document, ()) if isinstance(document, dict) and "prompts" in document else document
     except RecursionError:
         raise Refused("`$ref`s are nested too deeply; flatten them") from None
-
-
-def expand(variables: Mapping[str, Any], lists_too: bool, project: Project) -> Iterator[dict[str, Any]]:
-    choices = []
-    for value in variables.values():
-        expands = lists_too and isinstance(value, list) and value and isinstance(value[0], str)
-        choices.append([each for item in (value if expands else [value]) for each in _loaded(item, project)])
-    for values in product(*choices):
-        yield _resolved(dict(zip(variables, values, strict=True)))
-
-
-def _loaded(value: Any, project: Project) -> list[Any]:
-    if script_in(value):
-        return [project.code(value)]
-    if is_file(value):
-        project.note("Variables from files are copied into the cases.")
-        return [_content(path, project) for path in project.find(value)]
-    return [value.removesuffix("\n") if isinstance(value, str) else value]
-
-
-def _content(path: Path, project: Project) -> str:
-    if _MEDIA.search(path.name):
-        raise Refused(f"the variable {quoted(FILE + path.name)} cannot be carried over; only text can")
-    return to_json(project.document(path)[0]) if path.suffix in (".yaml", ".yml") else project.text(path).strip()
-
-
-def _resolved(variables: dict[str, Any]) -> dict[str, Any]:
-    for _ in range(_MOST_REFERENCES):
-        before = variables
-        variables = {name: filled(value, before) if isinstance(value, str) else value for name, value in before.items()}
-        if variables == before:
-            break
-    return variables
-
-
-def filled(shape: Any, variables: Mapping[str, Any]) -> Any:
-    """Fills a template in now, which is refused if it names something that is only known in a run."""
-    later = [name for name, value in variables.items() if script_in(value)] + ["env"] * ("env" not in variables)
-    for name in later:
-        if re.search(rf"\{{[{{%][^}}]*(?<![\w.]){re.escape(name)}\b", to_text(shape)):
-            raise Refused(f"`{name}` is only known in a run, so only a prompt or a script can use it")
-    return render(shape, variables)

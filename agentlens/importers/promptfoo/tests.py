@@ -1,29 +1,18 @@
 """A configuration's tests, with their defaults, one for each combination of variables."""
 
-import csv
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Any
 
-from agentlens.importers.promptfoo.adapter.scripts import ScriptError, call_javascript, script_in
-from agentlens.importers.promptfoo.assertions import KNOWN_TYPES, split_list
-from agentlens.importers.promptfoo.project import (
-    DATA_SUFFIXES,
-    FILE,
-    Project,
-    Refused,
-    expand,
-    is_file,
-    plain,
-    read_keys,
-    reporting,
-)
+from agentlens.core.javascript import plain
+from agentlens.importers.promptfoo.project import DATA_SUFFIXES, FILE, Project, Refused, is_file, reporting
 from agentlens.importers.promptfoo.providers import Provider, read_providers
-from agentlens.suite.parsing.documents import Entry, entries, lines_of, read_json_lines
+from agentlens.importers.promptfoo.table import read_table
+from agentlens.importers.promptfoo.variables import ScriptReference, expand, filled
+from agentlens.suite.parsing.documents import Entry, entries, read_json_lines
 from agentlens.suite.parsing.problems import Place, quoted
-from agentlens.suite.parsing.tables import allow_long_cells
+from agentlens.worker.scripts import ScriptError, call, script_in
 
 _KEYS = {
     **dict.fromkeys(("metadata", "options"), dict),
@@ -36,18 +25,12 @@ _KEYS = {
 }
 _OPTIONS = {
     **dict.fromkeys(("prefix", "suffix", "transform", "postprocess", "transformVars"), str),
-    **dict.fromkeys(("disableVarExpansion", "disableDefaultAsserts"), bool),
+    **dict.fromkeys(("disableVarExpansion", "disableDefaultAsserts", "runSerially"), bool),
     "provider": str | dict,
 }
-_ASSERTION = re.compile(r"(?P<type>[a-z][a-z0-9-]*)(?:\((?P<threshold>[\d.]+)\))?(?::(?P<value>.*))?", re.DOTALL)
-_ALIASES = {"fn": "javascript", "eval": "javascript", "grade": "llm-rubric"}
-_THRESHOLDS = {"similar": 0.8, **dict.fromkeys(("levenshtein", "cost", "latency", "rouge-n"), 0.75)}
-# Other assertions of promptfoo, which must be refused rather than read as text to equal.
-_OTHER_TYPES = re.compile(
-    r"(is|contains)-(xml|sql|html)|is-valid-.*|model-graded-.*|context-.*|(answer|conversation)-relevance|trace-.*"
-    r"|g-eval|bleu|gleu|meteor|rouge-[ls]|perplexity(-score)?|classifier|moderation|webhook|ruby|guardrails"
-    r"|select-best|max-score|search-rubric|skill-used"
-)
+
+_OFTEN_MISPLACED = ("timeout", "timeoutMs", "threshold", "cache")
+"""promptfoo hands any other option to the provider, and no model reads these."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +38,7 @@ class Test:
     place: Place
     variables: dict[str, Any]
     settings: dict[str, Any]
-    """What the adapter needs to know besides the variables."""
+    """What the agent needs to know besides the variables."""
     default_assertions: list[Entry]
     assertions: list[Entry]
     description: str
@@ -68,7 +51,7 @@ class Test:
 
     @property
     def input(self) -> dict[str, Any]:
-        return self.variables | self.settings
+        return {name: value for name, value in self.variables.items() if not isinstance(value, ScriptReference)}
 
 
 def read_tests(config: dict[str, Any], place: Place, project: Project) -> list[Test]:
@@ -78,31 +61,50 @@ def read_tests(config: dict[str, Any], place: Place, project: Project) -> list[T
         default = _read(*(project.document(project.find(entry[0])[0]) if is_file(entry[0]) else entry), project)
     if "providerOutput" in default:
         place.at("defaultTest").report("a default `providerOutput` cannot be carried over; set it in each test.")
-    tests: list[Test] = []
-    for test, at in _written(config.get("tests") or [{}], place.at("tests"), project):
-        with reporting(at):
-            tests += _expanded(_read(test, at, project), default, at, project)
+
+    def expanded(scenario: dict[str, Any], test: Any, at: Place) -> Iterator[Test]:
+        return _expanded(_merged(scenario, _read(test, at, project)), default, at, project)
+
+    def tests_in(written: Any, at: Place, scenario: dict[str, Any]) -> Iterator[Test]:
+        for entry, entry_place in entries(written, at):
+            for test in project.whole_or_not("file", entry_place, partial(_written, entry, entry_place, project)):
+                yield from project.whole_or_not("test", test[1], partial(expanded, scenario, *test))
+
+    def scenario_tests(written: Any, where: Place) -> Iterator[Test]:
+        for scenario, at in _written(written, where, project):
+            keys = project.read_keys(scenario, {"description": str, "config": list, "tests": list | str}, at, ())
+            for common in _written(keys.get("config"), at.at("config"), project):
+                shared = _read(*common, project)
+                shared["metadata"].setdefault("conversationId", f"scenario at {common[1].keys}")
+                yield from tests_in(keys.get("tests") or [{}], at.at("tests"), shared)
+
+    written = config.get("tests") or [{}] * ("scenarios" not in config)
+    tests = list(tests_in(written, place.at("tests"), _read({}, place, project)))
+    for scenario in entries(config.get("scenarios"), place.at("scenarios")):
+        tests += project.whole_or_not("scenario", scenario[1], partial(scenario_tests, *scenario))
     return tests
 
 
-def _written(value: Any, place: Place, project: Project) -> list[Entry]:
-    found: list[Entry] = []
+def _merged(general: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    mappings = {key: general[key] | own[key] for key in ("vars", "options", "metadata")}
+    return general | own | mappings | {"assert": general["assert"] + own["assert"]}
+
+
+def _written(value: Any, place: Place, project: Project) -> Iterator[Entry]:
     for entry, at in entries(value, place):
-        with reporting(at):
-            if isinstance(entry, dict) and "path" in entry:
-                keys = read_keys(entry, {"path": str, "config": dict}, at)
-                found += _in_files(keys.get("path", ""), [keys["config"]] if "config" in keys else [], at, project)
-            else:
-                found += _in_files(entry, [], at, project) if isinstance(entry, str) else [(entry, at)]
-    return found
+        if isinstance(entry, dict) and "path" in entry:
+            keys = project.read_keys(entry, {"path": str, "config": dict}, at)
+            yield from _in_files(keys.pop("path", ""), keys, at, project)
+        else:
+            yield from _in_files(entry, {}, at, project) if isinstance(entry, str) else [(entry, at)]
 
 
-def _in_files(written: str, arguments: list[Any], place: Place, project: Project) -> Iterator[Entry]:
+def _in_files(written: str, arguments: dict[str, Any], place: Place, project: Project) -> Iterator[Entry]:
     reference = FILE + written.removeprefix(FILE)
     if "://" in reference.removeprefix(FILE):
         raise Refused(f"tests from {quoted(written)} cannot be carried over; save them as a CSV file")
     if script_in(reference):
-        yield from entries(project.run(reference, "generate_tests", *arguments), place)
+        yield from entries(project.run(reference, "generate_tests", **arguments), place)
         return
     for path in project.find(reference):
         if path.suffix in DATA_SUFFIXES:
@@ -117,8 +119,9 @@ def _in_files(written: str, arguments: list[Any], place: Place, project: Project
 
 def _read(test: Any, place: Place, project: Project) -> dict[str, Any]:
     """Every part that is read later keeps its place, since it may come from the default test."""
-    keys = read_keys(test, _KEYS, place)
-    options = read_keys(keys.get("options", {}), _OPTIONS, place.at("options"))
+    keys = project.read_keys(test, _KEYS, place, ("assertScoringFunction",))
+    written = keys.get("options", {})
+    options = project.read_keys(written, _OPTIONS, place.at("options"), written.keys() - _OFTEN_MISPLACED)
     if "postprocess" in options:
         options.setdefault("transform", options.pop("postprocess"))
     if "provider" in options:
@@ -137,22 +140,24 @@ def _read(test: Any, place: Place, project: Project) -> dict[str, Any]:
 
 
 def _expanded(own: dict[str, Any], default: dict[str, Any], place: Place, project: Project) -> Iterator[Test]:
-    test = default | own | {key: default[key] | own[key] for key in ("vars", "options", "metadata")}
+    test = _merged(default, own)
     options, variables = test["options"], test["vars"]
-    settings = {f"__{key}": options[key] for key in ("prefix", "suffix") if options.get(key)}
+    settings = dict[str, Any]()
     if options.get("transform"):
-        settings["__transform"] = project.code(options["transform"])
+        settings["transform"] = project.code(options["transform"])
     if own.get("providerOutput"):
-        settings["__providerOutput"] = own["providerOutput"]
+        settings["providerOutput"] = own["providerOutput"]
     if test.get("provider"):
-        settings["__provider"] = test["provider"].for_adapter()
+        settings["provider"] = test["provider"].described("model", "config")
     if code := options.get("transformVars"):
         variables = variables | _transformed(variables, code, project)
     for combination in expand(variables, not options.get("disableVarExpansion"), project):
+        around = {key: filled(options[key], combination) for key in ("prefix", "suffix") if options.get(key)}
+        scripts = {name: str(value) for name, value in combination.items() if isinstance(value, ScriptReference)}
         yield Test(
             place=place,
             variables=combination,
-            settings=settings,
+            settings=settings | around | ({"scripts": scripts} if scripts else {}),
             default_assertions=[] if options.get("disableDefaultAsserts") else default["assert"],
             assertions=own["assert"],
             description=str(own.get("description", "")),
@@ -164,84 +169,10 @@ def _expanded(own: dict[str, Any], default: dict[str, Any], place: Place, projec
 
 def _transformed(variables: dict[str, Any], code: str, project: Project) -> dict[str, Any]:
     if is_file(code):
-        result = project.run(code, "get_transform", variables, {})
+        result = project.run(code, "get_transform", vars=variables, context={})
     else:
         project.note("`transformVars` ran once, now. The cases hold its result.")
-        result = call_javascript(code, vars=variables, context={})
+        result = call({"code": code, "arguments": {"vars": variables, "context": {}}})["returned"]
     if not isinstance(result, dict):
         raise ScriptError("`transformVars` must return a mapping")
     return result
-
-
-def read_table(path: Path, project: Project) -> Iterator[Entry]:
-    allow_long_cells()
-    text = project.text(path)
-    # A variable's name holds none of these, so the header shows which one the spreadsheet wrote.
-    delimiter = next((each for each in ",;\t" if each in next(lines_of(text), "")), ",")
-    rows = csv.DictReader(lines_of(text), delimiter=delimiter)
-    try:
-        for row in rows:
-            place = Place.on_line(project.reading, path, rows.line_num)
-            test = None
-            with reporting(place):
-                if None in row or None in row.values():
-                    raise Refused("the row and the header have different numbers of cells")
-                test = _test({column.strip(): cell for column, cell in row.items()})
-            if test:
-                yield test, place
-    except csv.Error as error:
-        raise Refused(f"{path.name} is not CSV: {error}") from None
-
-
-def _test(row: dict[str, str]) -> dict[str, Any]:
-    test: dict[str, Any] = {"vars": {}, "options": {}, "metadata": {}}
-    filled = {column: cell for column, cell in row.items() if cell.strip()}
-    checks = {column: _assertion(cell.strip()) for column, cell in filled.items() if column.startswith("__expected")}
-    for column, cell in row.items():
-        name, _, rest = column.removeprefix("__").partition(":")
-        if not column.startswith("__"):
-            test["vars"][column] = cell
-        elif column in checks or column not in filled:
-            continue
-        elif name in ("description", "providerOutput"):
-            test[name] = cell
-        elif name in ("prefix", "suffix"):
-            test["options"][name] = cell
-        elif name == "threshold":
-            test[name] = _number(cell)
-        elif name == "metric":
-            for check in checks.values():
-                check["metric"] = cell
-        elif name == "metadata" and rest.endswith("[]"):
-            test[name][rest[:-2]] = [item.strip().replace("\\,", ",") for item in re.split(r"(?<!\\),", cell)]
-        elif name == "metadata" and rest:
-            test[name][rest] = cell
-        elif name == "config" and (target := rest.removesuffix(":threshold")) != rest and target in row:
-            checks.get(target, {})["threshold"] = _number(cell)
-        else:
-            raise Refused(f"the column {quoted(column)} cannot be carried over")
-    return test | {"assert": list(checks.values())}
-
-
-def _number(cell: str) -> float:
-    try:
-        return float(cell)
-    except ValueError:
-        raise Refused(f"the threshold {quoted(cell)} is not a number") from None
-
-
-def _assertion(cell: str) -> dict[str, Any]:
-    if is_file(cell) and (script := re.search(r"\.(py|[cm]?[jt]s)(:[\w.]+)?$", cell)):
-        return {"type": "python" if script[1] == "py" else "javascript", "value": cell}
-    found = _ASSERTION.fullmatch(cell)
-    written = found["type"] if found else ""
-    written = _ALIASES.get(written, written) if found and found["value"] is not None else written
-    kind = written.removeprefix("not-")
-    if not found or not (kind in KNOWN_TYPES or _OTHER_TYPES.fullmatch(kind)):
-        return {"type": "equals", "value": cell}
-    assertion: dict[str, Any] = {"type": written}
-    if value := (found["value"] or "").strip():
-        assertion["value"] = split_list(value) if kind.endswith(("-any", "-all")) else value
-    if found["threshold"] or kind in _THRESHOLDS:
-        assertion["threshold"] = _number(found["threshold"]) if found["threshold"] else _THRESHOLDS[kind]
-    return assertion

@@ -16,6 +16,10 @@ def make_agent(side: Side, gateway: Gateway) -> Agent:
         from agentlens.runner.agents.prompt import PromptAgent
 
         return PromptAgent(kind.prompt, side, gateway)
+    if kind.promptfoo:
+        from agentlens.runner.agents.promptfoo import PromptfooAgent
+
+        return PromptfooAgent(kind.promptfoo, side, gateway)
     from agentlens.runner.agents.programs import Launcher
 
     launcher = Launcher(side, gateway)

@@ -1,6 +1,7 @@
 """The promptfoo projects in this folder, the model that they ask, and their verdicts in AgentLens."""
 
 import json
+import re
 import shutil
 import string
 from pathlib import Path
@@ -13,13 +14,21 @@ FOLDER = Path(__file__).parent
 NAMES = sorted(config.parent.name for config in FOLDER.glob("*/promptfooconfig.yaml"))
 RECORDED = FOLDER / "verdicts.json"
 """What the real promptfoo said: by project, a mapping for each provider and prompt, of descriptions to verdicts."""
+SAMPLING = ("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens")
 
 
 def _reply(text, request):
+    if text == "Parameters?":
+        return " ".join(f"{name}={request[name]}" for name in SAMPLING if name in request)
+    if text.startswith("Recall"):
+        return "|".join(message["content"] for message in request["messages"])
     if request["model"] != "gpt-4.1":
         return text.removeprefix("Shout: ").upper()
     is_good = "SUNNY" in json.dumps(request["messages"])
-    return json.dumps({"reason": "read", "pass": is_good, "score": 0.8 * is_good, "category": "C" if is_good else "D"})
+    # promptfoo's g-eval first asks for steps, and then for a score from 0 to 10.
+    best = 8 if re.search("0 to 10", json.dumps(request["messages"])) else 0.8
+    verdict = {"reason": "read", "pass": is_good, "score": best * is_good, "category": "C" if is_good else "D"}
+    return json.dumps({"steps": ["Read it"]} | verdict)
 
 
 class ProjectModel(Model):
@@ -31,8 +40,10 @@ class ProjectModel(Model):
     def answer(self, request):
         if not request.path.endswith("/embeddings"):
             return super().answer(request)
-        counts = [request.json["input"].lower().count(letter) for letter in string.ascii_lowercase]
-        return 200, {"data": [{"embedding": counts}], "usage": {"prompt_tokens": 1, "total_tokens": 1}}
+        texts = [request.json["input"]] if isinstance(request.json["input"], str) else request.json["input"]
+        counts = [[text.lower().count(letter) for letter in string.ascii_lowercase] for text in texts]
+        rows = [{"index": index, "embedding": each} for index, each in enumerate(counts)]
+        return 200, {"data": rows, "usage": {"prompt_tokens": 1, "total_tokens": 1}}
 
 
 def import_into(project, name):

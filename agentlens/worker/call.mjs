@@ -20,15 +20,26 @@ function compile(code, names) {
   return new AsyncFunction(...names, code);
 }
 
-async function call({ code, names, file, name, provider, arguments: given }) {
+// promptfoo reads TypeScript with tsx. Without it, Node 22.18 and later can still drop the types.
+function allowTypeScript(file) {
+  try {
+    const require = createRequire(file);
+    require("tsx/cjs/api").register();
+    require("tsx/esm/api").register();
+  } catch {}
+}
+
+async function call({ code, file, function: name, provider, arguments: named }) {
+  const given = Object.values(named);
   if (code !== undefined) {
     process.mainModule ??= { require: createRequire(`${process.cwd()}/`) };
-    const result = await compile(code, names)(...given);
+    const result = await compile(code, Object.keys(named))(...given);
     return typeof result === "function" ? result(...given) : result;
   }
+  if (file.endsWith("ts")) allowTypeScript(file);
   const module = await import(pathToFileURL(file));
   const found = name ? (module[name] ?? module.default?.[name]) : (module.default?.default ?? module.default);
-  if (typeof found !== "function") throw new Error(`${file} exports no function ${name ?? "by default"}`);
+  if (typeof found !== "function") throw new Error(`${file} exports no function ${name || "by default"}`);
   return provider && found.prototype?.callApi ? new found(provider).callApi(...given) : found(...given);
 }
 
@@ -36,6 +47,6 @@ let answer;
 try {
   answer = JSON.stringify({ result: await call(JSON.parse(await text(process.stdin))) });
 } catch (error) {
-  answer = JSON.stringify({ error: String(error) });
+  answer = JSON.stringify({ error: String(error), code: error?.code });
 }
 reply(answer, () => process.exit(0));

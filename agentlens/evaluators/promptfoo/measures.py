@@ -1,7 +1,5 @@
 """What assertions measure in a text."""
 
-from __future__ import annotations
-
 import json
 import math
 import re
@@ -10,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from .text import parsed
+from agentlens.core.javascript import parsed
 
 _REFUSAL = re.compile(
     r"^\W*(i'?m sorry|i am sorry|sorry|i apologi[sz]e|as an ai|i (can'?t|cannot|am unable|'?m unable|am not able))\b"
@@ -24,13 +22,13 @@ def is_refusal(text: str) -> bool:
     return not text.strip() or bool(_REFUSAL.search(text.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")))
 
 
-def edit_distance(one: str, other: str) -> int:
-    row = list(range(len(other) + 1))
-    for number, letter in enumerate(one, 1):
-        above, row = row, [number]
-        for column, counterpart in enumerate(other):
-            row.append(min(row[-1] + 1, above[column + 1] + 1, above[column] + (letter != counterpart)))
-    return row[-1]
+def same(one: Any, other: Any) -> bool:
+    """Unlike `==`, this tells `true` from 1."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(same(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(same, one, other))
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
 
 
 def f1(found: Counter[str], wanted: Counter[str]) -> float:
@@ -45,7 +43,7 @@ def words(text: str) -> Counter[str]:
 
 
 def cosine(one: Sequence[float], other: Sequence[float]) -> float:
-    return sum(a * b for a, b in zip(one, other)) / (math.hypot(*one) * math.hypot(*other) or 1)
+    return sum(a * b for a, b in zip(one, other, strict=True)) / (math.hypot(*one) * math.hypot(*other) or 1)
 
 
 def objects_in(text: str) -> Iterator[Any]:

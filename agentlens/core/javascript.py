@@ -1,9 +1,16 @@
-"""Values as JavaScript writes them."""
-
-from __future__ import annotations
+"""Values as JavaScript reads and writes them, for what was imported from promptfoo."""
 
 import json
 from typing import Any
+
+import msgspec
+
+from agentlens.core.values import encode_written
+
+
+def plain(value: Any) -> Any:
+    """Without the spelling of numbers, which JavaScript forgets."""
+    return msgspec.to_builtins(value, enc_hook=encode_written)
 
 
 def _whole_numbers(value: Any) -> Any:
@@ -23,21 +30,8 @@ def to_text(value: Any) -> str:
     return value if isinstance(value, str) else to_json(value)
 
 
-def printed(value: Any) -> str:
-    """What a template shows."""
-    if isinstance(value, list):
-        return ",".join(map(printed, value))
-    if isinstance(value, dict):
-        return "[object Object]"
-    return "" if value is None else to_text(value)
-
-
-def _refuse(constant: str) -> None:
-    raise ValueError(f"{constant} is not JSON")
-
-
 def parsed(text: str, otherwise: Any = None) -> Any:
     try:
-        return json.loads(text, parse_constant=_refuse)
-    except ValueError:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
         return otherwise

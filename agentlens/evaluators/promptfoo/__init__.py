@@ -1,0 +1,64 @@
+"""promptfoo's assertions, as one evaluator, for those that no other decides in the same way."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from agentlens.evaluators.base import Evaluator, Outcome, Sample
+
+JUDGED_TYPES = ("llm-rubric", "factuality", "model-graded-factuality", "model-graded-closedqa", "g-eval")
+SCRIPT_TYPES = ("python", "javascript")
+
+
+class Script(Struct, frozen=True, kw_only=True):
+    file: Path
+    function: str | None = None
+
+
+class Assertion(Evaluator, frozen=True, kw_only=True):
+    type: str
+    value: Any = None
+    threshold: float | None = None
+    transform: str | Script | None = None
+    script: Annotated[Script, Meta(description="The assertion's code, or the provider that judges.")] | None = None
+    config: Mapping[str, Any] = {}
+    model: Annotated[str, Meta(description="The one that judges or embeds.")] | None = None
+    params: Mapping[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        from agentlens.evaluators.promptfoo.assertions import TYPES
+
+        if self.kind not in TYPES:
+            raise ValueError(f"`{self.type}` is not one of promptfoo's assertions that AgentLens knows")
+
+    @property
+    def kind(self) -> str:
+        return self.type.removeprefix("not-")
+
+
+class Member(Assertion, frozen=True, kw_only=True):
+    weight: Annotated[float, Meta(ge=0)] = 1.0
+
+
+class Promptfoo(Assertion, frozen=True, kw_only=True):
+    """One of promptfoo's assertions, as `import promptfoo` writes it."""
+
+    members: Annotated[tuple[Member, ...], Meta(description="Of an `assert-set`.")] = ()
+    decides_by_score: Annotated[bool, Meta(description="Its score counts towards the case's `min_score`.")] = False
+
+    def functions(self) -> tuple[str, ...]:
+        from agentlens.worker.scripts import ATTEMPT
+
+        parts = (self, *self.members)
+        return (ATTEMPT,) * any(each.transform or each.script or each.kind in SCRIPT_TYPES for each in parts)
+
+    def models(self) -> tuple[str | None, ...]:
+        parts = (self, *self.members)
+        return tuple(each.model for each in parts if each.kind in (*JUDGED_TYPES, "similar") and not each.script)
+
+    async def evaluate(self, sample: Sample) -> Outcome:
+        from agentlens.evaluators.promptfoo.assertions import outcome_of
+
+        return await outcome_of(self, sample)

@@ -1,0 +1,136 @@
+"""A promptfoo provider that is a model: its name in AgentLens, and the parameters that promptfoo would send it."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from agentlens.gateway.providers import PROVIDERS
+from agentlens.importers.promptfoo.project import Project, Refused, is_file
+from agentlens.suite.parsing.problems import Place, quoted
+from agentlens.worker.scripts import script_in
+
+_LIKE_OPENAI = (
+    "openai",
+    "azure",
+    "groq",
+    "mistral",
+    "openrouter",
+    "deepseek",
+    "xai",
+    "together",
+    "fireworks",
+    "cerebras",
+    "perplexity",
+    "huggingface",
+    "litellm",
+)
+_VENDORS = {"azureopenai": "azure", "google": "gemini", "togetherai": "together"}
+_MODEL = re.compile(
+    rf"(?P<vendor>{'|'.join((*_LIKE_OPENAI, *_VENDORS))}|anthropic|vertex|bedrock|cohere|ollama)"
+    r"(?::(?P<api>chat|messages|converse|responses|embeddings?|(?<=ollama:)completion))?"
+    r":(?!(?:chat|converse|responses|completion|assistant|image|video|realtime|moderation|agents?|live|kb|codex"
+    r"|claude-agent-sdk|claude-code|chatkit|transcription|voice|foundry-agent|mantle)(?::|$|-sdk|-app))(?P<name>.+)"
+)
+_SENT_AS_WRITTEN = (
+    *("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens", "seed", "stop", "stop_sequences"),
+    *("frequency_penalty", "presence_penalty", "reasoning_effort", "verbosity", "thinking", "user", "service_tier"),
+    *("response_format", "tools", "tool_choice", "parallel_tool_calls"),
+)
+_OWN_SPELLINGS = {
+    "gemini": {"maxOutputTokens": "max_tokens", "topP": "top_p", "stopSequences": "stop"},
+    "vertex": {"maxOutputTokens": "max_tokens", "topP": "top_p"},
+    "bedrock": {"maxTokens": "max_tokens", "topP": "top_p"},
+    "ollama": {"num_predict": "max_tokens"},
+    "responses": {"max_output_tokens": "max_completion_tokens"},
+}
+_IN_THE_ENVIRONMENT = {
+    "bedrock": {"region": "AWS_REGION"},
+    "vertex": {"region": "GOOGLE_CLOUD_LOCATION", "projectId": "GOOGLE_CLOUD_PROJECT"},
+    "azure": {"apiHost": "AZURE_OPENAI_ENDPOINT", "apiBaseUrl": "AZURE_OPENAI_ENDPOINT"},
+    "openai": {"organization": "OPENAI_ORG_ID"},
+}
+_CONNECTION = {"apiKey": object, "apiKeyEnvar": str, "apiKeyRequired": bool, "apiBaseUrl": str, "apiHost": str}
+_OTHER_KEYS = {"passthrough": dict, "omitDefaults": bool, "showThinking": bool, "maxRetries": int}
+_REASONS_FIRST = re.compile(r"(^|/|ft:)(o\d|gpt-[5-9])")
+_CLAUDE_FROM_5 = re.compile(r"claude(-[a-z]+)+-([5-9]|[1-9]\d)(?![a-z\d])")
+_EARLIER_WITHOUT_SAMPLING = re.compile(r"claude-(opus-4-[78](?!\d)|mythos-preview)")
+
+
+def read_model(name: str, config: Mapping[str, Any], place: Place, project: Project) -> tuple[str, dict[str, Any]]:
+    found = _MODEL.fullmatch(name)
+    if not found or (found["vendor"] == "huggingface" and found["api"] != "chat"):
+        raise Refused(f"the provider {quoted(name)} cannot be carried over; call it from a Python provider")
+    vendor, api = _VENDORS.get(found["vendor"], found["vendor"]), found["api"]
+    spellings, settings = _OWN_SPELLINGS.get(vendor, {}), _IN_THE_ENVIRONMENT.get(vendor, {})
+    if api == "responses":
+        if config.keys() & {"tools", "tool_choice", "response_format", "passthrough"}:
+            raise Refused("tools and formats of the Responses API cannot be carried over; use `openai:chat:MODEL`")
+        spellings = _OWN_SPELLINGS[api]
+        project.note(f"{name} is asked through the Chat Completions API.")
+    known = dict.fromkeys((*_SENT_AS_WRITTEN, *spellings), object) | dict.fromkeys(settings, str)
+    keys = project.read_keys(config, known | _CONNECTION | _OTHER_KEYS, place)
+    for key in sorted(settings.keys() & keys.keys()):
+        project.note(f"Set {settings[key]} to {'https://' * (key == 'apiHost')}{keys.pop(key)} for {name}.")
+    if keys.get("showThinking", "thinking" in keys):
+        project.note("Checks see a model's answer without its reasoning, as with `showThinking: false`.")
+    params = _params({spellings.get(key, key): value for key, value in keys.items()}, project)
+    if not keys.get("omitDefaults"):
+        params = _unwritten(vendor, found["name"], params) | params
+    for unsent in sorted(_unsent(vendor, found["name"], params) & params.keys()):
+        del params[unsent]
+        if unsent in keys:
+            project.note(f"`{unsent}` is left out for {found['name']}, as promptfoo leaves it out.")
+    return _reference(vendor, found["name"], keys, project), params | dict(keys.get("passthrough", {}))
+
+
+def _params(keys: Mapping[str, Any], project: Project) -> dict[str, Any]:
+    if key := next((key for key, item in keys.items() if script_in(item)), None):
+        raise Refused(f"`{key}` from a script cannot be carried over; save it as JSON or YAML")
+    sent = {key: item for key, item in keys.items() if key in _SENT_AS_WRITTEN}
+    return {key: project.content(item) if is_file(item) else item for key, item in sent.items()}
+
+
+def _thinks(params: Mapping[str, Any]) -> bool:
+    return isinstance(params.get("thinking"), dict) and params["thinking"].get("type") != "disabled"
+
+
+def _unwritten(vendor: str, name: str, params: Mapping[str, Any]) -> dict[str, Any]:
+    """promptfoo sends these unasked, and AgentLens sends only what is written."""
+    if "claude" in name and vendor in ("anthropic", "bedrock", "vertex"):
+        thinks = _thinks(params) or ("thinking" not in params and _CLAUDE_FROM_5.search(name))
+        budget = params["thinking"].get("budget_tokens", 0) if _thinks(params) else 0
+        return {"temperature": 0, "max_tokens": budget + 1024 if budget >= 2048 else 2048 if thinks else 1024}
+    return {"temperature": 0, "max_tokens": 1024} if vendor in _LIKE_OPENAI else {}
+
+
+def _unsent(vendor: str, name: str, params: Mapping[str, Any]) -> set[str]:
+    """What the model would refuse."""
+    if _CLAUDE_FROM_5.search(name) or _EARLIER_WITHOUT_SAMPLING.search(name):
+        return {"temperature", "top_p", "top_k"}
+    if "claude" in name and vendor not in _LIKE_OPENAI:
+        return {"temperature", "top_k"} if _thinks(params) else {"temperature"} if "top_p" in params else set()
+    if vendor in _LIKE_OPENAI and _REASONS_FIRST.search(name):
+        return {"temperature", "max_tokens"}
+    return {"max_tokens"} if "max_completion_tokens" in params else set()
+
+
+def _reference(vendor: str, name: str, keys: Mapping[str, Any], project: Project) -> str:
+    """A suite never chooses which variable is sent where, so a key's own variable becomes a note."""
+    url = (keys.get("apiHost") and f"https://{keys['apiHost']}/v1") or keys.get("apiBaseUrl", "").rstrip("/")
+    url = url or "http://localhost:4000" * (vendor == "litellm")
+    if own := next((each for each, known in PROVIDERS.items() if url and known.url == url), None):
+        vendor = own
+    elif url and vendor not in (*_LIKE_OPENAI, "ollama"):
+        raise Refused(f"this address cannot be carried over; set {PROVIDERS[vendor].url_variable} instead")
+    elif "{{" in url:
+        project.note(f"Set COMPATIBLE_BASE_URL to the value of {url} for {name}.")
+        vendor = "compatible"
+    elif url:
+        project.note(f"The key for {url} is read from COMPATIBLE_API_KEY, as for every `compatible:` model.")
+        vendor, name = "compatible", f"{name}@{url}"
+    variables = PROVIDERS[vendor].keys
+    if keys.get("apiKeyEnvar", variables[0]) not in variables:
+        project.note(f"Set {variables[0]} to the value of {keys['apiKeyEnvar']}.")
+    if "apiKey" in keys:
+        project.note(f"`apiKey` is not copied into a suite; set {variables[0]}.")
+    return f"{vendor}:{name}"
