@@ -1,6 +1,7 @@
 """Results that another runner made, as trials."""
 
 import hashlib
+import json
 import os
 import sys
 import zlib
@@ -13,6 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from agentlens.core.errors import UsageError, did_you_mean
+from agentlens.core.javascript import parsed
 from agentlens.core.limits import MOST_REPETITIONS
 from agentlens.core.records import Score, ToolCall, Trace, Trial
 from agentlens.core.secrets import Secrets
@@ -71,10 +73,9 @@ def read_log(path: Path, pass_at: float, encoding: Encoding) -> list[Result]:
                 header = _member(log, "header.json") if "header.json" in names else {}
                 samples = (_member(log, name) for name in names if name.startswith("samples/"))
                 return list(_within_limit(_inspect(header, samples, pass_at)))
-        data = msgspec.json.decode(text)
-        return list(
-            _inspect(data, data["samples"], pass_at) if "eval" in data else _promptfoo(data["results"]["results"])
-        )
+        data = _decoded(text)
+        found = _inspect(data, data["samples"], pass_at) if "eval" in data else _promptfoo(data["results"]["results"])
+        return list(_within_limit(found))
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
     except _NOT_A_LOG as error:
@@ -89,7 +90,12 @@ def _member(log: zipfile.ZipFile, name: str) -> Any:
         data = file.read(MAX_LOG_BYTES + 1)
     if len(data) > MAX_LOG_BYTES:
         raise UsageError(f"`{name}` unpacks to more than {MAX_LOG_BYTES >> 20} MiB; write the scores as CSV instead.")
-    return msgspec.json.decode(data)
+    return _decoded(data)
+
+
+def _decoded(text: str | bytes) -> Any:
+    """Inspect writes NaN, which is not JSON, for a score that it could not give."""
+    return json.loads(text, parse_constant=lambda constant: None)
 
 
 def _within_limit(results: Iterable[Result]) -> Iterator[Result]:
@@ -152,14 +158,14 @@ def _inspect(header: Any, samples: Iterable[Any], pass_at: float) -> Iterator[Re
     if header.get("status") != "success":
         raise UsageError("this evaluation did not finish. Complete it with `inspect eval-retry`, and import that log.")
     for sample in samples:
-        scores = [
-            score for name, given in (sample.get("scores") or {}).items() for score in _scores(name, given, pass_at)
-        ]
+        given = [each for name, score in (sample.get("scores") or {}).items() for each in _values(name, score)]
+        scores = [_score(name, value, reason, pass_at) for name, value, reason in given if value is not None]
+        lacking = [f"Inspect gave no score for `{name}`. {reason}" for name, value, reason in given if value is None]
         usage, messages = list((sample.get("model_usage") or {}).values()), sample.get("messages") or ()
         costs = [each.get("total_cost") for each in usage]
         calls = (call for message in messages for call in message.get("tool_calls") or ())
         trace = Trace(
-            output=(sample.get("output") or {}).get("completion"),
+            output=_completion(sample.get("output") or {}),
             tool_calls=tuple(ToolCall(call["function"], call.get("arguments")) for call in calls),
             steps=sum(message["role"] == "assistant" for message in messages) or None,
             tokens=sum(each["total_tokens"] for each in usage) if usage else None,
@@ -169,17 +175,31 @@ def _inspect(header: Any, samples: Iterable[Any], pass_at: float) -> Iterator[Re
         )
         passed = False if trace.error else all(score.passed for score in scores) if scores else None
         mean = sum(score.value for score in scores) / len(scores) if scores and not trace.error else None
-        fields = outcome(passed, mean, pass_at)
+        # The score that is missing might have failed it.
+        fields = {"unscored": lacking[0].strip()} if lacking and passed is not False else outcome(passed, mean, pass_at)
         yield Result("", Trial(str(sample["id"]), 0, sample.get("input"), trace, scores=tuple(scores), **fields))
 
 
-def _scores(name: str, given: Any, pass_at: float) -> Iterator[Score]:
-    values = (
-        {f"{name}.{key}": v for key, v in given["value"].items()}
-        if isinstance(given["value"], dict)
-        else {name: given["value"]}
+def _completion(output: Any) -> Any:
+    """Older logs have only the choices. A message's parts other than text, such as reasoning, are not its answer."""
+    if output.get("completion") or not output.get("choices"):
+        return output.get("completion")
+    content = output["choices"][0]["message"]["content"]
+    return (
+        content if isinstance(content, str) else "\n".join(each["text"] for each in content if each["type"] == "text")
     )
-    for key, value in values.items():
-        share = _share(_INSPECT_GRADES.get(value, value) if isinstance(value, str) else value, f"the score `{key}`")
-        # Inspect's "partly correct" is not a pass.
-        yield Score(key, share, share >= pass_at and value != "P", shorten(given.get("explanation") or "", 600))
+
+
+def _values(name: str, score: Any) -> Iterator[tuple[str, Any, str]]:
+    value, reason = score["value"], shorten(score.get("explanation") or "", 600)
+    for key, each in value.items() if isinstance(value, dict) else [(None, value)]:
+        yield name if key is None else f"{name}.{key}", each, reason
+
+
+def _score(name: str, value: Any, reason: str, pass_at: float) -> Score:
+    number = value
+    if isinstance(value, str):
+        number = _INSPECT_GRADES.get(value, _INSPECT_GRADES.get(value.lower(), parsed(value, value)))
+    share = _share(number, f"the score `{name}`")
+    # Inspect's "partly correct" is not a pass.
+    return Score(name, share, share >= pass_at and value != "P", reason)

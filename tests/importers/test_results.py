@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 
@@ -85,6 +86,36 @@ def test_inspect_logs(tmp_path):
     assert read(tmp_path, "log.json", {"eval": {}, "status": "success", "samples": samples}) == trials
     with pytest.raises(UsageError, match="did not finish"):
         read(tmp_path, "log.json", {"eval": {}, "status": "cancelled", "samples": samples})
+
+
+def inspect_trials(tmp_path, samples):
+    """The same from both of Inspect's formats."""
+    samples = [{"id": number, "epoch": 1, **sample} for number, sample in enumerate(samples)]
+    header = {"eval": {}, "status": "success", "results": {"scores": [{"metrics": {"mean": {"value": math.nan}}}]}}
+    with zipfile.ZipFile(tmp_path / "log.eval", "w") as log:
+        log.writestr("header.json", json.dumps(header))
+        for sample in samples:
+            log.writestr(f"samples/{sample['id']}_epoch_1.json", json.dumps(sample))
+    trials = read_results(tmp_path / "log.eval", None, 0.5)
+    assert read(tmp_path, "log.json", header | {"samples": samples}) == trials
+    return trials
+
+
+def test_a_score_that_inspect_could_not_give_is_no_pass(tmp_path):
+    unscored = {"value": math.nan, "explanation": "no idea", "history": []}
+    scores = [{"a": unscored}, {"a": unscored, "b": {"value": "C"}}, {"a": {"value": {"x": math.nan, "y": "I"}}}]
+    scores += [{"a": {"value": "Yes"}, "b": {"value": "0.5"}}]
+    trials = inspect_trials(tmp_path, [{"scores": each} for each in scores])
+    assert [trial.outcome for trial in trials] == ["unscored", "unscored", "failed", "passed"]
+    assert trials[0].unscored == "Inspect gave no score for `a`. no idea"
+
+
+def test_an_inspect_answer_is_found_in_the_choices(tmp_path):
+    parts = [{"type": "reasoning", "reasoning": "hm"}, {"type": "text", "text": "a"}, {"type": "text", "text": "b"}]
+    outputs = [{"choices": [{"message": {"role": "assistant", "content": each}}]} for each in ("plain", parts)]
+    outputs += [outputs[0] | {"completion": "set by a solver"}, outputs[0] | {"completion": ""}, {"choices": []}]
+    trials = inspect_trials(tmp_path, [{"output": each} for each in outputs])
+    assert [trial.trace.output for trial in trials] == ["plain", "a\nb", "set by a solver", "plain", None]
 
 
 def test_a_code_page_is_stated(project):
