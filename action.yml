@@ -22,11 +22,11 @@ inputs:
     description: "Where experiments are stored."
     default: ".agentlens/agentlens.db"
   install:
-    description: "Arguments of `uv pip install`, such as `-e .`, to build each side its own environment."
+    description: "Builds each side its own environment: `auto`, from its lock file, or arguments of `uv pip install`."
     default: ""
   python-version:
-    description: "The Python of the environments that `install` builds."
-    default: "3.12"
+    description: "The Python of the environments that `install` builds. By default the one that each side asks for."
+    default: ""
   agentlens-version:
     description: "A git ref of AgentLens. By default the action's own source."
     default: ""

@@ -18,7 +18,9 @@ class GitHub(Server):
     def __init__(self, git_folder=None):
         super().__init__()
         self.api = f"{self.url}/api/v3"
-        self.git_folder = git_folder
+        self.repositories = {"shop": git_folder}
+        self.readers = {"shop": (APP, FORK, PERSONAL)}  # The job's token reads no other private repository.
+        self.source = "acme/shop"  # Of the pull request's branch.
         self.comments, self.check_runs, self.head = [], [], None
         self.mishaps = []  # (method, response, whether the request takes effect all the same)
         self._ids = itertools.count(1)
@@ -49,7 +51,8 @@ class GitHub(Server):
             return REFUSED
         route = f"{request.method} {request.path.removeprefix('/api/v3/repos/acme/shop/')}"
         if route == "GET pulls/7":
-            return 200, {"head": {"sha": self.head}}
+            head = {"sha": self.head, "ref": "work", "repo": self.source and {"full_name": self.source}}
+            return 200, {"number": 7, "head": head, "base": {"ref": "main"}}
         if route == "GET issues/7/comments":
             size, page = min(int(request.query.get("per_page", 30)), 100), int(request.query.get("page", 1))
             link = f'<{self.url}{request.path}?per_page={size}&page={page + 1}>; rel="next"'
@@ -87,15 +90,27 @@ class GitHub(Server):
         return 200, run
 
     def _git(self, request):
-        """A private repository, over git's smart HTTP."""
-        allowed = [[f"Basic {base64.b64encode(f'x-access-token:{token}'.encode()).decode()}"] for token in (APP, FORK)]
+        """Private repositories, over git's smart HTTP and the batch API of Git LFS."""
+        name, path = re.fullmatch(r"/acme/(\w+)(?:\.git)?(/.*)", request.path).groups()
+        folder, tokens = self.repositories[name], self.readers.get(name, [PERSONAL])
+        if signed := re.fullmatch(r"/signed/((..)(..).*)", path):
+            return 200, (folder / ".git/lfs/objects" / signed[2] / signed[3] / signed[1]).read_bytes()
+        allowed = [[f"Basic {base64.b64encode(f'x-access-token:{token}'.encode()).decode()}"] for token in tokens]
         if request.headers.get_all("Authorization") not in allowed:
             return 401, {}
+        if path == "/info/lfs/objects/batch":
+            objects = [
+                each
+                | {"authenticated": True, "actions": {"download": {"href": f"{self.url}/acme/{name}/signed/{oid}"}}}
+                for each in request.json["objects"]
+                for oid in [each["oid"]]
+            ]
+            return 200, {"objects": objects}, {"Content-Type": "application/vnd.git-lfs+json"}
         env = {
             "PATH": os.environ["PATH"],
-            "GIT_PROJECT_ROOT": str(self.git_folder),
+            "GIT_PROJECT_ROOT": str(folder),
             "GIT_HTTP_EXPORT_ALL": "1",
-            "PATH_INFO": request.path.removeprefix("/acme/shop"),
+            "PATH_INFO": path,
             "REQUEST_METHOD": request.method,
             "QUERY_STRING": request.raw_query,
             "CONTENT_TYPE": request.headers.get("Content-Type", ""),

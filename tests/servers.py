@@ -53,9 +53,9 @@ class Server:
                 content = content if isinstance(content, bytes) else json.dumps(content).encode()
                 self.send_header("Content-Length", str(len(content)))
                 self.end_headers()
-                self.wfile.write(content)
+                self.wfile.write(b"" if self.command == "HEAD" else content)
 
-            do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = respond
+            do_GET = do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = respond
 
             def log_message(self, *args):
                 pass

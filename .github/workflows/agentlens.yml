@@ -2,6 +2,7 @@ name: AgentLens
 
 on:
   pull_request:
+  merge_group:
 
 permissions: {}
 

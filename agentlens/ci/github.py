@@ -104,9 +104,13 @@ class PullRequest:
             if (comment.get("user") or {}).get("login") == self._github.login:
                 yield Comment(comment["id"], comment.get("body") or "")
 
+    def details(self) -> dict[str, Any]:
+        """As an event's payload has them."""
+        return dict(self._api.call("GET", f"{self._repository}/pulls/{self._number}"))
+
     def current_head(self) -> str | None:
         try:
-            return str(self._api.call("GET", f"{self._repository}/pulls/{self._number}")["head"]["sha"])
+            return str(self.details()["head"]["sha"])
         except ApiError as error:
             if error.is_refusal:
                 return None

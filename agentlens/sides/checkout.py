@@ -14,8 +14,9 @@ from agentlens.core.options import Options
 from agentlens.core.records import CaseRecord
 from agentlens.core.secrets import Secrets, is_credential
 from agentlens.sides.evaluator_code import EvaluatorCode, digest
-from agentlens.sides.events import refuse_untrusted_code, without_job_powers
+from agentlens.sides.events import refuse_untrusted_code
 from agentlens.sides.git import LOCATION_VARIABLES
+from agentlens.sides.job_tokens import for_installers, without_job_powers
 from agentlens.sides.repository import Repository, uncommitted_changes
 from agentlens.suite.fingerprint import case_fingerprints, fingerprint
 from agentlens.suite.load import load_suite
@@ -44,8 +45,11 @@ class Checkout:
         self.evaluator_code = EvaluatorCode(self.root, self.cwd, suite.home)
 
         self.given_env = read_env_files(options.env_files)
-        env = {**os.environ, **self.given_env}
-        self.env = {name: value for name, value in without_job_powers(env).items() if name not in LOCATION_VARIABLES}
+        env = {
+            name: value for name, value in {**os.environ, **self.given_env}.items() if name not in LOCATION_VARIABLES
+        }
+        self.env, self.install_env = without_job_powers(env), for_installers(env)
+        """The agent's variables, and those that an install or a build gets on top."""
         self.secrets, self._env_files = Secrets(env), [self.given_env]
         for path in self.dotenv_files:  # An agent may load these by itself.
             with suppress(UsageError):

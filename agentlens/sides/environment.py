@@ -4,9 +4,7 @@ import ast
 import os
 import py_compile
 import re
-import shlex
 import shutil
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,9 +15,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from agentlens.core.errors import DeadBase, NoVerdict, UsageError
-from agentlens.sides.git import LOCATION_VARIABLES
+from agentlens.core.errors import AgentLensError, DeadBase, NoVerdict, UsageError
+from agentlens.sides.dependencies import install_arguments, install_dependencies
 from agentlens.sides.installed import Redirections, find_redirections
+from agentlens.sides.installers import InstallFailed, run
 from agentlens.sides.paths import counterpart, is_environment
 from agentlens.sides.repository import Repository
 from agentlens.sides.scratch import scratch_folder
@@ -61,8 +60,9 @@ def open_environment(
     install: str | None,
     carry: Sequence[Path],
     env: Mapping[str, str],
+    install_env: Mapping[str, str] | None = None,
 ) -> Iterator[Environment]:
-    """`tree` is None for the checkout itself. `env` is a whole environment, PATH included."""
+    """`tree` is None for the checkout itself. `env` is a whole environment; an install gets `install_env` on top."""
     cwd = cwd.resolve()
     checkout = repository.root if repository else cwd
     interpreter = choose_python(python, cwd, checkout, env)
@@ -76,7 +76,18 @@ def open_environment(
         _create_working_directory(side_cwd)
         if install is not None:
             arguments = [_with_paths_relocated(argument, relocate) for argument in install_arguments(install)]
-            interpreter = _install(scratch / "venv", interpreter, arguments, side_cwd, env, is_base)
+            try:
+                interpreter = install_dependencies(
+                    scratch / "venv",
+                    arguments,
+                    root=root,
+                    cwd=side_cwd,
+                    python=interpreter,
+                    is_python_chosen=python is not None,
+                    env={**env, **(install_env or {})},
+                )
+            except InstallFailed as failure:
+                raise _install_failure(failure, is_base) from None
 
         redirections = find_redirections(
             repository, checkout, root, search_path(interpreter, cwd, env), by_name=install is None
@@ -219,7 +230,7 @@ def _named_python(python: str, cwd: Path, env: Mapping[str, str]) -> Path:
 def search_path(python: Path, cwd: Path, env: Mapping[str, str]) -> list[Path]:
     """The interpreter's `sys.path`. Asking for it also shows that the interpreter works."""
     try:
-        done = _run([str(python), "-B", "-c", _PROBE], cwd, env)
+        done = run([str(python), "-B", "-c", _PROBE], cwd, env)
     except OSError as error:
         raise UsageError(f"{python} cannot be started: {error.strerror}. Choose another with --python.") from None
     try:
@@ -231,45 +242,8 @@ def search_path(python: Path, cwd: Path, env: Mapping[str, str]) -> list[Path]:
     return [cwd / entry for entry in entries if entry]
 
 
-def install_arguments(install: str) -> list[str]:
-    try:
-        arguments = shlex.split(install)
-    except ValueError as error:
-        raise UsageError(f"--install cannot be read: {error}. Quote it as in a shell.") from None
-    if not arguments:
-        raise UsageError("--install is empty. Give it the arguments of `uv pip install`, such as '-e .'.")
-    return arguments
-
-
-def _install(
-    prefix: Path, python: Path, arguments: list[str], cwd: Path, env: Mapping[str, str], is_base: bool
-) -> Path:
-    """Creates a virtual environment from `python`, installs into it and returns its interpreter."""
-    from uv import find_uv_bin
-
-    executable = prefix / "bin" / "python"
-    hidden = (*LOCATION_VARIABLES, "UV_SYSTEM_PYTHON", "PYTHONPATH")
-    env = {name: value for name, value in env.items() if name not in hidden} | {"VIRTUAL_ENV": str(prefix)}
-    for step in (
-        ["venv", "--no-project", "--python", str(python), str(prefix)],
-        ["pip", "install", "--python", str(executable), *arguments],
-    ):
-        done = _run([find_uv_bin(), "--color=never", *step], cwd, env)
-        if done.returncode:
-            failed, said = f"`uv pip install {shlex.join(arguments)}` failed on the", done.stdout.strip()
-            if is_base:
-                raise DeadBase(f"{failed} base. If it needs git-ignored files, list them under `carry`.\n{said}")
-            raise UsageError(f"{failed} candidate. Fix it, or change --install.\n{said}")
-    return executable
-
-
-def _run(command: list[str], cwd: Path, env: Mapping[str, str]) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        command,
-        cwd=cwd,
-        env=env,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        errors="replace",
-    )
+def _install_failure(failure: InstallFailed, is_base: bool) -> AgentLensError:
+    failed = f"{failure.step} failed on the"
+    if is_base:
+        return DeadBase(f"{failed} base. If it needs git-ignored files, list them under `carry`.\n{failure.output}")
+    return UsageError(f"{failed} candidate. Fix it, or change --install.\n{failure.output}")

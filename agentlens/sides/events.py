@@ -1,8 +1,6 @@
 """The event that started a CI job, and the base commit that it implies."""
 
 import os
-import re
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,11 +10,7 @@ import msgspec
 from agentlens.core.errors import NoVerdict, UsageError
 from agentlens.sides.repository import Repository
 
-_PRIVILEGED = ("pull_request_target", "workflow_run")
-# With these, code under test could write to the pull request, or forge the job's outputs and later steps.
-_JOB_POWERS = re.compile(
-    r"(GITHUB|GH|GH_ENTERPRISE|GITLAB|CI_JOB)_TOKEN|ACTIONS_(RUNTIME|ID)_TOKEN\w*|GITHUB_(OUTPUT|ENV|PATH|STATE|STEP_SUMMARY)"
-)
+_PRIVILEGED = ("pull_request_target", "workflow_run", "issue_comment")
 
 
 class Event(msgspec.Struct, frozen=True):
@@ -47,6 +41,12 @@ class Event(msgspec.Struct, frozen=True):
         return number
 
     @property
+    def commented_on(self) -> int | None:
+        """The pull request of an `issue_comment`, whose payload says nothing of its branch or where that lives."""
+        number: int | None = self.get("issue", "number") if self.get("issue", "pull_request") else None
+        return number
+
+    @property
     def head(self) -> str | None:
         """The commit that people see the job on. For a pull request, that is not the merge commit."""
         sha: str | None = self.get("pull_request", "head", "sha")
@@ -61,6 +61,13 @@ def refuse_untrusted_code() -> None:
     event = Event.current()
     if event is None or event.name not in _PRIVILEGED:
         return
+    if event.name == "issue_comment" and not event.commented_on:
+        return
+    if event.commented_on and not event.pull_request:
+        raise UsageError(
+            "Refusing to run under `issue_comment`, which does not say whether the code is a fork's. "
+            "Use the action, which asks GitHub, or trigger the workflow with `pull_request`."
+        )
     source = event.get("pull_request", "head", "repo", "full_name") or event.get(
         "workflow_run", "head_repository", "full_name"
     )
@@ -69,17 +76,6 @@ def refuse_untrusted_code() -> None:
             f"Refusing to run a fork's code under `{event.name}`, where it could read this repository's secrets. "
             "Trigger the workflow with `pull_request` instead."
         )
-
-
-def without_job_powers(env: Mapping[str, str]) -> dict[str, str]:
-    if not (env.get("GITHUB_ACTIONS") or env.get("GITLAB_CI")):
-        return dict(env)
-    tokens = [value for name, value in env.items() if _JOB_POWERS.fullmatch(name) and name.endswith("TOKEN") and value]
-    return {
-        name: value
-        for name, value in env.items()
-        if not _JOB_POWERS.fullmatch(name) and not any(token in value for token in tokens if len(token) >= 8)
-    }
 
 
 def find_base(repository: Repository) -> str | None:
@@ -108,9 +104,11 @@ def _pull_request_base(event: Event, repository: Repository) -> str:
         # The payload's own `base.sha` can lag behind, and would blame the change for what others merged since.
         return repository.resolve(parents[0])
     head, recorded = repository.head(), event.get("pull_request", "base", "sha")
+    # Under these events, what is checked out unless the workflow says otherwise is the default branch.
+    is_default_branch = event.name in _PRIVILEGED and head == os.environ.get("GITHUB_SHA") != event.head
     with suppress(NoVerdict):
         base = repository.merge_base("HEAD", f"origin/{event.get('pull_request', 'base', 'ref')}")
-        if base != head:
+        if base != head and not is_default_branch:
             return base
     if head == event.head and recorded:  # Already merged, or its base branch is gone.
         return repository.merge_base("HEAD", recorded)

@@ -4,7 +4,7 @@ import logging
 import os
 import signal
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -44,8 +44,8 @@ class GitFailed(NoVerdict):
 class Git:
     """Git, run in one folder."""
 
-    def __init__(self, folder: Path, env: Mapping[str, str] | None = None) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, env: Mapping[str, str] | None = None, settings: Sequence[str] = ()) -> None:
+        self._folder, self._settings = folder, (*_SETTINGS, *settings)
         self._env = {**_UNATTENDED, **(env or {})}
 
     def output(self, *args: str | Path, stdin: bytes = b"") -> bytes:
@@ -53,7 +53,7 @@ class Git:
 
         # GitPython can add variables but not remove them.
         unset = [f"-u{name}" for name in LOCATION_VARIABLES if name in os.environ and name not in self._env]
-        settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+        settings = [word for setting in self._settings for word in ("-c", setting)]
         command = [*(["env", *unset] if unset else []), "git", "-C", str(self._folder), *settings, *map(str, args)]
         logging.getLogger(__name__).debug("git %s, in %s", " ".join(map(str, args)), self._folder)
         # In a session of its own, ssh has no terminal to ask on.

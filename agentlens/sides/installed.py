@@ -70,7 +70,8 @@ class Project:
 
 def tracked_projects(root: Path) -> dict[str, Project]:
     """By name. Of two with one name, the one nearer the root."""
-    patterns = [f":(glob)**/{file}" for file in _PARSERS]
+    # An action's source, such as the copy of AgentLens that `init` leaves, is no part of the agent.
+    patterns = [*(f":(glob)**/{file}" for file in _PARSERS), ":(exclude).github"]
     files = Git(root).records("ls-files", "--recurse-submodules", "--", *patterns)
     folders = sorted({(root / file).parent for file in files}, key=lambda path: (len(path.parts), path), reverse=True)
     return {project.name: project for project in map(Project.read, folders) if project.name}

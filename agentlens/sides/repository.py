@@ -13,6 +13,7 @@ from pathlib import Path
 from agentlens.core.errors import NoVerdict, UsageError, did_you_mean
 from agentlens.core.locations import is_output
 from agentlens.sides.git import Git, GitFailed
+from agentlens.sides.ownership import trust_workspace
 from agentlens.sides.paths import within
 
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
@@ -73,10 +74,12 @@ class Repository:
     def find(cls, start: Path) -> "Repository | None":
         start = start.resolve()
         folder = next(path for path in (start, *start.parents) if path.is_dir())
-        if not any((path / ".git").exists() for path in (folder, *folder.parents)):
+        top = next((path for path in (folder, *folder.parents) if (path / ".git").exists()), None)
+        if top is None:
             return None
         if not shutil.which("git"):
             raise UsageError(f"{folder} is in a git repository, but `git` is not on PATH. Install git.")
+        trust_workspace(top)
         try:
             return cls(Path(Git(folder).text("rev-parse", "--show-toplevel")).resolve())
         except GitFailed as error:

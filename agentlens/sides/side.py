@@ -120,6 +120,7 @@ class Side:
                     install=checkout.options.install,
                     carry=checkout.carry,
                     env=checkout.env,
+                    install_env=checkout.install_env,
                 )
             )
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from agentlens.core import locations
 from agentlens.core.errors import NoVerdict, UsageError
+from agentlens.sides import large_files
 from agentlens.sides.git import Git, GitFailed
 from agentlens.sides.paths import counterpart, is_environment, within
 from agentlens.sides.repository import Repository
@@ -21,13 +22,22 @@ _SUBMODULE_MODE = "160000"
 _SYMLINK_MODE = "120000"
 _MOST_NEIGHBOURS = 200
 ENV_FILE = re.compile(r"(^|/)(\.env([._-][^/]*)?|[^/]*\.env)$")
+CLONES_VARIABLE = "AGENTLENS_SUBMODULE_CLONES"
+"""A folder of repositories, each named after its commit, for a step of a job that may not fetch them itself."""
+
+
+class CannotCheckOut(NoVerdict):
+    """A commit's files are not all to be had."""
 
 
 @contextmanager
 def worktree(repository: Repository, commit: str, carry: Sequence[Path]) -> Iterator[Path]:
     """The commit, checked out outside the user's checkout."""
     with _temporary_tree(repository.root, carry) as (tree, stack):
-        links = _check_out(repository, commit, tree, stack)
+        try:
+            links = _check_out(repository, commit, tree, stack)
+        except NoVerdict as error:
+            raise CannotCheckOut(str(error)) from None
         _finish(repository.root, tree, links, carry)
         yield tree
 
@@ -112,8 +122,9 @@ def _check_out(repository: Repository, commit: str, tree: Path, stack: ExitStack
 
 
 def _populate(checkout: Path, tree: Path, commit: str, stack: ExitStack) -> list[Path]:
-    git = Git(tree)
+    git = Git(tree, large_files.KEEP_POINTERS)
     git.output("reset", "--quiet", "--hard", commit)
+    large_files.fill_in(checkout, tree)
     links = []
     for entry in git.records("ls-files", "--stage"):
         if not entry.startswith((_SYMLINK_MODE, _SUBMODULE_MODE)):
@@ -136,7 +147,7 @@ def _add_submodule(checkout: Path, tree: Path, path: str, commit: str, stack: Ex
     if (Git(checkout).attempt("ls-files", "--stage", "--", path) or "").startswith(_SUBMODULE_MODE):
         return []  # The candidate runs without it, and the user may have no access to it.
     failure = None
-    for source, git in _sources_of_removed_submodule(tree, path):
+    for source, git in _sources_of_removed_submodule(tree, path, commit):
         try:
             git.output("clone", "--quiet", "--no-checkout", "--", source, tree / path)
             return _populate(checkout / path, tree / path, Repository(tree / path).resolve(commit), stack)
@@ -148,9 +159,11 @@ def _add_submodule(checkout: Path, tree: Path, path: str, commit: str, stack: Ex
     return []
 
 
-def _sources_of_removed_submodule(tree: Path, path: str) -> Iterator[tuple[str, Git]]:
-    """The copy that git keeps after a submodule is moved or removed, then its URL."""
+def _sources_of_removed_submodule(tree: Path, path: str, commit: str) -> Iterator[tuple[str, Git]]:
+    """A clone that an earlier step left, the copy that git keeps after a move or a removal, then its URL."""
     git = Git(tree)
+    if (clones := os.environ.get(CLONES_VARIABLE)) and Path(clones, commit).is_dir():
+        yield str(Path(clones, commit)), git
     try:
         declared = dict(item.partition("\n")[::2] for item in git.records("config", "--file=.gitmodules", "--list"))
     except GitFailed:

@@ -1,9 +1,11 @@
 """action.yml under act."""
 
+import re
 import shutil
 import sys
 
 import pytest
+import yaml
 from actions import ROOT, Actions, needs_act
 from github import APP, FORK, GitHub
 from shops import BREAK_C3, agent, start, suite
@@ -113,10 +115,21 @@ def test_the_stored_baseline_recipe(project, actions):
 
 
 def test_the_workflow_that_init_writes(project, actions):
+    project.write({".gitignore": "*.zip\n*.txt\n*.html\n*.js\ncore\nreport/\nci/\n"})
     project.agentlens("init")
     project.commit()
+    copy = project.root / ".github/actions/agentlens"
+    assert not project.git("ls-files", "--others", copy)
+    assert (copy / "agentlens/cli/check.py").read_text() == (ROOT / "agentlens/cli/check.py").read_text()
+    assert not any(b"\0" in path.read_bytes() for path in copy.rglob("*") if path.is_file())
+    # An older release than the index has, so that only a pin can explain it.
+    pins = copy / "agentlens/ci/action/constraints.txt"
+    project.commit({pins: re.sub("smmap==.*", "smmap==5.0.1", pins.read_text())})
     workflow = (project.root / ".github/workflows/agentlens.yml").read_text()
-    assert not actions.pull_request(workflow, {"suites/starter_agent.py": "def run(text): return 'Hello'"}).passed
+    assert "merge_group" in yaml.safe_load(workflow)[True]
+    workflow += """      - {if: always(), run: 'ls "$RUNNER_TEMP"/agentlens-*/env/lib/*/site-packages'}\n"""
+    job = actions.pull_request(workflow, {"suites/starter_agent.py": "def run(text): return 'Hello'"})
+    assert not job.passed and "smmap-5.0.1.dist-info" in job.log
     assert "1 case broke (`refund`)" in actions.comments[0]
 
 

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
@@ -18,6 +17,10 @@ from agentlens.core.values import count
 from agentlens.evaluators.custom import UserFunction
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.events import Event
+from agentlens.sides.installers import InstallFailed
+from agentlens.sides.job_tokens import withhold
+from agentlens.sides.pythons import create_environment
+from agentlens.sides.worktree import CLONES_VARIABLE, CannotCheckOut
 from agentlens.verdict.model import Verdict
 
 _SUITE_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".py", ".txt")
@@ -28,8 +31,9 @@ def check(progress: Progress) -> Verdict:
     plan = inputs.load_plan()
     if plan.error:
         raise (UsageError if plan.exit_code == UsageError.exit_code else NoVerdict)(plan.error)
-    for name in plan.token_variables:
-        os.environ.pop(name, None)
+    withhold(plan.token_variables)
+    os.environ[CLONES_VARIABLE] = str(inputs.step_file("clones"))
+    inputs.use_completed_event()
     inputs.enter_working_directory()
     suite, options = inputs.suite(), _options(progress)
     if sets_baseline():
@@ -41,7 +45,15 @@ def check(progress: Progress) -> Verdict:
             summary = f"Skipped: no watched path is among the {count(len(plan.changed), 'changed file')}."
             return Verdict(passed=True, exit_code=0, skipped=True, summary=summary, suite=checkout.suite.name)
     stored = None if inputs.text("baseline-ref") else inputs.text("baseline")
-    return jobs.check(suite, options, plan.base, stored or None, baseline_may_be_missing=True)
+    try:
+        return jobs.check(suite, options, plan.base, stored or None, baseline_may_be_missing=True)
+    except CannotCheckOut:
+        if plan.fetch_error is None:
+            raise
+        raise NoVerdict(
+            "The base's files could not all be fetched. If some are in another private repository, give the action "
+            f"the same token as `actions/checkout`, as `github-token`.\n{plan.fetch_error}"
+        ) from None
 
 
 def _options(progress: Progress) -> Options:
@@ -65,9 +77,9 @@ def _options(progress: Progress) -> Options:
 
 
 def _python() -> str | None:
-    """With `install`, the version asked for. Otherwise the workflow's, never the action's own."""
+    """With `install`, the version asked for, or else each side's own. Otherwise the workflow's, never the action's."""
     if inputs.text("install"):
-        return _find_or_download(inputs.text("python-version"))
+        return _find_or_download(version) if (version := inputs.text("python-version")) else None
     folders = (Path.cwd(), Path(os.environ.get("GITHUB_WORKSPACE", ".")))
     if os.environ.get("VIRTUAL_ENV") or any((folder / ".venv").is_dir() for folder in folders):
         return None
@@ -75,17 +87,10 @@ def _python() -> str | None:
 
 
 def _find_or_download(version: str) -> str:
-    from uv import find_uv_bin
-
-    # The runner's own copies save a download.
-    cached = sorted(Path(os.environ.get("RUNNER_TOOL_CACHE", "/")).glob("Python/*/*/bin"))
-    env = os.environ | {"PATH": os.pathsep.join([os.environ.get("PATH", ""), *map(str, cached)])}
-    folder = inputs.step_file("python")
-    command = [find_uv_bin(), "venv", "--quiet", "--no-project", "--no-config", f"--python={version}", str(folder)]
-    done = subprocess.run(command, env=env, capture_output=True, text=True)
-    if done.returncode:
-        raise UsageError(f"The input `python-version`, {version}, is not to be had:\n{done.stderr.strip()}")
-    return str(folder / "bin" / "python")
+    try:
+        return str(create_environment(inputs.step_file("python"), [version], os.environ))
+    except InstallFailed as error:
+        raise UsageError(f"The input `python-version`, {version}, is not to be had:\n{error.output}") from None
 
 
 def can_skip(checkout: Checkout, patterns: Sequence[str], changed: Sequence[str]) -> bool:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from pathlib import Path
 
 import msgspec
@@ -89,12 +88,21 @@ class Plan(msgspec.Struct, kw_only=True):
     """The files that differ from the base; None when that is unknown, or does not matter."""
     token_variables: list[str] = []
     """Variables of the job that hold the GitHub token under another name."""
+    fetch_error: str | None = None
+    """Why the token could not get all the base's files. Credentials that the checkout kept still may."""
     error: str | None = None
     exit_code: int = 0
 
 
 def step_file(name: str) -> Path:
-    return Path(sys.prefix).parent / name
+    """Beside the environment that the action installed for itself."""
+    return Path(os.environ["AGENTLENS_PYTHON"]).parents[2] / name
+
+
+def use_completed_event() -> None:
+    """The first step adds the pull request to an event that only names it."""
+    if step_file("event.json").exists():
+        os.environ["GITHUB_EVENT_PATH"] = str(step_file("event.json"))
 
 
 def save_plan(plan: Plan) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from agentlens.ci.action import inputs
 from agentlens.ci.comment import ApiError, publish_comment
 from agentlens.ci.github import GitHub, PullRequest, current_job
@@ -23,6 +25,10 @@ def publish(warn: Callable[[str], None]) -> Verdict:
     except UsageError:
         verdict = no_verdict("AgentLens stopped before it could write a report. The job's log says why.", 3)
         inputs.step_file("report.json").write_text(json_file.render(verdict), encoding="utf-8")
+    inputs.use_completed_event()
+    event = Event.current()
+    if verdict.error and (why := _why_secrets_are_missing(event)):
+        verdict = replace(verdict, error=f"{verdict.error}\n\n{why}")
     marker = None
     with suppress(UsageError):  # Already the verdict's error.
         marker = inputs.marker()
@@ -31,7 +37,6 @@ def publish(warn: Callable[[str], None]) -> Verdict:
     _append("GITHUB_STEP_SUMMARY", report)
     _append("GITHUB_OUTPUT", _as_outputs(_outputs(verdict)))
 
-    event = Event.current()
     for name, permission, send in (("comment", "pull-requests", _comment), ("check-run", "checks", _check_run)):
         try:
             if event and marker and inputs.flag(name):
@@ -41,6 +46,20 @@ def publish(warn: Callable[[str], None]) -> Verdict:
             remedy = f" It needs `permissions: {permission}: write`, which a fork's token never has." * refused
             warn(f"The {name} was not published; the report is in the job's summary.{remedy} {error}")
     return verdict
+
+
+def _why_secrets_are_missing(event: Event | None) -> str | None:
+    if not event or event.name not in ("pull_request", "push"):
+        return None
+    if os.environ.get("GITHUB_ACTOR") == "dependabot[bot]":
+        return (
+            "Dependabot's runs get none of the repository's Actions secrets. If the agent or its install needs one, "
+            "add it under the same name in Settings > Secrets and variables > Dependabot."
+        )
+    source = event.get("pull_request", "head", "repo", "full_name")
+    if source and source != event.get("repository", "full_name"):
+        return "A fork's runs get no secrets. If the agent needs one, review the change and push it to a branch here."
+    return None
 
 
 def _comment(github: GitHub, event: Event, marker: str, verdict: Verdict, report: str) -> None:
