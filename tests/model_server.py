@@ -32,8 +32,8 @@ def texts(value):
 
 
 class Model(Server):
-    def __init__(self, reply=lambda text, request: text.upper(), delay=0):
-        super().__init__()
+    def __init__(self, reply=lambda text, request: text.upper(), delay=0, host="127.0.0.1"):
+        super().__init__(host)
         self.reply, self.delay = reply, delay
         self.trouble = lambda request: None
         self.finish = None

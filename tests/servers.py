@@ -27,7 +27,7 @@ class Request:
 class Server:
     """Subclasses answer with (status, body) or (status, body, headers). A body is bytes, JSON data, or a generator."""
 
-    def __init__(self):
+    def __init__(self, host="127.0.0.1"):
         outer = self
         self.requests = []
 
@@ -63,8 +63,8 @@ class Server:
         class Listener(ThreadingHTTPServer):
             request_queue_size = 256
 
-        self._server = Listener(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self._server = Listener((host, 0), Handler)
+        self.url = f"http://{host}:{self._server.server_port}"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()

@@ -77,7 +77,9 @@ class ClusterRunner(Runner):
         with nullcontext(side.tree) if side.tree else snapshot(checkout.root, checkout.carry) as folder:
             assert folder
             suite = counterpart(side.suite_path, checkout.root, folder).relative_to(folder)
-            tree = Tree(self._job, side.name, _packed(folder), suite, side.model, side.commit)
+            tree = Tree(
+                self._job, side.name, _packed(folder), suite, side.experiment.model_override and side.model, side.commit
+            )
         self.stack.push_async_callback(self._withdraw, tree.name)
         try:
             await self._client.register_plugin(tree)

@@ -46,6 +46,8 @@ class ModelCall(Struct, frozen=True, omit_defaults=True, kw_only=True):
     finish: str | None = None
     truncated: bool = False
     source: Source = "live"
+    swapped: bool = False
+    """The gateway put the model of --model in place of the agent's own."""
 
     @property
     def tokens(self) -> int | None:
@@ -98,6 +100,11 @@ class Trace(Struct, frozen=True, omit_defaults=True):
     @property
     def truncated(self) -> bool:
         return any(call.truncated for call in self.model_calls)
+
+    @property
+    def asked_a_model(self) -> bool:
+        """For an answer, not only for embeddings."""
+        return any(call.api != "embeddings" for call in self.model_calls)
 
 
 class Turn(Struct, frozen=True):
@@ -166,6 +173,8 @@ class Summary(Struct, frozen=True, omit_defaults=True, gc=False):
     replayed: bool = False
     """All its model answers came from a recording."""
     truncated: bool = False
+    gap: str | None = None
+    """Why its tokens or its cost are unknown, if they are."""
 
 
 Finished = tuple[int, Trial, Summary]
@@ -261,6 +270,8 @@ NoteKind = Literal[
     "shared_file",
     "started_without",
     "carried_from_change",
+    "dependency_untested",
+    "dependency_shared",
 ]
 
 

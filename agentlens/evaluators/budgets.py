@@ -1,6 +1,7 @@
 """Evaluators of how a trial ran, whatever it said: its errors, its cost, its turns and its hand-offs."""
 
-from collections.abc import Iterator
+import fnmatch
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import ClassVar
 
@@ -10,6 +11,19 @@ from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample
 from agentlens.evaluators.reasons import listing, show
 
 _TRANSFER = "transfer_to_"
+
+
+def require_tool_calls(trace: Trace, patterns: Sequence[str] = ()) -> None:
+    """Raises CannotScore if the trace may lack calls: to any tool, or to those that the `patterns` name."""
+    if trace.unseen is None or trace.tools_recorded:
+        return
+    unwatched = [pattern for pattern in patterns if not fnmatch.filter(trace.watched_tools, pattern)]
+    if unwatched or not trace.watched_tools:
+        what = f"calls to {listing(unwatched)}" if unwatched else "the tool calls"
+        raise CannotScore(
+            f"{what} are unknown, since {trace.unseen}. Have the agent return `tool_calls`, even when there are none, "
+            "or list a Python agent's tools under `tools`"
+        )
 
 
 class NoError(Evaluator, frozen=True, kw_only=True):
@@ -22,6 +36,8 @@ class NoError(Evaluator, frozen=True, kw_only=True):
             return Outcome(0.0, False, f"the agent failed: {trace.error}")
         if self.tools and (failed := [call for call in trace.tool_calls if call.error is not None]):
             return Outcome(0.0, False, listing([f"{call.name} raised {show(call.error)}" for call in failed]))
+        if self.tools:
+            require_tool_calls(trace)
         return Outcome(1.0, True, "finished without an error")
 
 
@@ -40,8 +56,11 @@ class Budget(Evaluator, frozen=True, kw_only=True):
     def evaluate(self, sample: Sample) -> Outcome:
         used = getattr(sample.trace, self.measure)
         if used is None:
+            if self.measure == "cost_usd" and sample.trace.unpriced and not sample.trace.unseen:
+                raise CannotScore(f"`cost_usd` is unknown, since {sample.trace.unpriced}")
+            cause = f", since {sample.trace.unseen}" if sample.trace.unseen else ""
             raise CannotScore(
-                f'`{self.measure}` is unknown; have the agent return {{"output": ..., "{self.measure}": ...}}, '
+                f'`{self.measure}` is unknown{cause}; have the agent return {{"output": ..., "{self.measure}": ...}}, '
                 "or remove this check"
             )
         # A sum of prices such as 0.1 + 0.2 must not exceed 0.3.
@@ -90,6 +109,9 @@ class Workflow(Evaluator, frozen=True, kw_only=True):
 
     def evaluate(self, sample: Sample) -> Outcome:
         traces = [turn.reply for turn in sample.trace.turns] or [sample.trace]
+        for trace in traces:
+            if not trace.agents:
+                require_tool_calls(trace)
         hops = [hop for trace in traces for hop in self._hand_offs(trace)]
         if not hops:
             return Outcome(0.0, False, "no sub-agent ran; list them under `agents`, or give `start` for transfer tools")

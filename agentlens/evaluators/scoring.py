@@ -17,8 +17,14 @@ ATTEMPTS = 2
 
 
 async def score_trial(
-    checks: Sequence[Check], sample: Sample, case_id: str, repetition: int, min_score: float | None = None
+    checks: Sequence[Check],
+    sample: Sample,
+    case_id: str,
+    repetition: int,
+    min_score: float | None = None,
+    known: Sequence[Score] = (),
 ) -> Trial:
+    """Checks that have a score in `known` are not run again."""
     trace = sample.trace
     # A fault comes first, because an agent whose provider is down usually raises as well.
     if trace.fault is not None:
@@ -34,7 +40,9 @@ async def score_trial(
     for check in checks:
         for _ in range(ATTEMPTS):
             try:
-                score = await _score_check(check, sample)
+                score = next((each for each in known if each.name == check.name), None) or await _score_check(
+                    check, sample
+                )
                 break
             except CannotScore as error:
                 cause = f"{check.name}: {error}"

@@ -10,6 +10,7 @@ from msgspec import UNSET, Struct
 
 from agentlens.core.records import ToolCall
 from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample, refusal
+from agentlens.evaluators.budgets import require_tool_calls
 from agentlens.evaluators.json_data import as_data, differences
 from agentlens.evaluators.reasons import listing, show
 
@@ -63,6 +64,8 @@ class ToolSequence(Evaluator, frozen=True, kw_only=True):
         wanted = self._expected_calls(sample.expected)
         if banned := [f"call {n} is {_signature(call)}" for n, call in calls if _named(call.name, self.forbidden)]:
             return Outcome(0.0, False, f"called a forbidden tool: {listing(banned)}")
+        if self.forbidden or self._rejects_extra:  # Only these depend on calls that are absent.
+            require_tool_calls(sample.trace, self.forbidden)
         if wanted is None:
             return Outcome(1.0, True, f"called none of {listing(self.forbidden, 6)}")
 
@@ -81,6 +84,7 @@ class ToolSequence(Evaluator, frozen=True, kw_only=True):
         if not missing and not (spare and self._rejects_extra):
             return Outcome(1.0, True, _summary(considered, calls))
 
+        require_tool_calls(sample.trace)
         problems = listing(self._problems(missing, spare), separator="; ")
         if any(self._fits(want, call) for want in missing for _, call in spare):
             problems += f"; the listed order is {listing([want.name for want in wanted], 8)}"

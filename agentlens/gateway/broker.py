@@ -6,7 +6,7 @@ import logging
 import re
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -17,12 +17,13 @@ from agentlens.core.options import CassetteMode
 from agentlens.core.records import ModelCall, Source
 from agentlens.core.secrets import Secrets
 from agentlens.gateway.call_log import CallLog
-from agentlens.gateway.http import Listener, Reply, Request, Send
-from agentlens.gateway.providers import Prices, load_price_list
+from agentlens.gateway.http import MODEL_IN_PATH, Listener, Reply, Request, Send
+from agentlens.gateway.prices import Prices, load_price_list
 from agentlens.gateway.recordings import Recorded, Recordings
-from agentlens.gateway.wire import MALFORMED, read_answer, read_error
+from agentlens.gateway.wire import MALFORMED, eventstream, read_answer, read_error
 from agentlens.gateway.wire.base import Answer
 from agentlens.worker.results import is_outage
+from agentlens.worker.unseen import quoted
 
 if TYPE_CHECKING:
     from agentlens.gateway.upstream import Upstream
@@ -31,7 +32,6 @@ _log = logging.getLogger(__name__)
 
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 _MEANINGFUL_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
-_MODEL_IN_PATH = re.compile(r"/(?:models?|deployments)/([^/:]+)")
 
 
 @dataclass
@@ -51,8 +51,8 @@ class Reuse:
 
 
 class Broker:
-    def __init__(self, reuse: Reuse, prices: Prices, secrets: Secrets) -> None:
-        self.reuse, self._prices, self._secrets = reuse, prices, secrets
+    def __init__(self, reuse: Reuse, prices: Prices, secrets: Secrets, env: Mapping[str, str]) -> None:
+        self.reuse, self._prices, self._secrets, self._env = reuse, prices, secrets, env
         self.counts: defaultdict[str, float] = defaultdict(int)
         """The fields of `ModelCalls`."""
         self.out_of_money: str | None = None
@@ -62,8 +62,7 @@ class Broker:
     async def exchange(
         self, request: Request, log: CallLog | None, listener: Listener | None = None, send: Send | None = None
     ) -> Reply:
-        keys = [request.headers[name].rpartition(" ")[2] for name in _KEY_HEADERS if name in request.headers]
-        self._secrets.learn_keys([*keys, *re.findall(r"(?:^|&)key=([^&]+)", request.parts.query)])
+        self._secrets.learn_keys(_keys_in(request))
         send = send or self._send
         if request.wire is None or log is None:
             if self.reuse.is_offline:
@@ -101,7 +100,11 @@ class Broker:
         log.busy_until = now
 
         _log.debug("%s: %s model call to %s answered %s", log.case, source, request.parts.hostname, reply.status)
-        answer = read_answer(request.wire, reply.body) if reply.status == 200 else None
+        answer = read_answer(request.wire, reply.body, reply.content_type) if reply.status == 200 else None
+        if answer and answer.unreadable and not reply.cut:
+            log.unseen = f"the gateway cannot read the answer from {request.shown}"
+            log.unreadable = f"{request.parts.hostname} failed: {answer.unreadable}"
+            return reply
         if answer is None or answer.failure or reply.cut:
             log.sent[key] -= 1  # The agent's own retry is the same call.
             self._note_failure(request, reply, answer, log)
@@ -109,6 +112,7 @@ class Broker:
                 log.unanswered[key] = log.outage
             return reply
         log.unanswered.pop(key, None)
+        log.is_stateless &= not answer.holds_state
         self._note_success(request, reply, answer, log, source)
         if self.reuse.new_baseline or (self.reuse.cassette and source == "live"):
             log.to_record.append(self._recording(log, request, key, occurrence, content, reply))
@@ -137,14 +141,14 @@ class Broker:
         if self._upstream is None:
             from agentlens.gateway.upstream import Upstream
 
-            self._upstream = Upstream()
+            self._upstream = Upstream(self._env)
             asyncio.get_running_loop().call_later(0.015, load_price_list)  # While the first answer is awaited.
         return await self._upstream.send(request, listener)
 
     def _content(self, request: Request) -> Any:
         """What decides the answer, without the address or the key, so that a cassette replays anywhere."""
         extras = {name: request.headers[name] for name in _MEANINGFUL_HEADERS if name in request.headers}
-        if in_path := _MODEL_IN_PATH.search(request.parts.path):
+        if in_path := MODEL_IN_PATH.search(request.parts.path):
             extras["path"] = request.parts.path[in_path.start() :]
         return self._secrets.hide({**request.data, "_request": extras} if extras else request.data, only_keys=True)
 
@@ -156,10 +160,11 @@ class Broker:
         if reuse.cassette:
             # An old recording's headers are unknown, so it stands in for chosen ones only if nothing else can.
             unknown = [None] if reuse.is_offline or not request.own_headers else []
-            return None if reuse.mode == "record" else reuse.cassette.find(*where, (request.own_headers, *unknown))
+            found = None if reuse.mode == "record" else reuse.cassette.find(*where, (request.own_headers, *unknown))
+            return found if found and (found.side == log.side or request.is_stateless or reuse.is_offline) else None
         # The base must stay live: it is what tells a provider's drift from the change's doing.
         found = reuse.stored_baseline.find(*where) if reuse.stored_baseline and log.side == "candidate" else None
-        return found if found and found.route == request.route else None
+        return found if found and found.route == request.route and request.is_stateless else None
 
     async def _shared(
         self, request: Request, log: CallLog, call: object, live: Callable[[], Awaitable[Reply]]
@@ -171,13 +176,10 @@ class Broker:
         side, offer = offers.get(identity, (log.side, None))
         if offer and side != log.side:
             reply = await asyncio.shield(offer)
-            if (
-                reply.status == 200
-                and not reply.cut
-                and request.wire
-                and not read_answer(request.wire, reply.body).failure
-            ):
-                return "shared", reply
+            if reply.status == 200 and not reply.cut and request.wire:
+                answer = read_answer(request.wire, reply.body, reply.content_type)
+                if not (answer.failure or answer.unreadable or answer.holds_state):
+                    return "shared", reply
         # Shielded, so that the other side still gets the answer if this trial is abandoned.
         offers[identity] = log.side, (task := asyncio.ensure_future(live()))
         return "live", await asyncio.shield(task)
@@ -194,14 +196,16 @@ class Broker:
             self.out_of_money = log.outage = message
         elif is_outage(reply.status):
             log.outage = message
+        elif reply.status == 404 and request.is_swapped:
+            log.misuse = f"--model names `{request.model}`, which the agent's provider does not have: {message}"
         else:
             log.refusal = message
 
     def _note_success(self, request: Request, reply: Reply, answer: Answer, log: CallLog, source: Source) -> None:
         assert request.wire
-        in_path = _MODEL_IN_PATH.search(request.parts.path)
-        asked = str(request.data.get("model") or (in_path[1] if in_path else ""))
-        origin = f"{request.parts.scheme}://{request.parts.netloc}{request.parts.path}"
+        asked = request.model
+        address = f"{request.parts.scheme}://{request.parts.netloc}{request.parts.path}"
+        charge = self._prices.charge(answer.usage, address, asked, answer.model)
         messages = []
         with suppress(*MALFORMED):
             messages = log.new_messages(request.wire.messages(request.data))
@@ -212,17 +216,24 @@ class Broker:
             text=answer.text,
             reasoning=answer.reasoning,
             tools=tuple(tool.name for tool in answer.tools),
-            input_tokens=answer.usage and answer.usage.input,
-            output_tokens=answer.usage and answer.usage.output,
-            cost_usd=self._prices.cost(answer.usage, origin, asked, answer.model),
+            input_tokens=charge.input_tokens,
+            output_tokens=charge.output_tokens,
+            cost_usd=charge.cost_usd,
             latency_ms=1000 * reply.seconds,
             finish=answer.finish,
             truncated=answer.truncated,
             source=source,
+            swapped=request.is_swapped,
         )
+        if call.cost_usd is None:
+            log.unpriced = log.unpriced or (
+                f"the model {quoted(asked or call.model)} has no known price; add it to `prices` in the suite"
+                if call.tokens is not None
+                else f"no tokens were counted for {quoted(asked or call.model)}; have the agent report `cost_usd`"
+            )
         log.calls.append(call)
         log.tools += answer.tools
-        log.outage = log.refusal = None
+        log.outage = log.refusal = log.unreadable = None
         self.counts[source] += 1
         self.counts["saved_usd"] += (call.cost_usd or 0) * (source != "live")
 
@@ -241,11 +252,26 @@ class Broker:
             key=key,
             occurrence=occurrence,
             request=self._secrets.hide(content),
-            response=self._secrets.hide(reply.body.decode(errors="replace")),
-            content_type=reply.headers.get("content-type", "application/json"),
+            response=self._secrets.hide(_as_text(reply)),
+            content_type=reply.content_type,
             seconds=round(reply.seconds, 4),
         )
 
 
+def _keys_in(request: Request) -> list[str]:
+    if request.is_signed:  # A signature is no key, and each call has a new one.
+        return [request.headers.get("x-amz-security-token", "")]
+    keys = [request.headers[name].rpartition(" ")[2] for name in _KEY_HEADERS if name in request.headers]
+    return keys + re.findall(r"(?:^|&)key=([^&]+)", request.parts.query) if request.parts.query else keys
+
+
+def _as_text(reply: Reply) -> Any:
+    """Binary frames are kept as their events, in which a secret can be found and masked."""
+    is_binary = reply.content_type == eventstream.CONTENT_TYPE
+    return list(eventstream.decode(reply.body)) if is_binary else reply.body.decode(errors="replace")
+
+
 def _reply_of(recorded: Recorded) -> Reply:
-    return Reply(200, str(recorded.response).encode(), {"content-type": recorded.content_type}, recorded.seconds)
+    is_binary = recorded.content_type == eventstream.CONTENT_TYPE
+    body = eventstream.encode(recorded.response) if is_binary else str(recorded.response).encode()
+    return Reply(200, body, {"content-type": recorded.content_type}, recorded.seconds)

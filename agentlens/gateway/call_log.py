@@ -14,6 +14,7 @@ from agentlens.gateway.http import Request
 from agentlens.gateway.recordings import Recorded
 from agentlens.gateway.wire.base import Data, RequestedTool
 from agentlens.suite.model import Fault
+from agentlens.worker.unseen import NO_CALL_SEEN
 
 _LONGEST_TAIL_S = 30
 
@@ -53,6 +54,15 @@ class CallLog:
     miss: str | None = None
     ambiguous: bool = False
     """A call arrived that may have been this trial's, or another's."""
+    model: str | None = None
+    """To ask in place of the one that the agent names."""
+    misuse: str | None = None
+    """Why the command cannot go on as it was given."""
+    unseen: str | None = None
+    unpriced: str | None = None
+    """As in `Trace`."""
+    unreadable: str | None = None
+    """Of the latest answer. If the agent could not use it either, that is an outage."""
 
     @property
     def saved_usd(self) -> float:
@@ -85,13 +95,18 @@ class CallLog:
             trace = replace(trace, fault=None, error=trace.fault)
         (first_call, first_tool), self._settled = self._settled, (len(self.calls), len(self.tools))
         calls, seen, owed_s, self.owed_s = self.calls[first_call:], self.tools[first_tool:], self.owed_s, 0
+        if trace.error and self.unreadable:
+            self.outage = self.outage or self.unreadable
+        trace = self._with_gaps(trace)
         if not (calls or self.outage or self.refusal or self.miss):
-            return trace if trace.steps is not None else replace(trace, steps=len(trace.tool_calls) + 1)
-        tokens, costs = [call.tokens for call in calls], [call.cost_usd for call in calls]
+            return trace if trace.steps is not None else replace(trace, steps=_steps(trace, calls))
+        # Some providers do not count embeddings, which is no reason to lose the count of the rest.
+        tokens = [call.tokens for call in calls if call.tokens is not None or call.api != "embeddings"]
+        costs = [call.cost_usd for call in calls]
         measured = {
-            "steps": sum(call.api != "embeddings" for call in calls) or len(trace.tool_calls) + 1,
-            "tokens": None if None in tokens or not calls else sum(filter(None, tokens)),
-            "cost_usd": None if None in costs or not calls else sum(filter(None, costs)),
+            "steps": _steps(trace, calls),
+            "tokens": None if trace.unseen or None in tokens or not tokens else sum(filter(None, tokens)),
+            "cost_usd": None if trace.unseen or trace.unpriced or not calls else sum(filter(None, costs)),
         }
         fault = self.miss or self.outage or trace.fault
         asked = [
@@ -106,6 +121,17 @@ class CallLog:
             latency_ms=None if trace.latency_ms is None else max(trace.latency_ms + 1000 * owed_s, 0),
             fault=fault,
             error=None if fault else trace.error or self.refusal,
+        )
+
+    def _with_gaps(self, trace: Trace) -> Trace:
+        unseen, unpriced = self.unseen or trace.unseen, self.unpriced or trace.unpriced
+        if unseen == NO_CALL_SEEN and any(call.api != "embeddings" for call in self.calls):
+            unseen = None
+        if not (unseen or unpriced or trace.unseen or trace.watched_tools):
+            return trace
+        watched = trace.watched_tools if unseen else ()
+        return replace(
+            trace, unseen=unseen, watched_tools=watched, unpriced=unpriced if trace.cost_usd is None else None
         )
 
     async def _see_calls_out(self, trace: Trace) -> None:
@@ -124,6 +150,13 @@ class CallLog:
         if is_held_up:
             self.unanswered[""] = "the agent gave up on a call that the provider was throttling or failing"
             self.outage = self.unanswered[""] if trace.error else self.outage
+
+
+def _steps(trace: Trace, calls: list[ModelCall]) -> int | None:
+    answers = sum(call.api != "embeddings" for call in calls)
+    if trace.unseen and (answers or not (trace.tools_recorded or trace.watched_tools or trace.tool_calls)):
+        return None
+    return answers or len(trace.tool_calls) + 1
 
 
 def _merged(asked: list[ToolCall], recorded: tuple[ToolCall, ...]) -> tuple[ToolCall, ...]:

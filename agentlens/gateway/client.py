@@ -8,16 +8,17 @@ import base64
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import msgspec
 
 from agentlens.core.records import ModelCall
 from agentlens.gateway.broker import Broker
 from agentlens.gateway.call_log import CallLog
-from agentlens.gateway.dialects import for_claude, for_replicate
+from agentlens.gateway.dialects import for_claude, for_converse, for_replicate
 from agentlens.gateway.http import Listener, Reply, Request
 from agentlens.gateway.providers import BadModel, Model, resolve
+from agentlens.gateway.signing import signed_for_bedrock
 from agentlens.gateway.wire import MALFORMED
 
 Message = Mapping[str, Any]
@@ -26,6 +27,7 @@ _Post = Callable[[dict[str, Any], CallLog], Awaitable[Reply]]
 _ANTHROPIC_VERSION = "2026-10-21"
 """As in anthropic 2.25. It is part of a call's key, so another one would miss in every recorded cassette."""
 _NO_KEY = "none"
+_DIALECTS: dict[str, Callable[[Any], dict[str, Any]]] = {"anthropic": for_claude, "converse": for_converse}
 _OPENAI_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
 
 
@@ -38,7 +40,12 @@ class Models:
         """Raises BadModel."""
         if reference not in self._prepared:
             model = resolve(reference, self._env, self._broker.reuse.is_offline)
-            connect = {"openai": self._plain, "anthropic": self._plain, "replicate": self._replicate}
+            connect = {
+                "openai": self._plain,
+                "anthropic": self._plain,
+                "converse": self._converse,
+                "replicate": self._replicate,
+            }
             try:
                 self._prepared[reference] = model, connect.get(model.api, self._claude_in_a_cloud)(model)
             except ImportError as error:
@@ -57,7 +64,7 @@ class Models:
         model, made = self.prepare(reference), len(log.calls)
         body = {"model": model.name, "messages": list(messages), **params}
         try:
-            body = for_claude(body) if model.api.startswith("anthropic") else body
+            body = _DIALECTS.get(model.api.partition("-")[0], dict)(body)
         except MALFORMED as error:
             log.refusal = f"the messages are not in the form of a chat ({type(error).__name__}: {error})"
             return None
@@ -65,6 +72,7 @@ class Models:
             await self._prepared[reference][1](body, log)
         except Exception as error:  # Finding credentials is all that can fail here.
             log.outage = f"{model.provider}: {type(error).__name__}: {error}"
+        log.outage = log.outage or log.unreadable
         return log.calls[-1] if len(log.calls) > made else None
 
     async def embed(self, reference: str, texts: Sequence[str], log: CallLog) -> list[list[float]] | None:
@@ -107,6 +115,22 @@ class Models:
             headers |= {name: self._env[each] for name, each in _OPENAI_HEADERS.items() if self._env.get(each)}
         custom = (line.partition(":") for line in self._env.get(f"{model.api.upper()}_CUSTOM_HEADERS", "").split("\n"))
         return headers | {name.strip().lower(): value.strip() for name, colon, value in custom if colon}
+
+    def _converse(self, model: Model) -> _Post:
+        env, url = self._env, f"{model.url.rstrip('/')}/model/{quote(model.name, safe='')}/converse"
+        region = env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION")
+        signs = not (model.key or self._broker.reuse.is_offline)
+        if signs and not (region and env.get("AWS_ACCESS_KEY_ID") and env.get("AWS_SECRET_ACCESS_KEY")):
+            raise BadModel(
+                f"`bedrock:{model.name}` needs AWS_BEARER_TOKEN_BEDROCK, or else AWS_ACCESS_KEY_ID, "
+                "AWS_SECRET_ACCESS_KEY and AWS_REGION."
+            )
+
+        def post(body: dict[str, Any], log: CallLog) -> Awaitable[Reply]:
+            request = Request("POST", url, self._headers(model), msgspec.json.encode(body))
+            return self._broker.exchange(signed_for_bedrock(request, env, region or "") if signs else request, log)
+
+        return post
 
     def _claude_in_a_cloud(self, model: Model) -> _Post:
         import anthropic

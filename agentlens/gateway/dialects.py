@@ -2,12 +2,20 @@
 
 import base64
 from collections.abc import Iterator
+from itertools import groupby
 from urllib.parse import unquote_to_bytes
 
 from agentlens.gateway.wire.base import Data, parsed_arguments
 
 DEFAULT_MAX_TOKENS = 4096
 """For Anthropic only, which demands one."""
+_INFERENCE = {
+    "max_tokens": "maxTokens",
+    "max_completion_tokens": "maxTokens",
+    "temperature": "temperature",
+    "top_p": "topP",
+    "stop": "stopSequences",
+}
 _SYSTEM = ("system", "developer")
 
 
@@ -15,6 +23,23 @@ def for_claude(body: Data) -> Data:
     system = _text([each for each in body["messages"] if each["role"] in _SYSTEM])
     messages = [_claude_message(each) for each in body["messages"] if each["role"] not in _SYSTEM]
     return {"max_tokens": DEFAULT_MAX_TOKENS, **body, "messages": messages} | ({"system": system} if system else {})
+
+
+def for_converse(body: Data) -> Data:
+    claude = for_claude(body)
+    turns = groupby(claude["messages"], key=lambda message: message["role"])  # Its roles must alternate.
+    made = {
+        "system": [{"text": claude["system"]}] if "system" in claude else None,
+        "messages": [{"role": role, "content": list(map(_converse_block, _parts(list(run))))} for role, run in turns],
+        "inferenceConfig": {
+            theirs: [body[ours]] if isinstance(body[ours], str) else body[ours]
+            for ours, theirs in _INFERENCE.items()
+            if ours in body
+        },
+    }
+    params = {name: value for name, value in body.items() if name not in ("model", "messages", *_INFERENCE)}
+    own = {name: params.pop(name) for name in list(params) if name.endswith("Config")}
+    return {name: value for name, value in (made | {"additionalModelRequestFields": params}).items() if value} | own
 
 
 def for_replicate(body: Data) -> Data:
@@ -60,6 +85,22 @@ def _claude_block(part: Data) -> Data:
     if part["type"] == "file" and "file_data" in part["file"]:
         return {"type": "document", "source": _claude_source(part["file"]["file_data"])}
     return part
+
+
+def _converse_block(block: Data) -> Data:
+    """From Claude's form of it."""
+    if block["type"] == "tool_use":
+        return {"toolUse": {"toolUseId": block["id"], "name": block["name"], "input": block["input"]}}
+    if block["type"] == "tool_result":
+        return {
+            "toolResult": {"toolUseId": block["tool_use_id"], "content": list(map(_converse_block, block["content"]))}
+        }
+    if block["type"] == "image":
+        if block["source"]["type"] != "base64":
+            raise ValueError("Bedrock takes an image only as a data: URL")
+        kind = block["source"]["media_type"].removeprefix("image/")
+        return {"image": {"format": kind, "source": {"bytes": block["source"]["data"]}}}
+    return {"text": block["text"]}
 
 
 def _image_url(part: Data) -> str:

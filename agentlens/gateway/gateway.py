@@ -15,15 +15,18 @@ from agentlens.core.options import Options
 from agentlens.core.secrets import Secrets
 from agentlens.gateway.broker import Broker, Reuse
 from agentlens.gateway.call_log import CallLog
-from agentlens.gateway.providers import PROVIDERS, Prices
+from agentlens.gateway.prices import Prices
+from agentlens.gateway.providers import PROVIDERS
 from agentlens.gateway.recordings import Cache, Recordings
 from agentlens.suite.model import Case, Suite
+from agentlens.worker.unseen import OFFLINE
 
 if TYPE_CHECKING:
     from agentlens.gateway.client import Models
     from agentlens.gateway.server import Server
 
 NO_KEY = "replay"
+SWITCHED_OFF = "the suite has `gateway: false`, so no model call is seen"
 _FIRST_SOURCE = IPv4Address("127.1.0.1")
 _REDIRECTED = [provider for provider in PROVIDERS.values() if provider.is_redirected]
 
@@ -60,7 +63,7 @@ class Gateway:
     def __init__(
         self, suite: Suite, cases: Sequence[Case], options: Options, env: Mapping[str, str], secrets: Secrets
     ) -> None:
-        self.broker = Broker(_reuse(suite, cases, options), Prices(suite.prices), secrets)
+        self.broker = Broker(_reuse(suite, cases, options), Prices(suite.prices), secrets, env)
         self.cache = Cache(options.cache_dir, options.cache_max_age) if options.cache_dir else None
         self._env, self._is_on = env, suite.gateway
         self._endpoints: dict[str, Endpoint] = {}
@@ -84,7 +87,7 @@ class Gateway:
         token, env, offline = os.urandom(16).hex(), self._env, self.broker.reuse.is_offline
         url = f"http://127.0.0.1:{self._socket.getsockname()[1]}/{token}"
         upstreams: dict[str, str] = {}
-        variables = {"AGENTLENS_GATEWAY": url}
+        variables = {"AGENTLENS_GATEWAY": url} | ({OFFLINE: "1"} if offline else {})
         for provider in _REDIRECTED:
             names, has_key = provider.url_variables, any(map(env.get, provider.keys))
             given = {name: env[name] for name in names if env.get(name)}
@@ -112,7 +115,9 @@ class Gateway:
         from agentlens.gateway.server import Server
 
         asyncio.get_running_loop().remove_reader(self._socket)
-        self._server = asyncio.create_task(Server(self._endpoints, self._sources, self.broker).start(self._socket))
+        self._server = asyncio.create_task(
+            Server(self._endpoints, self._sources, self.broker, self._env).start(self._socket)
+        )
 
     async def aclose(self) -> None:
         if self._server:

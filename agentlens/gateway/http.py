@@ -4,18 +4,20 @@ import hashlib
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Protocol
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 import msgspec
 
 from agentlens.gateway.wire import wire_for
 from agentlens.gateway.wire.base import Wire
+from agentlens.worker.unseen import quoted
 
 _INCIDENTAL = re.compile(
     r"host|connection|content-length|accept-encoding|idempotency-key|traceparent|tracestate|baggage|b3|sentry-trace"
     r"|langsmith-.*|x-b3-.*|x-datadog-.*|x-amzn-trace-id|x-stainless-retry-count|.*(request|correlation)-id"
+    r"|x-amz-date|amz-sdk-.*"
 )
 
 
@@ -27,6 +29,28 @@ _LOCAL = re.compile(
 )
 _ID = re.compile(r"[0-9a-f-]{16,}|\d{8,}(\.\d+)?", re.I)
 
+SIGNATURE = "AWS4-HMAC-SHA256"
+MODEL_IN_PATH = re.compile(r"/(?:model(?=/.+/(?:invoke|converse))|models|deployments)/(?P<name>(?<=l/).+(?=/)|[^/:]+)")
+"""A Bedrock id may hold colons and slashes."""
+_STATE = (
+    "previous_response_id",
+    "previous_interaction_id",
+    "continuation_token",
+    "conversation",
+    "background",
+    "container",
+    "environment",
+    "agent",
+    "mcp_servers",
+)
+_TOOLS_WITH_STATE = ("code_execution_", "code_interpreter", "mcp")
+"""By how their types begin. Each runs on the provider's side, in a container or on a further server."""
+
+
+@lru_cache(maxsize=1024)
+def _is_incidental(header: str) -> bool:
+    return bool(_INCIDENTAL.fullmatch(header))
+
 
 @dataclass
 class Request:
@@ -37,6 +61,11 @@ class Request:
     body: bytes
     delayed: bool = False
     """It was held back or sent again, through no fault of the agent's."""
+    proxy: str | None = None
+    """The client's own choice, if that is known. Empty if it uses none."""
+    proxy_authorization: str | None = None
+    is_swapped: bool = False
+    """Its model is that of --model, in place of the agent's own."""
 
     @cached_property
     def parts(self) -> SplitResult:
@@ -52,26 +81,50 @@ class Request:
     @cached_property
     def wire(self) -> Wire | None:
         """None for anything but a model call."""
-        return wire_for(self.parts.path) if self.method == "POST" and self.data else None
+        return wire_for(self.parts.path, self.data) if self.method == "POST" and self.data else None
+
+    @property
+    def model(self) -> str:
+        in_path = not self.data.get("model") and MODEL_IN_PATH.search(self.parts.path)
+        return unquote(in_path["name"]) if in_path else str(self.data.get("model") or "")
+
+    @property
+    def shown(self) -> str:
+        return quoted(f"{self.parts.hostname}{self.parts.path}")
+
+    @property
+    def is_signed(self) -> bool:
+        return self.headers.get("authorization", "").startswith(SIGNATURE)
+
+    @property
+    def is_stream(self) -> bool:
+        by_default = self.wire is not None and self.wire.NAME == "ollama"
+        return bool(self.data.get("stream", by_default)) or "stream" in self.parts.path.rpartition("/")[2]
 
     @cached_property
     def route(self) -> str:
         """A digest of all but the body that may decide the answer: a header can choose a model as well as a field."""
-        telling = sorted(header for header in self.headers.items() if not _INCIDENTAL.fullmatch(header[0]))
-        return hashlib.sha256(msgspec.json.encode([self.url, telling])).hexdigest()[:16]
+        telling = {name: value for name, value in self.headers.items() if not _is_incidental(name)}
+        if self.is_signed:  # Only the account: the rest differs from second to second.
+            telling["authorization"] = telling["authorization"].partition("/")[0]
+        way = [self.url, sorted(telling.items()), *filter(None, [self.proxy])]
+        return hashlib.sha256(msgspec.json.encode(way)).hexdigest()[:16]
 
     @cached_property
     def own_headers(self) -> str:
         """A digest of the headers that the agent chose, without ids and times. Empty if it chose none."""
-        chosen = (name for name in sorted(self.headers) if not (_INCIDENTAL.fullmatch(name) or _LOCAL.fullmatch(name)))
+        chosen = (name for name in sorted(self.headers) if not (_is_incidental(name) or _LOCAL.fullmatch(name)))
         telling = [(name, _ID.sub("", self.headers[name])) for name in chosen]
         return hashlib.sha256(msgspec.json.encode(telling)).hexdigest()[:16] if telling else ""
 
-    @property
+    @cached_property
     def is_stateless(self) -> bool:
-        return not any(
-            self.data.get(key) for key in ("previous_response_id", "conversation", "background", "container")
-        )
+        """Whether it neither reads nor makes anything on the server that a call could change."""
+        tools = self.data.get("tools")
+        for tool in (each for each in tools if isinstance(each, dict)) if isinstance(tools, list) else ():
+            if str(tool.get("type")).startswith(_TOOLS_WITH_STATE) or "container" in str(tool.get("environment")):
+                return False
+        return not any(map(self.data.get, _STATE))
 
 
 @dataclass
@@ -84,9 +137,16 @@ class Reply:
     cut: bool = False
     """The connection was lost in mid-stream."""
 
+    @property
+    def content_type(self) -> str:
+        return self.headers.get("content-type", "application/json")
+
     @classmethod
     def failure(cls, status: int, message: str) -> "Reply":
-        return cls(status, msgspec.json.encode({"error": {"type": "agentlens", "message": message}}))
+        """With the message where each provider's SDK looks for it."""
+        return cls(
+            status, msgspec.json.encode({"error": {"type": "agentlens", "message": message}, "message": message})
+        )
 
 
 class Listener(Protocol):

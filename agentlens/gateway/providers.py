@@ -1,19 +1,14 @@
-"""Providers, as a table of APIs, addresses and keys, and what their calls cost. An unknown price is never zero."""
+"""Providers, as a table of APIs, addresses and keys."""
 
 import re
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from agentlens.core.errors import did_you_mean
-from agentlens.gateway.wire.base import Usage
-from agentlens.suite.model import Price
-
-_PER = 1_000_000
 
 
 class Provider(NamedTuple):
-    api: Literal["openai", "anthropic", "anthropic-bedrock", "anthropic-vertex", "replicate"]
+    api: Literal["openai", "anthropic", "anthropic-bedrock", "anthropic-vertex", "converse", "replicate"]
     keys: tuple[str, ...]
     """The variables that may hold its key. With none set, only a provider that `needs_key` is refused."""
     url: str | None
@@ -105,6 +100,15 @@ _CLAUDE_ON = {
     ),
 }
 """With an empty `url`, the SDK works it out."""
+_CONVERSE = Provider(
+    "converse",
+    ("AWS_BEARER_TOKEN_BEDROCK",),
+    "https://bedrock-runtime.{AWS_REGION}.amazonaws.com",
+    "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+    needs_key=False,
+)
+_NEEDS_CONVERSE = re.compile(r"converse:|([\w-]+\.)?(amazon|meta|cohere|ai21)\.|arn:")
+"""Bedrock's chat API does not serve these."""
 
 
 class BadModel(Exception):
@@ -126,6 +130,8 @@ def resolve(reference: str, env: Mapping[str, str], offline: bool = False) -> Mo
         known = did_you_mean(kind, PROVIDERS) or f" The providers are {', '.join(PROVIDERS)}."
         raise BadModel(f"`{reference}` is not `provider:model`, as in openai:gpt-5-mini.{known}")
     provider = _CLAUDE_ON[kind] if kind in _CLAUDE_ON and "claude" in name else PROVIDERS[kind]
+    if kind == "bedrock" and _NEEDS_CONVERSE.match(name) and (provider.api == "openai" or name.startswith("converse:")):
+        provider, name = _CONVERSE, name.removeprefix("converse:")
     name, url = re.split(r"@(?=https?://)|$", name, maxsplit=1)
     if url and kind != "compatible":  # A suite must not be able to send a provider's key anywhere it likes.
         raise BadModel(f"Only `compatible:` takes an address. For {kind}, set {provider.url_variable}.")
@@ -158,54 +164,3 @@ def _places(env: Mapping[str, str]) -> dict[str, str]:
         "VERTEX_HOST": host,
     }
     return {name: value for name, value in known.items() if value}
-
-
-class Prices:
-    def __init__(self, overrides: Mapping[str, Price]) -> None:
-        self._overrides = {**{name.partition(":")[2]: price for name, price in overrides.items()}, **overrides}
-
-    def cost(self, usage: Usage | None, origin: str, *models: str | None) -> float | None:
-        """`models` are the names that the call went by: the one asked for, and the one that answered."""
-        if usage is None:
-            return None
-        names = list(filter(None, models))
-        for price in filter(None, map(self._overrides.get, names)):
-            cached = price.input if price.cached_input is None else price.cached_input
-            fresh = usage.input - usage.cache_read
-            return (fresh * price.input + usage.cache_read * cached + usage.output * price.output) / _PER
-        return next((cost for name in reversed(names) if (cost := _listed(usage, origin, name)) is not None), None)
-
-
-def load_price_list() -> None:
-    _provider("", "")
-
-
-def _listed(usage: Usage, origin: str, model: str) -> float | None:
-    import genai_prices
-
-    provider = _provider(origin, model)
-    if provider is None:
-        return None
-    counted = genai_prices.Usage(
-        input_tokens=usage.input,
-        output_tokens=usage.output,
-        cache_read_tokens=usage.cache_read,
-        cache_write_tokens=usage.cache_write,
-    )
-    try:
-        return float(genai_prices.calc_price(counted, model, provider_id=provider).total_price)
-    except (LookupError, ValueError):
-        return None
-
-
-@lru_cache(maxsize=1024)
-def _provider(origin: str, model: str) -> str | None:
-    """By address; behind an unknown one, such as a proxy, by the model's name."""
-    import genai_prices
-
-    for url in (origin, None):
-        try:
-            return genai_prices.calc_price(genai_prices.Usage(), model, provider_api_url=url).provider.id
-        except LookupError:
-            continue
-    return None

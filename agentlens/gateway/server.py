@@ -14,16 +14,21 @@ from agentlens.core.values import as_text
 from agentlens.gateway.broker import Broker
 from agentlens.gateway.call_log import CallLog
 from agentlens.gateway.http import Reply, Request
+from agentlens.gateway.signing import NEEDS_KEYS, signed_again
+from agentlens.gateway.swapping import with_model
 from agentlens.gateway.upstream import lacks_usage, without_usage_event
 from agentlens.gateway.wire import MALFORMED
 from agentlens.gateway.wire.base import parsed_arguments
 from agentlens.suite.model import Fault
+from agentlens.worker.model_apis import MEDIA, TEXT, unreadable_kind
+from agentlens.worker.rerouting import NO_PROXY
 from agentlens.worker.stand_ins import ERRORS, altered
 
 if TYPE_CHECKING:
     from agentlens.gateway.gateway import Endpoint
 
 TRIAL_HEADER, UPSTREAM_HEADER = "x-agentlens-trial", "x-agentlens-upstream"
+PROXY_HEADER = "x-agentlens-proxy"
 MOST_BYTES = 256 * 2**20
 
 
@@ -31,7 +36,7 @@ class _Relay:
     """Passes a stream on as it arrives, event by event. An agent that hangs up does not stop the stream."""
 
     def __init__(self, incoming: web.BaseRequest, hide_usage: bool) -> None:
-        self._incoming, self._hide_usage, self._partial = incoming, hide_usage, b""
+        self._incoming, self.hides_usage, self._partial = incoming, hide_usage, b""
         self.is_to_be_cut = False
         self.response: web.StreamResponse | None = None
 
@@ -41,7 +46,7 @@ class _Relay:
             await self.response.prepare(self._incoming)
 
     async def write(self, chunk: bytes) -> None:
-        if self._hide_usage:
+        if self.hides_usage:
             data = self._partial + chunk
             end = (
                 max(data.rfind(b"\n\n") + 2, data.rfind(b"\r\n\r\n") + 4) if b"\n\n" in data.replace(b"\r", b"") else 0
@@ -56,8 +61,14 @@ class _Relay:
 
 
 class Server:
-    def __init__(self, endpoints: Mapping[str, "Endpoint"], sources: Mapping[str, "Endpoint"], broker: Broker) -> None:
-        self._endpoints, self._sources, self._broker = endpoints, sources, broker
+    def __init__(
+        self,
+        endpoints: Mapping[str, "Endpoint"],
+        sources: Mapping[str, "Endpoint"],
+        broker: Broker,
+        env: Mapping[str, str],
+    ) -> None:
+        self._endpoints, self._sources, self._broker, self._env = endpoints, sources, broker, env
         self._runner = web.ServerRunner(web.Server(self._answer, access_log=None), shutdown_timeout=0.01)
 
     async def start(self, listening: socket.socket) -> "Server":
@@ -69,7 +80,8 @@ class Server:
         await self._runner.cleanup()
 
     async def _answer(self, incoming: web.BaseRequest) -> web.StreamResponse:
-        _, token, route, rest = (*incoming.raw_path.split("/", 3), "", "")[:4]
+        path = incoming.raw_path if incoming.raw_path.startswith("/") else incoming.rel_url.raw_path_qs
+        _, token, route, rest = (*path.split("/", 3), "", "")[:4]
         headers = {name.lower(): value for name, value in incoming.headers.items()}
         endpoint = self._endpoints.get(token)
         endpoint = endpoint and self._sources.get(incoming.remote or "", endpoint)
@@ -80,17 +92,24 @@ class Server:
         trial = headers.pop(TRIAL_HEADER, None) or headers.get("traceparent", "")[3:35]
         body = await incoming.clone(client_max_size=MOST_BYTES).read()
         headers.pop("content-encoding", None)
-        request = Request(incoming.method, url or f"{endpoint.upstreams[route].rstrip('/')}/{rest}", headers, body)
-        relay = _Relay(incoming, hide_usage=lacks_usage(request))
+        proxy, login = headers.pop(PROXY_HEADER, None), headers.pop(f"{PROXY_HEADER}-authorization", None)
+        request = Request(
+            incoming.method,
+            url or f"{endpoint.upstreams[route].rstrip('/')}/{rest}",
+            headers,
+            body,
+            proxy="" if proxy == NO_PROXY else proxy,
+            proxy_authorization=login,
+        )
         log = endpoint.log_for(trial) if request.wire else None
-        if log and log.faults:
-            if strikes("throttled", log):
-                refusal = Reply.failure(429, "rate limit reached (a fault that the case asks for)")
-                return web.Response(status=429, body=refusal.body, headers=refusal.headers | {"retry-after": "0"})
-            request = with_faulty_results(request, log)
-            relay.is_to_be_cut = (bool(request.data.get("stream")) or "alt=sse" in request.url) and strikes(
-                "cut_stream", log
-            )
+        if request.wire is None:
+            _note_unreadable(request, endpoint, trial, is_offline=self._broker.reuse.is_offline)
+        if log and log.faults and strikes("throttled", log):
+            refusal = Reply.failure(429, "rate limit reached (a fault that the case asks for)")
+            return web.Response(status=429, body=refusal.body, headers=refusal.headers | {"retry-after": "0"})
+        request = self._as_it_goes_on(request, log, was_redirected=url is None)
+        relay = _Relay(incoming, hide_usage=lacks_usage(request))
+        relay.is_to_be_cut = bool(log and log.faults and request.is_stream and strikes("cut_stream", log))
         reply = await self._broker.exchange(request, log, None if relay.is_to_be_cut else relay)
         if relay.is_to_be_cut and reply.status == 200:
             await relay.begin(reply.headers)
@@ -102,8 +121,36 @@ class Server:
             return relay.response
         # The retries have been made here; the SDK's own would multiply them.
         final = {"x-should-retry": "false"} if request.wire and reply.status != 200 else {}
-        body = without_usage_event(reply.body) if lacks_usage(request) else reply.body
+        body = without_usage_event(reply.body) if relay.hides_usage else reply.body
         return web.Response(status=reply.status, body=body, headers=reply.headers | final)
+
+    def _as_it_goes_on(self, request: Request, log: CallLog | None, was_redirected: bool) -> Request:
+        """With the trial's model and faults. A signature covers those, and the address too."""
+        changed = with_faulty_results(request, log) if log and log.faults else request
+        changed = (log and log.model and with_model(changed, log.model)) or changed
+        if not request.is_signed or (changed is request and not was_redirected) or self._broker.reuse.is_offline:
+            return changed
+        if signed := signed_again(changed, self._env):
+            return signed
+        if log:
+            log.misuse = f"The gateway must change a call's model, address or tool result, but {NEEDS_KEYS}."
+        return request
+
+
+def _note_unreadable(request: Request, endpoint: "Endpoint", trial: str, is_offline: bool) -> None:
+    is_socket = "upgrade" in request.headers
+    address = request.url.partition("?")[0]
+    kind = unreadable_kind(address, request.body, is_provider=True) if request.method == "POST" else None
+    if (is_socket or kind) and (log := endpoint.log_for(trial)):
+        reason = f"the gateway cannot read the agent's call to {request.shown}"
+        if is_offline:
+            log.miss = log.miss or f"{reason}, so no cassette holds it"
+        elif is_socket:
+            log.outage = "WebSockets do not pass the gateway; set `gateway: false` in the suite"
+        elif kind == TEXT:
+            log.unseen = reason
+        elif kind == MEDIA:
+            log.unpriced = reason
 
 
 def with_faulty_results(request: Request, log: CallLog) -> Request:
@@ -116,7 +163,7 @@ def with_faulty_results(request: Request, log: CallLog) -> Request:
         for call, holder, key in request.wire.tool_results(data):
             if fault := faults.get(names.get(call)):
                 holder[key] = _result(fault, holder.get(key))
-    return replace(request, body=msgspec.json.encode(data))
+    return request if data == request.data else replace(request, body=msgspec.json.encode(data))
 
 
 def _result(fault: Fault, result: Any) -> Any:

@@ -17,6 +17,7 @@ class Budget:
     stopped: str | None = None
     """Why a trial that was wanted did not run."""
     _answered: int = 0
+    _unpriced: str | None = None
     _began: float = field(default_factory=time.monotonic)
 
     def seconds_left(self) -> float | None:
@@ -35,7 +36,8 @@ class Budget:
         elif options.max_cost is not None and (self.spent_usd or 0) >= options.max_cost:
             self.stopped = self.stopped or f"it reached --max-cost {options.max_cost:g}"
         elif options.max_cost is not None and self.spent_usd is None and self._answered >= _TRIALS_TO_SHOW_A_COST:
-            self.stopped = self.stopped or "the agent reports no cost, so --max-cost cannot be kept; use --max-trials"
+            cause = self._unpriced or "the agent reports no cost; use --max-trials"
+            self.stopped = self.stopped or f"--max-cost cannot be kept, since {cause}"
         self.trials += 0 if self.stopped else runs
         return not self.stopped
 
@@ -47,6 +49,7 @@ class Budget:
 
     def notice(self, trace: Trace) -> None:
         self._answered += trace.error is None and trace.fault is None
+        self._unpriced = self._unpriced or trace.unpriced
 
     def absorb(self, retries: int, spent_usd: float | None, stopped: str | None) -> None:
         """What another machine did with trials that were admitted here."""

@@ -9,7 +9,9 @@ from agentlens.core.values import as_text
 from agentlens.gateway.call_log import CallLog
 from agentlens.runner.agents.base import Attempt, History, Slot
 from agentlens.runner.scorer import Scorer
+from agentlens.runner.sight import trusted
 from agentlens.suite.model import SimulatedUser
+from agentlens.worker.unseen import NO_CALL_SEEN
 
 DONE = "[DONE]"
 _ROLE = (
@@ -54,12 +56,20 @@ async def _next_message(user: SimulatedUser, history: History, scorer: Scorer, l
 
 
 def _added_up(turns: list[Turn]) -> Trace:
+    if any(turn.reply.asked_a_model for turn in turns):
+        turns = [replace(turn, reply=trusted(turn.reply)) for turn in turns]
     replies = [turn.reply for turn in turns]
+    reasons = [reply.unseen for reply in replies if reply.unseen]
+    unseen = min(reasons, key=NO_CALL_SEEN.__eq__, default=None)
 
     def total(name: str) -> Any:
         known = [amount for reply in replies if (amount := getattr(reply, name)) is not None]
         # A turn that called no model cost nothing; one whose model has no price makes the whole unknown.
-        is_unknown = any(reply.model_calls and getattr(reply, name) is None for reply in replies)
+        is_unknown = any(
+            (reply.model_calls or reply.unseen or (reply.unpriced and name == "cost_usd"))
+            and getattr(reply, name) is None
+            for reply in replies
+        )
         return sum(known) if known and not is_unknown else None
 
     metrics = {name for reply in replies for name in reply.metrics}
@@ -71,6 +81,9 @@ def _added_up(turns: list[Turn]) -> Trace:
         model_calls=tuple(call for reply in replies for call in reply.model_calls),
         agents=(),
         plumbing=tuple(sorted({name for reply in replies for name in reply.plumbing})),
+        unseen=unseen,
+        unpriced=next(filter(None, (reply.unpriced for reply in replies)), None),
+        watched_tools=tuple(sorted({name for reply in replies for name in reply.watched_tools})),
         tools_recorded=all(reply.tools_recorded for reply in replies),
         turns=tuple(
             Turn(turn.message, replace(turn.reply, model_calls=()), len(turn.reply.model_calls)) for turn in turns

@@ -193,6 +193,7 @@ class Pool:
         """By round, attempt and slots."""
         self._closing: list[asyncio.Task[None]] = []
         self._original: _Worker | None = None
+        self.takes_model = False
 
     async def start(self) -> dict[str, str]:
         """Load the code once, so that a side that cannot work costs no trial of the other. Describes its runtime."""
@@ -200,6 +201,7 @@ class Pool:
         loaded = (await first.loaded).trace
         if first.load_failure:
             raise LoadFailure(f"{loaded.error or loaded.fault}\n{loaded.traceback or loaded.printed}".strip())
+        self.takes_model = loaded.output["takes_model"]
         if obstacle := loaded.output["obstacle"]:
             _log.info("Each process loads the agent anew, because %s while it loads", obstacle)
         if obstacle or not self._recipe.is_agent:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from agentlens.core.records import Trace
 from agentlens.core.values import as_text
+from agentlens.worker.unseen import NO_CALL_SEEN
 
 _REPEATED = (
     "it repeated an earlier trial's answer without asking the model, so it is no new evidence. "
@@ -24,9 +25,9 @@ class Repeats:
         if not (trace.model_calls or self._answers) or trace.error or trace.fault:
             return trace
         answer = case, hash(as_text(trace.output))
-        if any(call.api != "embeddings" for call in trace.model_calls):
+        if trace.asked_a_model:
             self._answers[answer].add(side)
-        elif sides := self._answers.get(answer):
+        elif trace.unseen in (None, NO_CALL_SEEN) and (sides := self._answers.get(answer)):
             self._echoing.add(side)
             if side in sides or len(self._echoing) > 1:
                 return replace(trace, fault=_REPEATED)

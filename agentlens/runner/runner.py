@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from agentlens.core.errors import AgentLensError, DeadBase, NoVerdict, UsageError
 from agentlens.core.metrics import summarize
-from agentlens.core.records import Experiment, Finished, ModelCalls, Spend, Trace, Trial
+from agentlens.core.records import Experiment, Finished, ModelCalls, Score, Spend, Trace, Trial
 from agentlens.evaluators.base import Sample
 from agentlens.evaluators.scoring import score_trial
 from agentlens.gateway.call_log import CallLog
@@ -26,9 +26,11 @@ from agentlens.runner.agents import make_agent
 from agentlens.runner.agents.base import Agent, Attempt, LoadFailure, RunAlone
 from agentlens.runner.budget import Budget
 from agentlens.runner.conversation import converse
+from agentlens.runner.model_use import ModelUse, model_to_swap
 from agentlens.runner.repeats import Repeats
 from agentlens.runner.rounds import Pace, Schedule, in_pairs, in_rounds, interleave
 from agentlens.runner.scorer import Scorer, TrialServices
+from agentlens.runner.sight import Sight, trusted
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.environment import Environment
 from agentlens.sides.likeness import Likeness
@@ -37,6 +39,7 @@ from agentlens.sides.state import open_state
 from agentlens.stats.arrays import Ints, Mask
 from agentlens.suite.fingerprint import situation_fingerprint
 from agentlens.suite.model import Case
+from agentlens.worker.unseen import NO_CALL_SEEN
 
 Commit = Callable[[Sequence[Finished]], None]
 
@@ -118,6 +121,8 @@ class Runner:
     """Shared by runners that overlap: the next takes each slot over once this one has no trial left to start."""
     likeness: Likeness = field(default_factory=Likeness)
     repeats: Repeats = field(default_factory=Repeats)
+    sight: Sight = field(default_factory=Sight)
+    model_use: ModelUse = field(default_factory=ModelUse)
     one_at_a_time: bool = False
 
     def __post_init__(self) -> None:
@@ -126,6 +131,8 @@ class Runner:
         self._finished: list[Finished] = []
         self._has_finished = asyncio.Event()
         self._unscored_in_a_row = 0
+        self._undecided: list[tuple[Side, int, Trial, Trace, TrialServices]] = []
+        """Trials that made no call in sight, and whose checks wait for what the others show."""
 
     @property
     def spend(self) -> Spend:
@@ -190,6 +197,10 @@ class Runner:
             if progress := self.checkout.options.progress:
                 progress.begin(purpose, len(schedule))
             await self.within_budget(self._run_rounds(purpose, schedule, alone))
+            if self.model_use.misuse:
+                raise UsageError(self.model_use.misuse)
+            if not self.budget.stopped:
+                self.model_use.require(self.agents)
 
     async def _run_rounds(self, purpose: str, schedule: Schedule, alone: Mask | None) -> None:
         sides = list({side: None for side, _, _ in schedule})
@@ -279,11 +290,16 @@ class Runner:
         async with asyncio.TaskGroup() as tasks:
             for _ in range(1 if pace is Pace.ALONE else min(self.checkout.suite.concurrency, len(schedule))):
                 tasks.create_task(fill_slot())
+        while self._undecided:
+            side, index, trial, trace, services = self._undecided.pop()
+            if self.sight.would_have_seen(side.name, trial.case):
+                trial = await self._score(self.cases[index], trusted(trace), services, trial.scores)
+            self.keep(side, index, trial)
 
-    async def _score(self, case: Case, trace: Trace, services: TrialServices) -> Trial:
+    async def _score(self, case: Case, trace: Trace, services: TrialServices, known: Sequence[Score] = ()) -> Trial:
         sample = Sample(case.input, trace.output, trace, services, case.expected, case.metadata, files=case.files)
         checks = case.checks if services.rival else [each for each in case.checks if not each.evaluator.needs_rival]
-        trial = await score_trial(checks, sample, case.id, services.log.repetition, case.min_score)
+        trial = await score_trial(checks, sample, case.id, services.log.repetition, case.min_score, known)
         if services.outage and trial.passed is False:
             trial = replace(trial, passed=None, score=None, unscored=services.outage)
         if situation := situation_fingerprint(case):
@@ -314,12 +330,15 @@ class Runner:
         case, broker, delays, alone = self.cases[index], self.gateway.broker, list(RETRY_DELAYS_S), False
         for number in count():
             attempt, aside = Attempt(case, new_log(), alone, round, number), new_log()
-            attempt.log.faults = case.faults
+            attempt.log.faults, attempt.log.model = case.faults, model_to_swap(side, self.agents[side])
             try:
                 async with self.agents[side].slot(attempt) as slot:
                     trace = await converse(attempt, slot, self.scorer, aside)
+                    if attempt.log.misuse:
+                        self.budget.stopped = self.model_use.misuse = self.checkout.secrets.hide(attempt.log.misuse)
+                        return
                     self.budget.charge(trace, attempt.log.saved_usd)
-                    is_hopeless = attempt.log.miss or broker.out_of_money
+                    is_hopeless = attempt.log.miss or broker.out_of_money or broker.reuse.is_offline
                     if trace.fault is None or is_hopeless or not delays or not self.budget.admit():
                         if trace.fault is None:
                             broker.end_trial(attempt.log)
@@ -344,11 +363,22 @@ class Runner:
                 return
             other_side, services.rival, other_services = pair.waiting
             other_services.rival = trace
-            self.keep(other_side, index, await self._score(case, services.rival, other_services))
-        self.keep(side, index, await self._score(case, trace, services))
+            await self._score_and_keep(other_side, index, services.rival, other_services)
+        await self._score_and_keep(side, index, trace, services)
+
+    async def _score_and_keep(self, side: Side, index: int, trace: Trace, services: TrialServices) -> None:
+        trial = await self._score(self.cases[index], trace, services)
+        self.sight.notice(side.name, trial.case, trace)
+        if trace.unseen == NO_CALL_SEEN and NO_CALL_SEEN in (trial.unscored or ""):
+            log = CallLog(trial.case, trial.repetition, side.name)
+            later = TrialServices(self.scorer, log, rival=services.rival, outage=services.outage)
+            self._undecided.append((side, index, trial, trace, later))
+        else:
+            self.keep(side, index, trial)
 
     def keep(self, side: Side, index: int, trial: Trial) -> None:
         summary = summarize(trial)
+        self.model_use.notice(side, trial.trace)
         side.observations.add(index, trial.repetition, trial.passed, summary)
         _log.debug("%s, repetition %d, %s: %s", trial.case, trial.repetition + 1, side.name, trial.outcome)
         self._unscored_in_a_row = self._unscored_in_a_row + 1 if trial.unscored else 0

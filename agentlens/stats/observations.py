@@ -9,6 +9,7 @@ import numpy as np
 from agentlens.core.metrics import PASS_RATE
 from agentlens.core.records import Experiment, Failure, Summary
 from agentlens.stats.arrays import Floats, Ints, Mask, Outcomes, ratio
+from agentlens.worker.unseen import NO_CALL_SEEN
 
 PASSED, FAILED, UNSCORED, NOT_RUN = 1, 0, -1, -2
 MOST_UNSCORED = 0.05
@@ -42,6 +43,8 @@ class Observations:
         self.first_unscored: tuple[int, int, str] | None = None
         """Its repetition, case and cause."""
         self.truncated = 0
+        self.gaps: dict[int, str] = {}
+        """By case, why its tokens or its cost are unknown."""
 
     def add(self, case: int, repetition: int, passed: bool | None, summary: Summary) -> None:
         self._widen(repetition + 1)
@@ -53,6 +56,8 @@ class Observations:
         if summary.called_model:
             self.called_model[case], self.replayed[case] = True, summary.replayed
             self.truncated += summary.truncated
+        if summary.gap and self.gaps.get(case, NO_CALL_SEEN) == NO_CALL_SEEN:
+            self.gaps[case] = summary.gap
         if passed is None:
             unscored = repetition, case, summary.unscored or ""
             self.first_unscored = min(self.first_unscored or unscored, unscored)
@@ -146,5 +151,14 @@ class Observations:
 
     def unmeasured(self, metric: str, rounds: int | None) -> Mask:
         """Cases that were answered, but have no value. Where others call a model, one that calls none needs none."""
-        unknown: Mask = self.answered & np.isnan(self.means(metric, rounds))
-        return unknown & self.called_model if self.called_model.any() else unknown
+        lacks, missed, silent = np.isnan(self.means(metric, rounds)), *np.zeros((2, self.cases), dtype=bool)
+        for case, gap in self.gaps.items():
+            (silent if gap == NO_CALL_SEEN else missed)[case] = True
+        needs = self.called_model | missed if self.called_model.any() else ~silent | lacks.all()
+        unknown: Mask = self.answered & lacks & needs
+        return unknown
+
+    @property
+    def gap(self) -> str | None:
+        """Why the first case that is known to lack its tokens or its cost does."""
+        return next((gap for _, gap in sorted(self.gaps.items()) if gap != NO_CALL_SEEN), None)

@@ -35,6 +35,14 @@ WEAKNESSES: dict[NoteKind, str] = {
         "Both sides started without the git-ignored {cause}, and made their own. "
         "If the agent needs what the checkout has there, list it under `carry` in the suite."
     ),
+    "dependency_untested": (
+        "This change's {cause} moves {cases} to another version, but both sides ran on the earlier one. "
+        "Give each side its own with `--install auto`."
+    ),
+    "dependency_shared": (
+        "This change's {cause} moves {cases} to another version, and the base ran on that too. "
+        "Give each side its own with `--install auto`."
+    ),
 }
 
 
@@ -83,6 +91,7 @@ class Protection:
         """A file that kept the two sides from being told apart."""
         failing, counted = (self.unprotected & self._comparison.counted).sum(), self._comparison.counted.sum()
         matters = {"shared_file": True, "carried_from_change": failing > 0, "started_without": 2 * failing > counted}
+        matters |= {"dependency_untested": True, "dependency_shared": failing > 0}
         note = next((note for note in self._comparison.facts.notes if matters.get(note.kind)), None)
         return WEAKNESSES[note.kind].format(cause=name(note.cause), cases=listed(note.cases)) if note else None
 

@@ -94,7 +94,10 @@ def _threshold(
         sides["the baseline"] = baseline
     for name, side in sides.items():
         if lacking := metrics.unmeasured(metric, scope, side):
-            return _missing(rule, f"{name} has no data for this metric in {count(lacking, 'case')}")
+            problem = f"{name} has no data for this metric in {count(lacking, 'case')}"
+            if side.gap and metric.is_effort:
+                return rule.on_missing, None, f"{problem}, since {side.gap}"
+            return _missing(rule, problem)
     row = metrics.rows.get(scoped(metric.name, scope))
     if row is None or (kind in CHANGE_BOUNDS and row.delta is None):
         return _missing(rule, f"{'the baseline' if row else 'the candidate'} has no data for this metric")

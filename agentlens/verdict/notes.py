@@ -13,6 +13,7 @@ from agentlens.stats.controls import contradicts_stored
 from agentlens.verdict.evidence import WEAKNESSES, Protection
 from agentlens.verdict.model import CaseNote, CaseRow
 from agentlens.verdict.phrasing import amount, listed, name
+from agentlens.worker.unseen import NO_CALL_SEEN
 
 _WORDING: dict[NoteKind, str] = {
     "first_commit": "This is the first commit, so only the absolute gates apply.",
@@ -70,6 +71,9 @@ def _on_the_sides(comparison: Comparison) -> Iterator[str]:
         yield "The candidate is the baseline: one experiment was compared with itself."
     if candidate.truncated:
         yield f"A token limit truncated the model's answer in {count(candidate.truncated, 'trial')} of the candidate."
+    if gap := candidate.gap:
+        lacking = sum(each != NO_CALL_SEEN for each in candidate.gaps.values())
+        yield f"The cost of {count(lacking, 'case')} is unknown, since {gap}."
     if base and base.errors:
         yield f"Errors failed trials of the base: {listed(sorted(base.errors), 2)}."
     if stored and base and contradicts_stored(comparison):

@@ -57,9 +57,9 @@ def is_readable(address: str, body: bytes) -> bool:
     return (has_prompt and names_model) or "/model/" in address or bool(re.match(_PROVIDER_HOST, address))
 
 
-def unreadable_kind(address: str, body: bytes | None) -> str | None:
+def unreadable_kind(address: str, body: bytes | None, is_provider: bool = False) -> str | None:
     """Of a POST that does not pass the gateway. None if it is no call to a model."""
-    is_provider, keys = re.match(_PROVIDER_HOST, address), _keys(body)
+    is_provider, keys = is_provider or bool(re.match(_PROVIDER_HOST, address)), _keys(body)
     path = "/" + address.split("/", 3)[-1]
     if is_provider or "model" in keys or b'name="model"' in (body or b""):
         for kind, pattern in ((FREE, _FREE), (MEDIA, _MEDIA)):

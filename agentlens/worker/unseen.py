@@ -22,6 +22,11 @@ _lasting: dict[str, str] = {}
 """What holds for every later trial of this process."""
 
 
+def quoted(text: str) -> str:
+    """Reports show what is between backticks as code, and as nothing else."""
+    return "`" + " ".join(text[:200].replace("`", "'").split()) + "`"
+
+
 def note_call(kind: str, what: str, is_lasting: bool = False) -> None:
     """Raises in a replay, before the call is sent."""
     recording, is_offline = current(), os.environ.get(OFFLINE)

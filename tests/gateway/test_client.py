@@ -9,12 +9,13 @@ from agentlens.core.secrets import Secrets
 from agentlens.gateway.broker import Broker, Reuse
 from agentlens.gateway.call_log import CallLog
 from agentlens.gateway.client import Models
-from agentlens.gateway.providers import Prices
+from agentlens.gateway.prices import Prices
+from agentlens.gateway.providers import PROVIDERS, BadModel, resolve
 
 
 def with_models(env, use):
     async def run():
-        broker, log = Broker(Reuse(), Prices({}), Secrets({})), CallLog("c", 0, "candidate")
+        broker, log = Broker(Reuse(), Prices({}), Secrets({}), env), CallLog("c", 0, "candidate")
         result = await use(Models(broker, env), log)
         await broker.close()
         assert result, log
@@ -23,7 +24,7 @@ def with_models(env, use):
     return asyncio.run(run())
 
 
-def complete(reference, env, messages=({"role": "user", "content": "c2"},)):
+def complete(reference, env, messages=({"role": "system", "content": "Shout."}, {"role": "user", "content": "c2"})):
     return with_models(env, lambda models, log: models.complete(reference, messages, {}, log))
 
 
@@ -112,3 +113,85 @@ def test_vertex_is_told_the_publisher_of_gemini(model):
     for name in ("gemini-2.5-flash", "google/gemini-2.5-flash"):
         complete(f"vertex:{name}", {"VERTEX_BASE_URL": model.url, "GOOGLE_OAUTH_ACCESS_TOKEN": "token"})
     assert [request.json["model"] for request in model.requests] == ["google/gemini-2.5-flash"] * 2
+
+
+@pytest.mark.parametrize("provider", sorted(PROVIDERS.keys() - {"replicate"}))
+def test_each_provider_gets_its_own_key_at_its_own_path(model, provider):
+    row = PROVIDERS[provider]
+    call = complete(
+        f"{provider}:name",
+        {
+            row.keys[0]: "its-own-key",
+            row.url_variable: model.url,
+            "OPENAI_API_KEY": "its-own-key" if provider == "openai" else "other",
+        },
+    )
+    (request,) = model.requests
+    assert (call.text, call.tokens, request.headers["Authorization"]) == ("C2", 105, "Bearer its-own-key")
+    assert request.path == row.url_suffix + ("/v1/messages" if provider == "anthropic" else "/chat/completions")
+
+
+@pytest.mark.parametrize(
+    ("reference", "env", "path", "authorization"),
+    [
+        (
+            "bedrock:us.anthropic.claude-haiku-4-5-20251001-v1:0",
+            {"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "secret", "AWS_REGION": "us-east-1"},
+            "/model/us.anthropic.claude-haiku-4-5-20251001-v1:0/invoke",
+            "AWS4-HMAC-SHA256 Credential=id/",
+        ),
+        (
+            "vertex:claude-haiku-4-5@20251001",
+            {"GOOGLE_OAUTH_ACCESS_TOKEN": "token", "GOOGLE_CLOUD_PROJECT": "shop"},
+            "/projects/shop/locations/global/publishers/anthropic/models/claude-haiku-4-5@20251001:rawPredict",
+            "Bearer token",
+        ),
+    ],
+)
+def test_claude_on_bedrock_and_vertex(model, reference, env, path, authorization):
+    call = complete(
+        reference, env | {"AWS_ENDPOINT_URL_BEDROCK_RUNTIME": model.url, "ANTHROPIC_VERTEX_BASE_URL": model.url}
+    )
+    (request,) = model.requests
+    assert (call.text, request.path, request.json["system"]) == ("C2", path, "Shout.")
+    assert request.headers["Authorization"].startswith(authorization)
+
+
+def test_replicate(model):
+    prediction = {"id": "1", "model": "meta/llama", "version": "1", "status": "succeeded", "output": ["C", "2"]}
+    model.trouble = lambda request: (201, prediction | {"metrics": {"input_token_count": 3, "output_token_count": 2}})
+    call = complete("replicate:meta/llama", {"REPLICATE_BASE_URL": model.url, "REPLICATE_API_TOKEN": "token"})
+    (request,) = model.requests
+    assert (call.text, call.tokens, request.path) == ("C2", 5, "/v1/models/meta/llama/predictions")
+    assert request.json["input"] == {"system_prompt": "Shout.", "prompt": "c2"}
+
+
+def test_addresses():
+    assert resolve("compatible:org/name:8b@http://localhost:9/v1", {})[2:4] == ("org/name:8b", "http://localhost:9/v1")
+    assert (
+        "bedrock-runtime.eu-west-1."
+        in resolve("bedrock:m", {"AWS_BEARER_TOKEN_BEDROCK": "k", "AWS_REGION": "eu-west-1"}).url
+    )
+    with pytest.raises(BadModel, match="AZURE_OPENAI_ENDPOINT"):
+        resolve("azure:m", {"AZURE_OPENAI_API_KEY": "k"})
+
+
+def test_requests_have_the_path_and_headers_that_the_official_sdks_send(model, monkeypatch):
+    import anthropic
+    import openai
+
+    env = model.env | {"OPENAI_ORG_ID": "org", "OPENAI_PROJECT_ID": "shop"}
+    env |= {f"{api}_CUSTOM_HEADERS": "X-Team: a\nX-Route: b" for api in ("OPENAI", "ANTHROPIC")}
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+    asked = {"model": "m", "messages": [{"role": "user", "content": "c2"}]}
+    openai.OpenAI().chat.completions.create(**asked)
+    complete("openai:m", env)
+    anthropic.Anthropic().messages.create(**asked, max_tokens=9)
+    complete("anthropic:m", env)
+
+    def telling(request):
+        incidental = ("x-stainless", "user-agent", "accept", "connection", "content-length", "idempotency")
+        return request.path, {n.lower(): v for n, v in request.headers.items() if not n.lower().startswith(incidental)}
+
+    assert list(map(telling, model.requests[1::2])) == list(map(telling, model.requests[::2]))

@@ -9,11 +9,6 @@ from agentlens.gateway.wire.base import CUT_SHORT, Answer, Data, RequestedTool, 
 NAME = "anthropic"
 
 
-def matches(path: str) -> bool:
-    is_bedrock = "anthropic" in path and path.endswith("/invoke")
-    return is_bedrock or path.endswith(("/v1/messages", ":rawPredict", ":streamRawPredict"))
-
-
 def messages(request: Data) -> list[Any]:
     system = [{"role": "system", "content": request["system"]}] if request.get("system") else []
     return system + list(request.get("messages") or ())
@@ -35,11 +30,9 @@ def read(events: list[Data]) -> Answer:
             answer.reasoning += block["thinking"]
         elif block["type"].endswith("tool_use"):
             answer.tools.append(RequestedTool(block["id"], block["name"], block.get("input")))
+    answer.holds_state = bool(message.get("container"))
     if usage := message.get("usage"):
-        cached, written = (usage.get(f"cache_{kind}_input_tokens") or 0 for kind in ("read", "creation"))
-        answer.usage = Usage(
-            usage.get("input_tokens", 0) + cached + written, usage.get("output_tokens", 0), cached, written
-        )
+        answer.usage = Usage("anthropic", "default", {"usage": usage})
     return answer
 
 

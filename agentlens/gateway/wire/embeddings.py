@@ -1,15 +1,11 @@
-"""OpenAI's embeddings: no step of the agent, but part of its bill, and of an offline replay."""
+"""Embeddings: no step of the agent, but part of its bill, and of an offline replay."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from agentlens.gateway.wire.base import Answer, Data, Usage
+from agentlens.gateway.wire.base import Answer, Data, counted
 
 NAME = "embeddings"
-
-
-def matches(path: str) -> bool:
-    return path.endswith("/embeddings")
 
 
 def messages(request: Data) -> list[Any]:
@@ -21,5 +17,15 @@ def tool_results(request: Data) -> Iterator[tuple[str, Data, str]]:
 
 
 def read(events: list[Data]) -> Answer:
-    usage = events[0].get("usage")
-    return Answer(events[0].get("model"), usage=Usage(usage["prompt_tokens"], 0) if usage else None)
+    (response,) = events
+    usage = response.get("usage") or {}
+    statistics = (each["embeddings"].get("statistics", {}) for each in response.get("predictions") or ())
+    tokens = (
+        usage.get("prompt_tokens")
+        or usage.get("total_tokens")
+        or response.get("prompt_eval_count")
+        or response.get("inputTextTokenCount")
+        or response.get("usageMetadata", {}).get("promptTokenCount")
+        or sum(each.get("token_count", 0) for each in statistics)
+    )
+    return Answer(response.get("model"), usage=counted(int(tokens), 0) if tokens else None)

@@ -1,16 +1,23 @@
 """OpenAI Responses."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from agentlens.gateway.wire.base import CUT_SHORT, Answer, Data, RequestedTool, Usage, error_text, parsed_arguments
+from agentlens.gateway.wire.base import (
+    CUT_SHORT,
+    LATER,
+    Answer,
+    Data,
+    RequestedTool,
+    Usage,
+    error_text,
+    parsed_arguments,
+)
 
 NAME = "responses"
+_RESULTS = ("function_call_output", "custom_tool_call_output")
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
-
-
-def matches(path: str) -> bool:
-    return path.endswith("/responses")
 
 
 def messages(request: Data) -> list[Any]:
@@ -20,7 +27,7 @@ def messages(request: Data) -> list[Any]:
 
 
 def tool_results(request: Data) -> Iterator[tuple[str, Data, str]]:
-    outputs = (each for each in messages(request) if each.get("type") == "function_call_output")
+    outputs = (each for each in messages(request) if each.get("type") in _RESULTS)
     return ((each["call_id"], each, "output") for each in outputs)
 
 
@@ -42,14 +49,20 @@ def read(events: list[Data]) -> Answer:
             answer.reasoning += "".join(part["text"] for part in item.get("content") or item.get("summary") or ())
         elif item.get("type", "").endswith("_call"):  # A tool that the provider runs, such as web search.
             name = item.get("name") or item["type"].removesuffix("_call")
-            answer.tools.append(RequestedTool(item.get("id", ""), name, parsed_arguments(item.get("arguments"))))
+            arguments = parsed_arguments(item.get("arguments", item.get("input")))
+            answer.tools.append(RequestedTool(item.get("call_id") or item.get("id", ""), name, arguments))
+            answer.holds_state |= bool(item.get("container_id"))
+    if response.get("status") in ("queued", "in_progress"):
+        answer.unreadable = LATER
     if usage := response.get("usage"):
-        cache = usage.get("input_tokens_details") or {}
-        counts = (
-            usage["input_tokens"],
-            usage["output_tokens"],
-            cache.get("cached_tokens"),
-            cache.get("cache_write_tokens"),
-        )
-        answer.usage = Usage(*(count or 0 for count in counts))
+        searches = Counter(filter(None, map(_billed_search, response["output"] or ())))
+        tier = response.get("service_tier")
+        answer.usage = Usage("openai", "responses", {"usage": usage}, usage.get("total_tokens"), tier, searches)
     return answer
+
+
+def _billed_search(item: Data) -> str | None:
+    """Opening a page that a search found is free."""
+    if item.get("type") == "web_search_call" and (item.get("action") or {}).get("type", "search") == "search":
+        return "web_searches"
+    return "storage_searches" if item.get("type") == "file_search_call" else None

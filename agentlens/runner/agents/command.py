@@ -30,6 +30,7 @@ _LITTER = {".git", "__pycache__", "node_modules", ".venv", ".pytest_cache"}
 class CommandAgent:
     def __init__(self, command: Sequence[str], sandbox: bool, launcher: Launcher) -> None:
         self._command, self._sandbox, self._launcher = command, sandbox, launcher
+        self.takes_model = launcher.takes_model(command)
         self._stack = ExitStack()
         self._scratch = self._stack.enter_context(scratch_folder(outside=launcher.where.checkout))
 

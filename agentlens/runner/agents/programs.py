@@ -11,7 +11,7 @@ import msgspec
 
 from agentlens.core.records import Trace
 from agentlens.core.values import encode_written
-from agentlens.gateway.gateway import Endpoint, Gateway
+from agentlens.gateway.gateway import SWITCHED_OFF, Endpoint, Gateway
 from agentlens.runner.agents.base import LoadFailure
 from agentlens.runner.child import Child
 from agentlens.sides.git import Git
@@ -19,6 +19,7 @@ from agentlens.sides.paths import counterpart
 from agentlens.sides.side import Side
 from agentlens.sides.state import State
 from agentlens.worker.results import is_described, returned
+from agentlens.worker.unseen import NO_CALL_SEEN
 
 BUILD_TIMEOUT_S = 1800
 _PACKAGES = {"node_modules", ".venv", "venv"}
@@ -79,6 +80,12 @@ class Launcher:
         if not await child.wait(BUILD_TIMEOUT_S) or child.failure:
             raise LoadFailure(f"`{' '.join(words)}` failed: {child.failure}\n{child.printed}")
 
+    def takes_model(self, words: Sequence[str]) -> bool:
+        """Whether a program that is started so can know of --model. Looked into only if that was given."""
+        return (
+            not self._side.experiment.model_override or "{model}" in str(words) or not self._may_set("AGENTLENS_MODEL")
+        )
+
     def open_endpoint(self) -> Endpoint | None:
         return self._gateway.open_endpoint(self._may_set)
 
@@ -96,8 +103,10 @@ class Launcher:
 
     def trace_of(self, value: Any, **measured: Any) -> Trace:
         """A program may describe its own run, as a Python agent does."""
+        unseen = NO_CALL_SEEN if self.suite.gateway else SWITCHED_OFF
         try:
-            return msgspec.convert({**returned(value, self.suite.metrics), **measured}, Trace, strict=False)
+            fields = {**returned(value, self.suite.metrics), **measured, "unseen": unseen}
+            return msgspec.convert(fields, Trace, strict=False)
         except (msgspec.ValidationError, AttributeError, LookupError, TypeError) as error:
             return Trace(error=f"the agent reported its run in the wrong form: {error}", **measured)
 

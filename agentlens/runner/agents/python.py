@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from agentlens.core.records import Trace
-from agentlens.gateway.gateway import Gateway
+from agentlens.gateway.gateway import SWITCHED_OFF, Gateway
 from agentlens.gateway.recordings import Recorded
 from agentlens.runner.agents.base import Attempt, History, RunAlone, Slot
 from agentlens.runner.pool import Pool, Recipe
@@ -18,6 +18,8 @@ _TOOL = "tool"
 
 
 class PythonAgent:
+    takes_model = False
+
     def __init__(self, side: Side, gateway: Gateway) -> None:
         self._suite = suite = side.checkout.suite
         self._reuse, self._secrets = gateway.broker.reuse, side.checkout.secrets
@@ -44,6 +46,7 @@ class PythonAgent:
 
     async def start(self) -> dict[str, str]:
         described = await self._pool.start()
+        self.takes_model = self._pool.takes_model
         self._state.remember()  # With what the load has made, which copies of the worker count on.
         return described
 
@@ -59,6 +62,7 @@ class PythonAgent:
             common["faults"] = {fault.tool: fault for fault in case.faults if fault.tool and not fault.at_gateway}
         if self._suite.record_tools:
             common["recorded_tools"] = self._recorded_tools(attempt)
+        log.unseen = None if self._suite.gateway else SWITCHED_OFF
         is_conversation, called = bool(case.turns or case.user), list[str]()
 
         # An agent may remember a conversation in its process, so all the turns go to one.

@@ -29,6 +29,7 @@ from agentlens.worker.server import MAX_TRACE_BYTES
 class ServiceAgent:
     def __init__(self, service: Service, launcher: Launcher) -> None:
         self._service, self._launcher = service, launcher
+        self.takes_model = launcher.takes_model(service.start)
         self._endpoint = launcher.open_endpoint()
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, force_close=True),
