@@ -99,6 +99,20 @@ class Evaluator(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """Why a case with this `expected` (UNSET when it has none) could never be scored."""
         return None
 
+    def problem_in(self, check: "Check") -> str | None:
+        """Why it cannot honour the options that every check has."""
+        return None
+
+    def reads(self, expected: Any) -> bool:
+        """Whether it looks at a case's `expected`. A plugin is taken to, unless it overrides this."""
+        return not type(self).__module__.startswith("agentlens.") or self.problem_with(UNSET) is not None
+
+
+def overruled(option: str, is_set: bool, check: "Check") -> str | None:
+    if is_set and check.min_score is not None:
+        return f"`min_score` decides in place of `{option}`; keep only one of them"
+    return None
+
 
 def refusal(read: Callable[[Any], object], expected: Any) -> str | None:
     try:

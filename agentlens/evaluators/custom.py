@@ -35,6 +35,10 @@ class UserFunction(Evaluator, frozen=True):
     def functions(self) -> tuple[str, ...]:
         return (self.function,)
 
+    def reads(self, expected: Any) -> bool:
+        """It may. The runner asks once the function is loaded."""
+        return True
+
     async def evaluate(self, sample: Sample) -> Outcome:
         arguments = {
             "input": sample.input,

@@ -8,7 +8,7 @@ from msgspec import UNSET, Meta
 
 from agentlens.core.media import without_files
 from agentlens.core.values import count, shorten
-from agentlens.evaluators.base import Evaluator, Outcome, Sample, refusal
+from agentlens.evaluators.base import Check, Evaluator, Outcome, Sample, refusal
 from agentlens.evaluators.reasons import listing, show
 
 # Dates, times, versions and fractions are taken whole, so that no piece of one passes for the answer.
@@ -41,6 +41,11 @@ class Number(Evaluator, frozen=True, kw_only=True):
 
     def problem_with(self, expected: Any) -> str | None:
         return refusal(self._wanted, expected)
+
+    def problem_in(self, check: Check) -> str | None:
+        if check.negate and self.pick == "only":
+            return "any text with two numbers would pass; add `pick: first` or `pick: last`"
+        return None
 
     def evaluate(self, sample: Sample) -> Outcome:
         wanted, found = self._wanted(sample.expected), self._numbers_in(sample.output)

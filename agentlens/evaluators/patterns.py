@@ -82,8 +82,7 @@ class Regex(Evaluator, frozen=True, kw_only=True):
             self._pattern_for(UNSET)
 
     def problem_with(self, expected: Any) -> str | None:
-        # A mapping is narrowed to the check's field before it is used.
-        return refusal(self._pattern_for, "." if isinstance(expected, dict) else expected)
+        return refusal(self._pattern_for, expected)
 
     def evaluate(self, sample: Sample) -> Outcome:
         pattern = self._pattern_for(sample.expected)

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import UNSET, Meta
 
-from agentlens.evaluators.base import Evaluator, Outcome, Sample
+from agentlens.evaluators.base import Check, Evaluator, Outcome, Sample, overruled
 from agentlens.evaluators.plain_text import folded, readable
 from agentlens.evaluators.reasons import contrast
 
@@ -36,6 +36,9 @@ class _Likeness(Evaluator, frozen=True, kw_only=True):
 
     def problem_with(self, expected: Any) -> str | None:
         return "give it a `value`, or the case an `expected`" if self.value is None and expected is UNSET else None
+
+    def problem_in(self, check: Check) -> str | None:
+        return overruled("threshold", self.threshold != type(self)().threshold, check)
 
     async def evaluate(self, sample: Sample) -> Outcome:
         wanted = sample.expected if self.value is None else self.value

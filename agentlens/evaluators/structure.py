@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar
@@ -17,6 +18,9 @@ from agentlens.evaluators.patterns import search, time_limit
 from agentlens.evaluators.reasons import findings, listing, show
 
 SCHEMA_TIMEOUT_S = 10.0
+_READ_BY_OTHER_KEYWORDS = {"then", "else", "minContains", "maxContains", "exclusiveMinimum", "exclusiveMaximum"}
+_NOTES = {"id", "title", "description", "default", "examples", "definitions"}
+_TYPO_SIMILARITY = 0.85
 
 
 class JsonSchema(Evaluator, frozen=True, kw_only=True):
@@ -84,8 +88,26 @@ def _validator(schema_json: str) -> Any:
         raise ValueError(f"not a valid JSON Schema: {_describe(error)}") from None
     except RecursionError:
         raise ValueError("the schema is nested too deeply; move its parts under `$defs`") from None
+    _refuse_ignored_keywords(schema, draft)
     # Without a registry of its own, jsonschema downloads remote references.
     return validators.extend(draft, {"pattern": timed_pattern})(schema, registry=Registry())  # type: ignore[no-untyped-call]
+
+
+def _refuse_ignored_keywords(schema: dict[str, Any], draft: Any) -> None:
+    """JSON Schema skips a keyword that it does not know, so a misspelt one lets everything pass."""
+    from referencing.jsonschema import specification_with
+
+    dialect = specification_with(draft.ID_OF(draft.META_SCHEMA))
+    known = {*draft.VALIDATORS, *_READ_BY_OTHER_KEYWORDS}
+    if not schema.keys() & known and (unknown := [key for key in schema if key[:1] != "$" and key not in _NOTES]):
+        raise ValueError(f"`{unknown[0]}` is no keyword, so anything fits; put fields under `properties`")
+    waiting = [schema]
+    while waiting:
+        if isinstance(each := waiting.pop(), dict):
+            for key in each.keys() - known - _NOTES:
+                if key[:1] != "$" and (near := get_close_matches(key, known, n=1, cutoff=_TYPO_SIMILARITY)):
+                    raise ValueError(f"`{key}` is no keyword, so it checks nothing. Did you mean `{near[0]}`?")
+            waiting += dialect.subresources_of(each)
 
 
 def _describe(error: Any) -> str:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from msgspec import UNSET
 
 from agentlens.core.values import SPELLINGS, as_text, count, shorten
-from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample
+from agentlens.evaluators.base import CannotScore, Check, Evaluator, Outcome, Sample, overruled
 from agentlens.evaluators.json_data import as_data, differences, not_json
 from agentlens.evaluators.plain_text import folded, searchable
 from agentlens.evaluators.reasons import contrast, excerpt, findings, listing, show
@@ -151,6 +151,9 @@ class EditDistance(ValueEvaluator, frozen=True, kw_only=True):
         if self.max_distance is not None and self.max_distance < 0:
             raise ValueError("`max_distance` cannot be negative")
 
+    def problem_in(self, check: Check) -> str | None:
+        return overruled("max_distance", self.max_distance is not None, check)
+
     def evaluate(self, sample: Sample) -> Outcome:
         from rapidfuzz.distance import Levenshtein
 
@@ -172,6 +175,9 @@ class SameAnswer(ExactMatch, frozen=True, kw_only=True):
 
     def problem_with(self, expected: Any) -> str | None:
         return None
+
+    def reads(self, expected: Any) -> bool:
+        return self.value is UNSET
 
     def evaluate(self, sample: Sample) -> Outcome:
         return Outcome(1.0, True, "not a rewording") if sample.expected is UNSET else ExactMatch.evaluate(self, sample)

@@ -17,6 +17,7 @@ from agentlens.gateway.gateway import Gateway
 from agentlens.gateway.providers import BadModel
 from agentlens.gateway.recordings import Recorded, Recordings
 from agentlens.runner.agents.base import LoadFailure, Slot
+from agentlens.runner.own_functions import TAKEN_BY, refuse_unused
 from agentlens.runner.pool import Pool, Recipe
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.environment import Environment
@@ -53,8 +54,14 @@ class Scorer:
             raise LoadFailure(error) from None
         if environment and self.functions:
             env = {**self._checkout.env, **environment.env}
-            self._pool = Pool(Recipe(self._checkout, environment, env, {"functions": self.functions}, self.gateway))
+            self._pool = Pool(
+                Recipe(self._checkout, environment, env, {"functions": [*self.functions, TAKEN_BY]}, self.gateway)
+            )
             await self._pool.start()
+            try:
+                await refuse_unused(self.suite, self._cases, self.call)
+            except CannotScore as error:
+                raise LoadFailure(error) from None
 
     def _models(self) -> Iterator[str | None]:
         judge = self.suite.judge

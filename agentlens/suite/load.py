@@ -1,7 +1,7 @@
 """A suite file to a Suite."""
 
 import gc
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,14 @@ from msgspec.structs import replace
 from agentlens.core.errors import UsageError
 from agentlens.core.values import as_text, meaning
 from agentlens.suite.load_gates import RESERVED_NAMES
-from agentlens.suite.model import AgentKind, Case, Subject, Suite
+from agentlens.suite.model import Subject, Suite
 from agentlens.suite.parsing.cases import find_cases, read_cases, read_defaults
 from agentlens.suite.parsing.checks import CheckReader
 from agentlens.suite.parsing.convert import read_fields
 from agentlens.suite.parsing.documents import read_top_mapping
 from agentlens.suite.parsing.formats import ExtendingFile, SuiteFile
 from agentlens.suite.parsing.problems import Place
+from agentlens.suite.parsing.unused import report_unused, report_unused_in_cases
 
 _SUBJECT_KEYS = Subject.__struct_fields__
 
@@ -37,8 +38,10 @@ def load_suite(path: Path) -> Suite:
         )
     if not cases and "cases" in document and problems.count == before:
         place.at("cases").report("the suite has no cases; add one, such as `- {id: hello, input: Hello}`.")
-    if isinstance(fields.get("agent"), AgentKind):
-        _report_what_needs_python(fields, cases, place)
+    if parent:
+        report_unused_in_cases(cases, parent.subject.agent, parent.gateway, place)
+    elif "agent" in fields:
+        report_unused(fields, cases, place)
     for name in sorted(fields.get("metrics", {}).keys() & RESERVED_NAMES):
         place.at("metrics").at(name).report(f"`{name}` already means something in a gates file; use another name.")
     problems.raise_if_any()
@@ -86,16 +89,6 @@ def _parent(path: Path | None, place: Place) -> Suite | None:
         place.at("extends").report("that suite extends another itself; name the first one.")
         return None
     return load_suite(path) if path else None
-
-
-def _report_what_needs_python(fields: Mapping[str, Any], cases: Sequence[Case], place: Place) -> None:
-    """Ignoring these would let a real tool run that the suite meant to keep from running."""
-    for key in filter(fields.get, ("deps", "tools", "agents", "setup", "teardown", "side_effects", "record_tools")):
-        place.at(key).report(f"`{key}` works only with a Python agent; remove it.")
-    for case in (case for case in cases if case.mocks or any(f.tool and not f.at_gateway for f in case.faults)):
-        place.reading.problems.add(
-            case.file, case.line, "`mocks` need a Python agent, and so do faults without `at_gateway`."
-        )
 
 
 def _read(path: Path, only: Collection[str] | None = None) -> tuple[dict[str, Any], Place]:

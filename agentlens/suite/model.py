@@ -82,6 +82,10 @@ class Mock(Struct, frozen=True, kw_only=True):
         None
     )
 
+    def __post_init__(self) -> None:
+        if self.returns is not None and self.raises is not None:
+            raise ValueError("give `returns` or `raises`; to have one after the other, list two mocks")
+
 
 ToolFault = Literal["raises", "timeout", "nothing", "empty", "wrong_shape", "huge", "stale", "truncated"]
 FileFault = Literal["missing", "large"]
@@ -102,6 +106,10 @@ class Fault(Struct, frozen=True, kw_only=True, omit_defaults=True):
         needed = None if self.kind in MODEL_FAULTS else "file" if self.kind in FILE_FAULTS else "tool"
         if (self.tool is not None, self.file is not None) != (needed == "tool", needed == "file"):
             raise ValueError(f"`{self.kind}` takes {f'just a `{needed}`' if needed else 'neither `tool` nor `file`'}")
+        if bool(self.text) != (self.kind == "text"):
+            raise ValueError("`text` and `kind: text` go together")
+        if self.at_gateway and not self.tool:
+            raise ValueError("`at_gateway` is for the fault of a tool; remove it")
 
 
 class SimulatedUser(Struct, frozen=True, kw_only=True):
@@ -153,6 +161,8 @@ class Case(Struct, frozen=True, kw_only=True):
     images: tuple[str, ...] = ()
     """The files that it names, as `data:` URLs. They are in `input` too."""
     expected: Any = UNSET
+    has_own_expected: bool = True
+    """False if it came along through `like`, and so need not be read."""
     checks: tuple[Check, ...]
     """The suite's defaults and the case's own."""
     tags: tuple[str, ...] = ()

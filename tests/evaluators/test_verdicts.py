@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agentlens.evaluators.judges import Judge
+from agentlens.core.records import Trace
+from agentlens.evaluators.base import Check
+from agentlens.evaluators.judges import Judge, Pairwise
 
 
 class Replying:
@@ -46,3 +48,11 @@ def test_no_piece_of_a_verdict_is_one(trial, reason, data):
     whole = json.dumps({"reason": reason, "pass": False}, indent=data.draw(st.sampled_from([None, 1])))
     assert verdict(trial, whole) is False
     assert verdict(trial, whole[: data.draw(st.integers(0, len(whole) - 1))]) is None
+
+
+@pytest.mark.parametrize(("theirs", "reason"), [({"reply": "Hi", "id": 2}, "same output"), ({}, "no such field")])
+def test_a_pairwise_judge_compares_only_the_field(score, theirs, reason):
+    services = Replying('{"better": "A"}')
+    services.rival = Trace(theirs)
+    check = Check("pairwise", Pairwise(criteria="Politer."), field="reply")
+    assert reason in score(check, {"reply": "Hi", "id": 1}, services=services).reason

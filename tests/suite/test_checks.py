@@ -14,9 +14,11 @@ from agentlens.evaluators.text import Contains, ExactMatch
 from agentlens.suite.fingerprint import case_fingerprint
 from agentlens.suite.load import load_suite
 
+READER = "{label: , weight: 0}"
+
 
 def checks(folder, evaluators):
-    return folder.case(f"input: x, expected: y, evaluators: [{evaluators}]").checks
+    return folder.case(f"input: x, expected: y, evaluators: [{evaluators}, {READER}]").checks[:-1]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +58,7 @@ def test_the_same_name_replaces_a_default_and_alike_checks_are_shared(folder):
         agent: a:b
         defaults: {evaluators: [{max_steps: 8}, no_error]}
         cases:
-          - {id: plain, input: x, expected: unused}
+          - {id: plain, input: x}
           - {id: own, input: x, evaluators: [{contains: a}, {max_steps: 3}]}
           - {id: again, input: x, evaluators: {contains: a}}
     """).cases

@@ -1,6 +1,7 @@
 """Outputs that the user's own script writes beforehand. Each repetition is one more run of the script."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -15,7 +16,7 @@ from agentlens.runner.agents.base import Attempt, History, LoadFailure, Slot
 from agentlens.runner.agents.programs import Launcher
 from agentlens.runner.child import Child
 from agentlens.suite.model import Outputs
-from agentlens.suite.parsing.problems import location
+from agentlens.suite.parsing.problems import location, quoted
 from agentlens.worker.server import MAX_TRACE_BYTES
 
 
@@ -98,4 +99,7 @@ def _all(path: Path, launcher: Launcher) -> dict[str, Trace]:
             case: launcher.trace_of(value) for case, value in msgspec.json.decode(text, type=dict[str, Any]).items()
         }
     rows = msgspec.json.Decoder(dict[str, Any]).decode_lines(text)
+    for case, times in Counter(as_text(row["id"]) for row in rows).most_common(1):
+        if times > 1:
+            raise LoadFailure(f"{path.name} has {times} outputs for {quoted(case)}; write one line for each case")
     return {as_text(row["id"]): launcher.trace_of({"steps": None, **row, "output": row["output"]}) for row in rows}

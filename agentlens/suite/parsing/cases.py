@@ -13,6 +13,8 @@ from agentlens.core.limits import MAX_CASES, MAX_INHERITED_BYTES
 from agentlens.core.text_files import Encoding
 from agentlens.core.values import meaning
 from agentlens.evaluators.base import Check
+from agentlens.evaluators.expectations import UNREAD, is_read
+from agentlens.evaluators.json_data import narrow_expected
 from agentlens.suite.fingerprint import encode_as_written
 from agentlens.suite.model import Case
 from agentlens.suite.parsing.checks import CheckReader
@@ -59,6 +61,7 @@ def read_cases(entries: Iterable[Entry], defaults: tuple[Check, ...] | None) -> 
         if fields.get("images") and "input" in fields:
             fields["images"] = image_reader.read(fields["images"], place.at("images"))
             fields["input"] = input_with_images(fields["input"], fields["images"], place.at("images"))
+        has_expected = "expected" in fields
         like, own = fields.pop("like", None), meaning(fields.pop("evaluators", None))
         if like is not None and like not in by_id:
             # Each hint searches every id.
@@ -66,6 +69,7 @@ def read_cases(entries: Iterable[Entry], defaults: tuple[Check, ...] | None) -> 
             place.report(f"`like` names no earlier case{suggestion(like, known, 'put this one after it')}")
             continue
         if like is not None:
+            fields["has_own_expected"] = has_expected
             inherited = {
                 key: it for key in _INHERITED - fields.keys() if (it := getattr(by_id[like], key)) is not UNSET
             }
@@ -78,6 +82,11 @@ def read_cases(entries: Iterable[Entry], defaults: tuple[Check, ...] | None) -> 
             if like is not None and own is None
             else case_checks.checks_for(own, "expected" in fields, place)
         )
+        if checks and has_expected and not is_read(fields["expected"], checks):
+            if not own:
+                checks = case_checks.with_exact_match(checks, place)
+            elif meaning(fields["expected"]) is not None:
+                place.at("expected").report(UNREAD)
         # A misspelt `expected` is reported already; what follows from it is noise.
         if checks and isinstance(entry, dict) and entry.keys() <= _CASE_KEYS:
             _report_unscorable(checks, fields.get("expected", UNSET), place)
@@ -106,12 +115,17 @@ class _CaseChecks:
             return own or self._defaults
         return self._reader.read("exact_match" if has_expected else "no_error", place)
 
+    def with_exact_match(self, checks: tuple[Check, ...], place: Place) -> tuple[Check, ...]:
+        is_taken = any(check.name == "exact_match" for check in checks)
+        entry = {"exact_match": None, "name": "expected"} if is_taken else "exact_match"
+        return (*checks, *(self._reader.read(entry, place) or ()))
+
 
 def _report_unscorable(checks: tuple[Check, ...], expected: Any, place: Place) -> None:
     weight = 0.0
     for check in checks:
         weight += check.weight
-        if problem := check.evaluator.problem_with(expected):
+        if problem := check.evaluator.problem_with(narrow_expected(expected, check.field)):
             place.report(f"`{check.name}`: {sentence(problem)}")
     if not weight:
         place.report("every evaluator of this case has `weight: 0`, so it has no score; raise one weight.")

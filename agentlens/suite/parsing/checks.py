@@ -119,9 +119,13 @@ def _read_check(entry: Any, place: Place) -> _Named | None:
             parse_path(common["field"])
         except ValueError as error:
             place.report(f"`field`: {sentence(str(error))}")
+            return None
     chosen = common.pop("name", None)
     name = chosen or (NEGATION if negate else "") + kind.rpartition(":")[2]
-    return Check(name, evaluator, negate, **common), chosen is not None
+    check = Check(name, evaluator, negate, **common)
+    if problem := evaluator.problem_in(check):
+        place.report(f"{quoted(key)}: {sentence(problem)}")
+    return check, chosen is not None
 
 
 def _evaluator_key(entry: dict[str, Any], place: Place) -> str | None:

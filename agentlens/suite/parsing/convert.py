@@ -186,8 +186,10 @@ def read_fields(cls: type[Struct], value: Any, place: Place, also_known: Collect
     for key, item in value.items():
         field = fields.get(key)
         if field is None:
-            unknown.append(key)
-            place.at(key).report(_unknown_key(key, (*fields, *also_known)))
+            meant = getattr(cls, "other_names", {}).get(key.casefold())
+            unknown.append(meant or key)
+            hint = f"unknown key {quoted(key)}. Did you mean `{meant}`?"
+            place.at(key).report(hint if meant else _unknown_key(key, (*fields, *also_known)))
         elif type(field.type) is types.AnyType:
             valid[field.name] = item
         elif meaning(item) is not None or field.required:

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import NODEFAULT, UNSET, Meta, Struct, defstruct, structs
 
@@ -40,6 +40,14 @@ class CheckOptions(Struct, frozen=True, kw_only=True):
 
 class CaseEntry(Struct, frozen=True, kw_only=True):
     """One input for the agent, and what makes its answer right."""
+
+    other_names: ClassVar[dict[str, str]] = {
+        **dict.fromkeys(("target", "targets", "ideal", "answer", "output", "reference", "label"), "expected"),
+        **dict.fromkeys(("reference_output", "expected_output", "ground_truth", "gold"), "expected"),
+        **dict.fromkeys(("question", "query", "prompt", "vars", "messages", "user_input"), "input"),
+        **dict.fromkeys(("assert", "assertions", "checks", "scorers"), "evaluators"),
+    }
+    """What other tools call these keys. The nearest in spelling is often another: `tags` for `target`."""
 
     id: Name
     input: Any
