@@ -103,7 +103,7 @@ class Evaluator(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """Why it cannot honour the options that every check has."""
         return None
 
-    def reads(self, expected: Any) -> bool:
+    def reads_expected(self) -> bool:
         """Whether it looks at a case's `expected`. A plugin is taken to, unless it overrides this."""
         return not type(self).__module__.startswith("agentlens.") or self.problem_with(UNSET) is not None
 

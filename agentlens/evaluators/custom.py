@@ -35,7 +35,7 @@ class UserFunction(Evaluator, frozen=True):
     def functions(self) -> tuple[str, ...]:
         return (self.function,)
 
-    def reads(self, expected: Any) -> bool:
+    def reads_expected(self) -> bool:
         """It may. The runner asks once the function is loaded."""
         return True
 

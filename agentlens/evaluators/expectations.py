@@ -1,6 +1,6 @@
 """Whether any check of a case holds the agent to the case's `expected`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec import UNSET
@@ -15,13 +15,17 @@ UNREAD = (
 )
 
 
-def is_read(expected: Any, checks: Iterable[Check]) -> bool:
-    return any(_reads(check, narrow_expected(expected, check.field)) for check in checks)
+def always_reads(checks: Iterable[Check]) -> bool:
+    return any(check.evaluator.reads_expected() for check in checks)
 
 
-def _reads(check: Check, expected: Any) -> bool:
+def is_read(expected: Any, checks: Sequence[Check]) -> bool:
+    return always_reads(checks) or any(_takes(check, narrow_expected(expected, check.field)) for check in checks)
+
+
+def _takes(check: Check, expected: Any) -> bool:
+    """A check that could do without `expected` may still take this one, or have the same as its own value."""
     evaluator = check.evaluator
     if isinstance(evaluator, ToolSequence):
-        return evaluator.tools is None and (isinstance(expected, list) or not evaluator.forbidden)
-    repeats_it = (value := getattr(evaluator, "value", UNSET)) is not None and value == expected
-    return repeats_it or evaluator.reads(expected)
+        return evaluator.tools is None and isinstance(expected, list)
+    return (value := getattr(evaluator, "value", UNSET)) is not None and bool(value == expected)

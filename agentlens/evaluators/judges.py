@@ -128,7 +128,7 @@ class _Judge(Evaluator, frozen=True, kw_only=True):
         for key in self.params.keys() & {"model", "messages"}:
             raise ValueError(f"`params` cannot set `{key}`, which would replace the judge's own")
 
-    def reads(self, expected: Any) -> bool:
+    def reads_expected(self) -> bool:
         return True
 
     async def _ask(self, sample: Sample, kind: type[Verdict], task: str, material: str) -> Verdict:
@@ -174,7 +174,7 @@ class Judge(_Judge, frozen=True, kw_only=True):
         if self.tools and "tool_calls" not in used:
             raise ValueError(f"`tools` does nothing unless {self.prompt.name} has `{{{{ tool_calls }}}}`; add that")
 
-    def reads(self, expected: Any) -> bool:
+    def reads_expected(self) -> bool:
         return self.prompt is None or "expected" in _variables_in(self.prompt)
 
     async def evaluate(self, sample: Sample) -> Outcome:

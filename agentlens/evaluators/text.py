@@ -176,7 +176,7 @@ class SameAnswer(ExactMatch, frozen=True, kw_only=True):
     def problem_with(self, expected: Any) -> str | None:
         return None
 
-    def reads(self, expected: Any) -> bool:
+    def reads_expected(self) -> bool:
         return self.value is UNSET
 
     def evaluate(self, sample: Sample) -> Outcome:

@@ -40,6 +40,6 @@ async def refuse_unused(
             problems.add(file, line, f"`{each.function}` has no parameter {quoted(option)}; rename or remove it.")
     for case in cases:
         has_expected = case.has_own_expected and meaning(case.expected) is not None and case.expected is not UNSET
-        if has_expected and not is_read(case.expected, filter(may_read, case.checks)):
+        if has_expected and not is_read(case.expected, [*filter(may_read, case.checks)]):
             problems.add(case.file, case.line, f"{UNREAD} A function of your own gets it by naming `expected`.")
     problems.raise_if_any()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from agentlens.worker.agent import accepted, resolve_callable
+from agentlens.worker.targets import accepted, resolve_callable
 
 
 def taken_by(function: str, names: list[str]) -> list[str]:

@@ -204,7 +204,7 @@ def test_own_evaluators_come_from_the_candidate_for_both_sides(project):
     start(project, {"checks.py": "def loud(output): return False"})
     project.write(
         {
-            "checks.py": "def loud(output, least):\n    assert len(output) >= least and output.isupper(), 'too quiet'",
+            "checks.py": "def loud(output, expected, least):\n    assert output == expected[:least], 'too quiet'",
             "suite.yaml": suite(extra="defaults: {evaluators: [{'checks:loud': {least: 2}}]}"),
             "bot.py": agent(BREAK_C3),
         }
@@ -216,7 +216,7 @@ def test_own_evaluators_come_from_the_candidate_for_both_sides(project):
 
 @pytest.mark.parametrize("cases", [12, 40])
 def test_unscored_trials_are_neither_pass_nor_fail(project, cases):
-    files = {"checks.py": "def judge(output): return 1 / (output != 'wrong') > 0"}
+    files = {"checks.py": "def judge(output, expected): return 1 / (output != 'wrong') > 0"}
     start(project, files, cases=cases, extra="defaults: {evaluators: ['checks:judge']}")
     project.write({"bot.py": agent(BREAK_C3)})
     result = project.agentlens(*CHECK)

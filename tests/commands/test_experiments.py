@@ -117,7 +117,7 @@ def test_a_later_run_does_not_change_a_comparison(project):
 
 
 def test_rescore_keeps_to_its_time(project):
-    slow = "import time\ndef right(output): time.sleep(600)"
+    slow = "import time\ndef right(output, expected): time.sleep(600)"
     start(project)
     project.agentlens("run", "suite.yaml")
     project.write({"checks.py": slow, "suite.yaml": suite(extra="defaults: {evaluators: ['checks:right']}")})

@@ -440,6 +440,15 @@ def test_the_suite(shop, suite):
     assert list(checks(shop.run(suite)["refund"]).values()) == [True] * 5
 
 
+@runs(case="suites#images")
+def test_a_case_with_an_image(shop, model, case):
+    shop.write({"read.md": "Read the receipt.", "receipts/cafe.png": ""})
+    (shop.root / "receipts/cafe.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(40))
+    model.reply = lambda text, request: "$12.5" if "data:image/png" in str(request) else "No receipt."
+    suite = f"agent: {{prompt: read.md}}\nmodel: openai:m\ncases:\n{case}"
+    assert shop.run(suite, env=model.env)["receipt"].passed
+
+
 @runs(errors="suites#suites/2")
 def test_the_errors_of_a_suite(shop, errors):
     suite = f"agent: {ECHO}\nrepetitons: 2\nname: typos\ncases:\n  - {{id: a, input: a}}\n  - more.jsonl\n"

@@ -62,9 +62,12 @@ def test_an_unreadable_verdict_is_retried_then_unscored_even_when_negated(projec
 
 def test_a_rubric_from_a_file_on_a_server_that_takes_no_schema(project, model):
     model.trouble = lambda request: b"response_format" in request.body and (400, {"error": "unknown field"})
-    model.reply = lambda text, request: json.dumps({"score": 0.8 if text == "Is C0 right for c0?" else 0.6})
+    model.reply = lambda text, request: json.dumps({"score": 0.8 if text == "Is C0 C0 for c0?" else 0.6})
     judged(
-        project, "{rubric: {prompt: judge.md}}", cases=2, files={"judge.md": "Is {{ output }} right for {{ input }}?"}
+        project,
+        "{rubric: {prompt: judge.md}}",
+        cases=2,
+        files={"judge.md": "Is {{ output }} {{ expected }} for {{ input }}?"},
     )
     project.agentlens(*RUN, env=model.env)
     assert [(trial.passed, trial.score) for trial in project.trials().values()] == [(True, 0.8), (False, 0.6)]

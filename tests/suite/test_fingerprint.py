@@ -17,10 +17,7 @@ def test_every_demand_counts(folder):
         "input: y",
         "input: x, metadata: {a: 1}",
         "input: x, expected_failure: true",
-        *(
-            f"input: x, evaluators: label, expected: {value}"
-            for value in ("null", "1", "'1'", "true", "1.0", "1.00")
-        ),
+        *(f"input: x, evaluators: label, expected: {value}" for value in ("null", "1", "'1'", "true", "1.0", "1.00")),
         *(
             f"input: x, evaluators: [{{{entry}}}]"
             for entry in (

@@ -20,7 +20,7 @@ SCHEMAS = {"suite": suite_schema(), "gates": gates_schema()}
 
 
 def with_evaluator(entry):
-    return f"agent: a:b\ncases: [{{id: 1, input: x, expected: y, evaluators: [{entry}]}}]"
+    return f"agent: a:b\ncases: [{{id: 1, input: x, expected: y, evaluators: [{entry}, label]}}]"
 
 
 def is_valid(kind, text):

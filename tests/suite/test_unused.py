@@ -87,7 +87,7 @@ def test_a_plugin_may_say_that_it_does_not_read_expected(folder, load, monkeypat
         pass
 
     class Brief(Evaluator, frozen=True):
-        def reads(self, expected):
+        def reads_expected(self):
             return False
 
     monkeypatch.setitem(registry.BUILT_IN, "quiet", Quiet)

@@ -13,7 +13,7 @@ from agentlens.core.limits import MAX_CASES, MAX_INHERITED_BYTES
 from agentlens.core.text_files import Encoding
 from agentlens.core.values import meaning
 from agentlens.evaluators.base import Check
-from agentlens.evaluators.expectations import UNREAD, is_read
+from agentlens.evaluators.expectations import UNREAD, always_reads, is_read
 from agentlens.evaluators.json_data import narrow_expected
 from agentlens.suite.fingerprint import encode_as_written
 from agentlens.suite.model import Case
@@ -82,7 +82,7 @@ def read_cases(entries: Iterable[Entry], defaults: tuple[Check, ...] | None) -> 
             if like is not None and own is None
             else case_checks.checks_for(own, "expected" in fields, place)
         )
-        if checks and has_expected and not is_read(fields["expected"], checks):
+        if checks and has_expected and not case_checks.is_read(fields["expected"], checks):
             if not own:
                 checks = case_checks.with_exact_match(checks, place)
             elif meaning(fields["expected"]) is not None:
@@ -104,6 +104,7 @@ class _CaseChecks:
     def __init__(self, defaults: tuple[Check, ...] | None) -> None:
         self._reader = CheckReader()
         self._defaults, self._defaults_are_valid = defaults or (), defaults is not None
+        self._defaults_read_expected = always_reads(self._defaults)
 
     def checks_for(self, evaluators: Any, has_expected: bool, place: Place) -> tuple[Check, ...] | None:
         own = () if evaluators is None else self._reader.read(evaluators, place.at("evaluators"))
@@ -114,6 +115,10 @@ class _CaseChecks:
         if own or self._defaults or not self._defaults_are_valid:
             return own or self._defaults
         return self._reader.read("exact_match" if has_expected else "no_error", place)
+
+    def is_read(self, expected: Any, checks: tuple[Check, ...]) -> bool:
+        # Most cases of a large suite have just the defaults.
+        return (checks is self._defaults and self._defaults_read_expected) or is_read(expected, checks)
 
     def with_exact_match(self, checks: tuple[Check, ...], place: Place) -> tuple[Check, ...]:
         is_taken = any(check.name == "exact_match" for check in checks)
