@@ -6,6 +6,7 @@ from itertools import combinations
 
 from agentlens.core.errors import UsageError
 from agentlens.core.records import Trace
+from agentlens.gateway.gateway import Gateway
 from agentlens.runner.agents.base import Agent
 from agentlens.sides.side import Side
 
@@ -17,6 +18,15 @@ _REMEDY = (
 
 def model_to_swap(side: Side, agent: Agent) -> str | None:
     return side.model if side.experiment.model_override and not getattr(agent, "takes_model", True) else None
+
+
+def require_model_for_outputs(side: Side, gateway: Gateway) -> None:
+    """The calls of a script that writes outputs do not pass the gateway."""
+    if side.experiment.model_override and (outputs := getattr(side.subject.agent, "outputs", None)):
+        from agentlens.runner.agents.programs import Launcher
+
+        if not Launcher(side, gateway).takes_model(outputs.command):
+            raise UsageError("Nothing would use --model. Give it to the script, as `{model}` or AGENTLENS_MODEL.")
 
 
 def _goes_by(side: Side, models: set[str]) -> bool:

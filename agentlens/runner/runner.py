@@ -26,7 +26,7 @@ from agentlens.runner.agents import make_agent
 from agentlens.runner.agents.base import Agent, Attempt, LoadFailure, RunAlone
 from agentlens.runner.budget import Budget
 from agentlens.runner.conversation import converse
-from agentlens.runner.model_use import ModelUse, model_to_swap
+from agentlens.runner.model_use import ModelUse, model_to_swap, require_model_for_outputs
 from agentlens.runner.repeats import Repeats
 from agentlens.runner.rounds import Pace, Schedule, in_pairs, in_rounds, interleave
 from agentlens.runner.scorer import Scorer, TrialServices
@@ -162,6 +162,7 @@ class Runner:
 
                 await Launcher(side, self.gateway).build(side.subject.build)
                 self._built.add(side.tree)
+            require_model_for_outputs(side, self.gateway)
             self.agents[side] = make_agent(side, self.gateway)
             self._close_later(self.agents[side])
             side.experiment.environment |= await self.agents[side].start()

@@ -96,7 +96,7 @@ def _threshold(
         if lacking := metrics.unmeasured(metric, scope, side):
             problem = f"{name} has no data for this metric in {count(lacking, 'case')}"
             if side.gap and metric.is_effort:
-                return rule.on_missing, None, f"{problem}, since {side.gap}"
+                return rule.on_missing, None, f"{problem}, since {side.gap}. An agent may also report it itself"
             return _missing(rule, problem)
     row = metrics.rows.get(scoped(metric.name, scope))
     if row is None or (kind in CHANGE_BOUNDS and row.delta is None):

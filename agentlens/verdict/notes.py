@@ -73,7 +73,7 @@ def _on_the_sides(comparison: Comparison) -> Iterator[str]:
         yield f"A token limit truncated the model's answer in {count(candidate.truncated, 'trial')} of the candidate."
     if gap := candidate.gap:
         lacking = sum(each != NO_CALL_SEEN for each in candidate.gaps.values())
-        yield f"The cost of {count(lacking, 'case')} is unknown, since {gap}."
+        yield f"Cost or tokens are unknown in {count(lacking, 'case')}, since {gap}."
     if base and base.errors:
         yield f"Errors failed trials of the base: {listed(sorted(base.errors), 2)}."
     if stored and base and contradicts_stored(comparison):

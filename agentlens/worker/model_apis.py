@@ -26,7 +26,18 @@ _PROVIDER_HOST = (
     r"|(router|api-inference)\.huggingface\.co|huggingface\.cloud|[\w-]*(aiplatform|generativelanguage)\.googleapis\.com"
     r"|(bedrock[\w-]*|runtime\.sagemaker)\.[\w-]+\.(amazonaws\.com|api\.aws))(:\d+)?/"
 )
-_PROMPTS = ("messages", "contents", "content", "input", "inputs", "prompt", "requests", "instances")
+_PROMPTS = (
+    "messages",
+    "contents",
+    "content",
+    "input",
+    "inputs",
+    "prompt",
+    "inputText",
+    "texts",
+    "requests",
+    "instances",
+)
 _QUOTED_PROMPTS = tuple(f'"{key}"'.encode() for key in _PROMPTS)
 _FREE = r"(?i)(count[-_]?tokens|computeTokens|tokenize|input_tokens|moderations)(:rawPredict)?$"
 _MEDIA = (
@@ -53,8 +64,8 @@ def is_readable(address: str, body: bytes) -> bool:
     if not (api_at(address) and body.lstrip().startswith(b"{")):
         return False
     has_prompt = any(key in body for key in _QUOTED_PROMPTS)
-    names_model = b'"model"' in body or "/models/" in address or "/deployments/" in address
-    return (has_prompt and names_model) or "/model/" in address or bool(re.match(_PROVIDER_HOST, address))
+    names_model = b'"model"' in body or any(part in address for part in ("/model/", "/models/", "/deployments/"))
+    return (has_prompt and names_model) or bool(re.match(_PROVIDER_HOST, address))
 
 
 def unreadable_kind(address: str, body: bytes | None, is_provider: bool = False) -> str | None:
