@@ -21,11 +21,9 @@ function compile(code, names) {
 }
 
 // promptfoo reads TypeScript with tsx. Without it, Node 22.18 and later can still drop the types.
-function allowTypeScript(file) {
+async function allowTypeScript(file) {
   try {
-    const require = createRequire(file);
-    require("tsx/cjs/api").register();
-    require("tsx/esm/api").register();
+    await import(pathToFileURL(createRequire(file).resolve("tsx")));
   } catch {}
 }
 
@@ -36,7 +34,7 @@ async function call({ code, file, function: name, provider, arguments: named }) 
     const result = await compile(code, Object.keys(named))(...given);
     return typeof result === "function" ? result(...given) : result;
   }
-  if (file.endsWith("ts")) allowTypeScript(file);
+  if (file.endsWith("ts")) await allowTypeScript(file);
   const module = await import(pathToFileURL(file));
   const found = name ? (module[name] ?? module.default?.[name]) : (module.default?.default ?? module.default);
   if (typeof found !== "function") throw new Error(`${file} exports no function ${name || "by default"}`);

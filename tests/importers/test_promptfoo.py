@@ -10,6 +10,8 @@ from model_server import Model
 from servers import Server
 
 from agentlens.core.errors import UsageError
+from agentlens.evaluators.base import CannotScore
+from agentlens.evaluators.promptfoo import measures
 from agentlens.importers.promptfoo.convert import convert
 from agentlens.suite.fingerprint import case_fingerprints
 from agentlens.suite.load import load_suite
@@ -154,6 +156,8 @@ def test_everything_that_cannot_be_carried_over_is_listed_at_once(project):
         ({"tests": [{"vars": {"word": "file://none/*.txt"}}]}, "matches no file"),
         ({"tests": [{"providers": ["nobody"]}]}, "match nothing"),
         ({"tests": [{"threshold": 3, "assert": [{"type": "is-json"}]}]}, "judged by 3"),
+        ({"tests": [{"assert": [{"$ref": "other.yaml#/check"}]}]}, "ref` cannot be"),
+        ({"redteam": {"plugins": ["pii"]}}, "`redteam` cannot be"),
         ({"prompts": ["{% if word %}"]}, "endif"),
     ],
 )
@@ -242,6 +246,27 @@ def test_a_commands_model_calls_are_traced(project):
         project.agentlens("run", "suite.yaml", env=model.env)
     traces = [trial.trace for _, trial in sorted(project.trials().items())]
     assert [(each.output, each.tokens) for each in traces] == [("SAY C1", 103), ("SAY C2", 105), ("SAY C3", 107)]
+
+
+def test_a_command_with_only_a_key_is_sent_to_the_gateway(project):
+    # A project that names the variable keeps its own address.
+    project.write({"where.sh": "env | grep '^OPENAI_BASE_'"})
+    converted(project.root, providers=["exec:sh where.sh"], tests=[{"vars": {"word": "hi"}}])
+    project.agentlens("run", "suite.yaml", env={"OPENAI_API_KEY": "key-for-the-loopback-model"})
+    assert "=http://127.0.0.1:" in project.trials()["hi"].trace.output
+
+
+def test_an_assertion_that_could_never_fail_is_refused(tmp_path):
+    case = {"id": "a", "input": {}, "evaluators": [{"promptfoo": {"type": "not-contains"}}]}
+    (tmp_path / "suite.yaml").write_text(json.dumps({"agent": "app:run", "cases": [case]}))
+    with pytest.raises(UsageError, match="needs a `value`"):
+        load_suite(tmp_path / "suite.yaml")
+
+
+def test_an_output_full_of_braces_does_not_hold_the_runner_up(monkeypatch):
+    monkeypatch.setattr(measures, "SEARCH_TIMEOUT_S", 0.05)
+    with pytest.raises(CannotScore, match="took more than"):
+        measures.objects_in("{" * 200_000)
 
 
 def test_another_model_can_be_asked_for(project):

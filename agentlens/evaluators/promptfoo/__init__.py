@@ -10,6 +10,7 @@ from agentlens.evaluators.base import Evaluator, Outcome, Sample
 
 JUDGED_TYPES = ("llm-rubric", "factuality", "model-graded-factuality", "model-graded-closedqa", "g-eval")
 SCRIPT_TYPES = ("python", "javascript")
+WITHOUT_VALUE = ("is-json", "contains-json", "latency", "cost", "is-refusal", "assert-set")
 
 
 class Script(Struct, frozen=True, kw_only=True):
@@ -32,6 +33,14 @@ class Assertion(Evaluator, frozen=True, kw_only=True):
 
         if self.kind not in TYPES:
             raise ValueError(f"`{self.type}` is not one of promptfoo's assertions that AgentLens knows")
+        needed = {
+            "value": self.kind not in WITHOUT_VALUE and not (self.script and self.kind in SCRIPT_TYPES),
+            "threshold": self.kind in ("latency", "cost"),
+            "model": self.kind == "similar",
+        }
+        for option in filter(needed.get, needed):
+            if getattr(self, option) is None:
+                raise ValueError(f"`{self.type}` needs a `{option}`")
 
     @property
     def kind(self) -> str:

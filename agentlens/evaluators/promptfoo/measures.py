@@ -9,6 +9,9 @@ from contextlib import suppress
 from typing import Any
 
 from agentlens.core.javascript import parsed
+from agentlens.evaluators.patterns import time_limit
+
+SEARCH_TIMEOUT_S = 5.0
 
 _REFUSAL = re.compile(
     r"^\W*(i'?m sorry|i am sorry|sorry|i apologi[sz]e|as an ai|i (can'?t|cannot|am unable|'?m unable|am not able))\b"
@@ -46,13 +49,18 @@ def cosine(one: Sequence[float], other: Sequence[float]) -> float:
     return sum(a * b for a, b in zip(one, other, strict=True)) / (math.hypot(*one) * math.hypot(*other) or 1)
 
 
-def objects_in(text: str) -> Iterator[Any]:
+def objects_in(text: str) -> list[Any]:
+    with time_limit(SEARCH_TIMEOUT_S, f"looking for JSON in the output took more than {SEARCH_TIMEOUT_S:g} s"):
+        return list(_objects_in(text))
+
+
+def _objects_in(text: str) -> Iterator[Any]:
     """The outermost JSON objects. Bare keys, single quotes, a last comma and missing closing braces are let through."""
     decoder, position = json.JSONDecoder(), 0
     while (position := text.find("{", position)) >= 0:
         found, length = None, 1
         for candidate in _readings(text[position:]):
-            with suppress(ValueError):
+            with suppress(ValueError, RecursionError):
                 found, length = decoder.raw_decode(candidate)
                 break
         if found is not None:
@@ -69,7 +77,7 @@ def _readings(text: str) -> Iterator[str]:
 def tool_names(output: Any) -> Iterator[str]:
     if isinstance(output, str):
         whole = parsed(output)
-        output = whole if isinstance(whole, (list, dict)) else list(objects_in(output))
+        output = whole if isinstance(whole, (list, dict)) else objects_in(output)
     if isinstance(output, list):
         for each in output:
             yield from tool_names(each)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentlens.core.javascript import plain, to_text
-from agentlens.evaluators.promptfoo import JUDGED_TYPES, SCRIPT_TYPES
+from agentlens.evaluators.promptfoo import JUDGED_TYPES, SCRIPT_TYPES, WITHOUT_VALUE
 from agentlens.evaluators.promptfoo.assertions import TYPES, judge_options
 from agentlens.evaluators.structure import JsonSchema
 from agentlens.importers.promptfoo.project import Project, Refused, is_file, reporting
@@ -28,7 +28,6 @@ _KEYS = {
     "config": dict,
     "assert": list,
 }
-_WITHOUT_VALUE = (*JSON_TYPES, "latency", "cost", "is-refusal", "assert-set")
 _USUAL_JUDGE = "openai:gpt-5-mini"
 _USUAL_EMBEDDINGS = "openai:embedding:text-embedding-3-large"
 _TOKEN = re.compile(r"\\k<\w+>|\\.|\[\^\]|\[(?:\\.|[^\]\\])*\]|\(\?<(?![=!])|\(\?[a-zA-Z]|\$", re.DOTALL)
@@ -70,7 +69,7 @@ def read_assertions(
                 raise Refused("a `weight` below 0 cannot be carried over")
             if assertion.get("value") is not None:
                 assertion["value"] = _value(kind, assertion["value"], variables, place, project)
-            elif kind not in _WITHOUT_VALUE:
+            elif kind not in WITHOUT_VALUE:
                 raise Refused(f"`{kind}` needs a `value`")
             if "transform" in assertion:
                 assertion["transform"] = project.code(assertion["transform"])

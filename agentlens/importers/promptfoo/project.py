@@ -108,7 +108,7 @@ class Project:
             return {}
         known = {}
         for key, item in value.items():
-            if key not in types and (refused is None or key in refused):
+            if key not in types and (refused is None or key in (*refused, "$ref")):
                 place.at(key).report(f"{quoted(key)} cannot be carried over; remove it.")
             elif key not in types:
                 self.note(f"{quoted(key)} is ignored where it stands, as promptfoo ignores it.")

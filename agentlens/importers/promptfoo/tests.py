@@ -78,7 +78,7 @@ def read_tests(config: dict[str, Any], place: Place, project: Project) -> list[T
                 shared["metadata"].setdefault("conversationId", f"scenario at {common[1].keys}")
                 yield from tests_in(keys.get("tests") or [{}], at.at("tests"), shared)
 
-    written = config.get("tests") or [{}] * ("scenarios" not in config)
+    written = config.get("tests") or [{}] * config.keys().isdisjoint(("scenarios", "redteam"))
     tests = list(tests_in(written, place.at("tests"), _read({}, place, project)))
     for scenario in entries(config.get("scenarios"), place.at("scenarios")):
         tests += project.whole_or_not("scenario", scenario[1], partial(scenario_tests, *scenario))
