@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 import yaml
+from cloud_server import Cloud
 from importers.promptfoo.projects import NAMES, RECORDED, ProjectModel, import_into, verdicts_in_agentlens
 from model_server import Model
 from servers import Server
@@ -100,7 +101,8 @@ def test_an_http_provider_gets_the_prompt_and_the_environment(project):
             tests=[{"vars": {"word": '"hi"'}}],
         )
         project.agentlens("run", "suite.yaml", env={"TEAM": "blue"})
-    assert project.trials()["hi"].trace.output == 'Say "hi" blue'
+    trace = project.trials()["hi"].trace
+    assert trace.output == 'Say "hi" blue' and trace.unseen
 
 
 def test_a_score_beyond_one_never_decides_a_threshold(project):
@@ -230,7 +232,7 @@ def test_a_cassette_holds_the_models_the_embeddings_and_a_service_that_is_a_mode
     assert [(trial.passed, trial.trace.model_calls[0].source) for trial in replayed] == [(True, "replayed")] * 2
 
 
-def test_a_commands_model_calls_are_traced(project):
+def test_a_commands_model_calls_are_traced_and_its_model_swapped(project):
     project.write(
         {
             "ask.py": """
@@ -243,7 +245,8 @@ def test_a_commands_model_calls_are_traced(project):
     )
     converted(project.root, providers=["exec:python3 ask.py"], tests=[{"vars": {"word": ["c1", "c2", "c3"]}}])
     with Model() as model:
-        project.agentlens("run", "suite.yaml", env=model.env)
+        project.agentlens("run", "suite.yaml", "--model", "gpt-4.1", env=model.env)
+    assert {request.json["model"] for request in model.requests} == {"gpt-4.1"}
     traces = [trial.trace for _, trial in sorted(project.trials().items())]
     assert [(each.output, each.tokens) for each in traces] == [("SAY C1", 103), ("SAY C2", 105), ("SAY C3", 107)]
 
@@ -267,6 +270,17 @@ def test_an_output_full_of_braces_does_not_hold_the_runner_up(monkeypatch):
     monkeypatch.setattr(measures, "SEARCH_TIMEOUT_S", 0.05)
     with pytest.raises(CannotScore, match="took more than"):
         measures.objects_in("{" * 200_000)
+
+
+def test_bedrocks_converse_is_asked_for_the_models_own_id(project):
+    provider = {"id": "bedrock:converse:us.amazon.nova-lite-v1:0", "config": {"maxTokens": 9}}
+    tests = [{"vars": {"word": "c1"}, "assert": [{"type": "equals", "value": "C1"}]}]
+    converted(project.root, prompts=["{{ word }}{{ unset }}"], providers=[provider], tests=tests)
+    with Cloud() as cloud:
+        project.agentlens("run", "suite.yaml", env=cloud.env | {"AWS_ENDPOINT_URL_BEDROCK_RUNTIME": cloud.url})
+    (request,) = cloud.requests
+    assert request.path == "/model/us.amazon.nova-lite-v1%3A0/converse"
+    assert request.json["inferenceConfig"] == {"maxTokens": 9} and project.trials()["c1"].passed
 
 
 def test_another_model_can_be_asked_for(project):
@@ -298,12 +312,12 @@ def test_a_case_that_is_added_later_is_only_data(project):
         (
             "bedrock:converse:us.amazon.nova-pro-v1:0",
             {"maxTokens": 9},
-            "bedrock:us.amazon.nova-pro-v1:0",
+            "bedrock:converse:us.amazon.nova-pro-v1:0",
             {"max_tokens": 9},
             "",
         ),
         (
-            "bedrock:converse:us.anthropic.claude-opus-4-8",
+            "bedrock:us.anthropic.claude-opus-4-8",
             {"region": "eu-west-1"},
             "bedrock:us.anthropic.claude-opus-4-8",
             {"max_tokens": 1024},

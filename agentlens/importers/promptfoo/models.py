@@ -43,6 +43,7 @@ _OWN_SPELLINGS = {
     "ollama": {"num_predict": "max_tokens"},
     "responses": {"max_output_tokens": "max_completion_tokens"},
 }
+_OWN_DEFAULTS = {"deepseek": {"temperature": 0}, "mistral": {"max_tokens": 1024}}
 _IN_THE_ENVIRONMENT = {
     "bedrock": {"region": "AWS_REGION"},
     "vertex": {"region": "GOOGLE_CLOUD_LOCATION", "projectId": "GOOGLE_CLOUD_PROJECT"},
@@ -62,9 +63,11 @@ def read_model(name: str, config: Mapping[str, Any], place: Place, project: Proj
         raise Refused(f"the provider {quoted(name)} cannot be carried over; call it from a Python provider")
     vendor, api = _VENDORS.get(found["vendor"], found["vendor"]), found["api"]
     spellings, settings = _OWN_SPELLINGS.get(vendor, {}), _IN_THE_ENVIRONMENT.get(vendor, {})
+    if api in ("responses", "converse") and config.keys() & {"tools", "tool_choice", "response_format", "passthrough"}:
+        raise Refused(f"tools and formats of the `{api}` API cannot be carried over; call it from a Python provider")
+    if vendor == "bedrock" and api != "converse" and "claude" not in name:
+        project.note(f"promptfoo has its own default parameters for {name}; here it gets only those that are written.")
     if api == "responses":
-        if config.keys() & {"tools", "tool_choice", "response_format", "passthrough"}:
-            raise Refused("tools and formats of the Responses API cannot be carried over; use `openai:chat:MODEL`")
         spellings = _OWN_SPELLINGS[api]
         project.note(f"{name} is asked through the Chat Completions API.")
     known = dict.fromkeys((*_SENT_AS_WRITTEN, *spellings), object) | dict.fromkeys(settings, str)
@@ -74,13 +77,14 @@ def read_model(name: str, config: Mapping[str, Any], place: Place, project: Proj
     if keys.get("showThinking", "thinking" in keys):
         project.note("Checks see a model's answer without its reasoning, as with `showThinking: false`.")
     params = _params({spellings.get(key, key): value for key, value in keys.items()}, project)
-    if not keys.get("omitDefaults"):
+    if not keys.get("omitDefaults") and api != "converse":
         params = _unwritten(vendor, found["name"], params) | params
     for unsent in sorted(_unsent(vendor, found["name"], params) & params.keys()):
         del params[unsent]
         if unsent in keys:
             project.note(f"`{unsent}` is left out for {found['name']}, as promptfoo leaves it out.")
-    return _reference(vendor, found["name"], keys, project), params | dict(keys.get("passthrough", {}))
+    reference = _reference(vendor, "converse:" * (api == "converse") + found["name"], keys, project)
+    return reference, params | dict(keys.get("passthrough", {}))
 
 
 def _params(keys: Mapping[str, Any], project: Project) -> dict[str, Any]:
@@ -100,7 +104,7 @@ def _unwritten(vendor: str, name: str, params: Mapping[str, Any]) -> dict[str, A
         thinks = _thinks(params) or ("thinking" not in params and _CLAUDE_FROM_5.search(name))
         budget = params["thinking"].get("budget_tokens", 0) if _thinks(params) else 0
         return {"temperature": 0, "max_tokens": budget + 1024 if budget >= 2048 else 2048 if thinks else 1024}
-    return {"temperature": 0, "max_tokens": 1024} if vendor in _LIKE_OPENAI else {}
+    return _OWN_DEFAULTS.get(vendor, {"temperature": 0, "max_tokens": 1024}) if vendor in _LIKE_OPENAI else {}
 
 
 def _unsent(vendor: str, name: str, params: Mapping[str, Any]) -> set[str]:

@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import os
+import re
 import shlex
 import time
 from collections.abc import AsyncIterator, Mapping
@@ -26,6 +27,7 @@ from agentlens.suite.model import PromptfooPair
 from agentlens.suite.parsing.problems import Reading
 from agentlens.suite.promptfoo_prompts import SETTINGS, fill_prompt, prompts_in, uses_conversation
 from agentlens.worker.scripts import CALL, provider_request, script_in
+from agentlens.worker.unseen import NO_CALL_SEEN
 
 Provider = Mapping[str, Any]
 _PROGRAMS, _SERVICES = ("file://", "exec:"), "http"
@@ -40,11 +42,12 @@ class PromptfooAgent:
         self.prompt_script = script_in(f"file://{os.path.relpath(pair.prompt, side.suite_folder)}")
         self._settings = [case.metadata.get(SETTINGS, {}) for case in side.checkout.suite.cases]
         self._providers = [self.provider, *(each["provider"] for each in self._settings if "provider" in each)]
+        self.takes_model = not self.provider["id"].startswith(_PROGRAMS)
         self.scripts: PythonAgent | None = None
         if self._has_scripts():
             caller = copy.copy(side)
             caller.subject = replace(side.subject, agent=CALL, params={})
-            caller.model = side.model if self.provider["id"].startswith(_PROGRAMS) else None
+            caller.model = None
             self.scripts = PythonAgent(caller, gateway)
 
     def _has_scripts(self) -> bool:
@@ -133,6 +136,8 @@ class _Trial:
             response = await self._ask(text, context)
         # What a script printed and which tools it called are part of the trace.
         trace = replace(self._last_script, latency_ms=1000 * (time.perf_counter() - started))
+        if re.match(r"http|exec:|file://(?!.*\.py(:|$))", self._provider["id"]):  # No worker watches these.
+            trace = replace(trace, unseen=NO_CALL_SEEN)
         output = _checked(response, trace)["output"]
         self._remember(text, response)
         if uses_conversation(agent.source) and variables["_conversation"]:  # promptfoo's list grows under the checks.
