@@ -15,7 +15,8 @@ from agentlens.sides.lock_files import MANAGERS, Parts, declaration, folders_up,
 from agentlens.sides.pythons import create_environment, requested_pythons
 
 AUTO = "auto"
-_NOT_FOR_INSTALLERS = ("UV_SYSTEM_PYTHON", "UV_PYTHON", "PYTHONPATH", "CONDA_PREFIX")
+# With Conda's `base` active, Poetry would install somewhere else.
+_NOT_FOR_INSTALLERS = ("UV_SYSTEM_PYTHON", "UV_PYTHON", "PYTHONPATH", "CONDA_PREFIX", "CONDA_DEFAULT_ENV")
 _FILE_OPTIONS = ("-r", "--requirement", "--requirements", "-c", "--constraint", "--constraints")
 _INDEX_OPTIONS = ("-i", "--index-url", "--default-index")
 _INCLUDE = re.compile(r"^\s*(?:-[rc]|--requirement|--constraint)[\s=]*(\S+)", re.MULTILINE)
@@ -37,12 +38,13 @@ def install_dependencies(
     *,
     root: Path,
     cwd: Path,
+    suite_folder: Path,
     python: Path,
     is_python_chosen: bool,
     env: Mapping[str, str],
 ) -> Path:
     """Returns the new environment's interpreter. Raises InstallFailed."""
-    home = nearest_project(cwd, root) or cwd
+    home = nearest_project(root, cwd, suite_folder) or cwd
     if list(arguments) == [AUTO]:
         locked, rest = _as_declared(home, root)
         cwd = home
@@ -55,7 +57,7 @@ def install_dependencies(
     requests = [] if is_python_chosen else requested_pythons(next(iter(locked), home), root)
     executable = create_environment(prefix, requests or [str(python)], env, preferred=python)
     env |= {"VIRTUAL_ENV": str(prefix), "UV_PROJECT_ENVIRONMENT": str(prefix), "UV_PYTHON": str(executable)}
-    for project, (lock, parts) in locked.items():
+    for project, (lock, parts) in reversed(locked.items()):  # The first one's versions win.
         _install_locked(project, lock, parts, env)
     if rest:
         command = [*uv(), "pip", "install", *["--no-index"] * pip_settings.forbids_indexes(env), *rest]
@@ -95,8 +97,10 @@ class _Request:
 def _as_given(arguments: Sequence[str], cwd: Path, root: Path) -> tuple[Locked, list[str]]:
     """`uv pip install .` ignores the project's lock file. So the lock goes first, and the arguments add to it."""
     request, locked = _read(arguments, cwd), Locked()
-    for project, (itself, extras) in request.projects.items():
-        if (file := declaration(project, root)) and file.name in MANAGERS:
+    for project, (itself, extras) in sorted(request.projects.items(), key=lambda item: item[0] != cwd):
+        # Outside the tree, a package manager could rewrite the user's own lock file.
+        file = declaration(project, root) if project.is_relative_to(root) and "--no-deps" not in arguments else None
+        if file and file.name in MANAGERS:
             locked[project] = file.name, Parts(itself, extras + request.extras, request.all_extras, request.groups)
     is_covered = locked and not request.has_more and len(locked) == len(request.projects)
     return locked, [] if is_covered else list(arguments)

@@ -72,7 +72,7 @@ def open_environment(
         root = tree or (checkout if install is None else stack.enter_context(snapshot(checkout, carry)))
         made_at_ns = time.time_ns() - 10**7  # File times lag the clock.
         relocate = partial(_relocated, repository, checkout, root)
-        side_cwd = counterpart(cwd, checkout, root)
+        side_cwd, side_suite_folder = counterpart(cwd, checkout, root), counterpart(suite_folder, checkout, root)
         _create_working_directory(side_cwd)
         if install is not None:
             arguments = [_with_paths_relocated(argument, relocate) for argument in install_arguments(install)]
@@ -82,6 +82,7 @@ def open_environment(
                     arguments,
                     root=root,
                     cwd=side_cwd,
+                    suite_folder=side_suite_folder,
                     python=interpreter,
                     is_python_chosen=python is not None,
                     env={**env, **(install_env or {})},
@@ -92,13 +93,13 @@ def open_environment(
         redirections = find_redirections(
             repository, checkout, root, search_path(interpreter, cwd, env), by_name=install is None
         )
-        first, last = _import_roots(side_cwd, counterpart(suite_folder, checkout, root), root, install is not None)
+        first, last = _import_roots(side_cwd, side_suite_folder, root, install is not None)
         imports = _import_settings(checkout, root, first, last, redirections) | {"is_base": is_base}
         variables = _variables(cwd, interpreter, _write_startup_hook(scratch, imports), env, relocate)
         yield Environment(
             root=root,
             checkout=checkout,
-            suite_folder=counterpart(suite_folder, checkout, root),
+            suite_folder=side_suite_folder,
             cwd=side_cwd,
             python=interpreter,
             env=variables | {"PWD": str(side_cwd)},

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
+from itertools import filterfalse
 
 # With these, code under test could write to the pull request, or forge the job's outputs and later steps.
 _JOB_POWERS = re.compile(
@@ -12,9 +13,11 @@ _INSTALLER_SETTING = re.compile(r"(UV|PIP|POETRY|PDM|PIPENV|GIT_CONFIG)_.*")
 _WITHHELD = "AGENTLENS_TOKEN_VARIABLES"
 
 
-def withhold(names: Iterable[str]) -> None:
-    """Marks variables that hold a token which this process is not told."""
-    os.environ[_WITHHELD] = " ".join(names)
+def withhold(names: Collection[str]) -> None:
+    """For variables that hold a token which this process is not told. Only an installer's own are kept, for it."""
+    os.environ[_WITHHELD] = " ".join(filter(_INSTALLER_SETTING.fullmatch, names))
+    for name in filterfalse(_INSTALLER_SETTING.fullmatch, names):
+        os.environ.pop(name, None)
 
 
 def without_job_powers(env: Mapping[str, str]) -> dict[str, str]:

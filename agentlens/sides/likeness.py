@@ -5,6 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import permutations
 from pathlib import Path
 
 from agentlens.core.errors import NoVerdict
@@ -13,6 +14,7 @@ from agentlens.core.records import Note
 from agentlens.sides.paths import counterpart, is_environment
 from agentlens.sides.private_folders import holds_no_answers, is_cache
 from agentlens.sides.scratch import is_scratch
+from agentlens.sides.shared_packages import version_notes
 from agentlens.sides.side import Side
 from agentlens.worker.file_use import APPEND, DATABASE, HOOK, LISTED, MISSING, READ, WRITE
 
@@ -74,6 +76,8 @@ class Likeness:
             yield Note("started_without", cause=checkout.relative(path))
         for base in (side for side in sides if side.is_base and side.checkout.carry):
             yield from _carried_from_change(base, sides)
+        for base, candidate in permutations(sides, 2):
+            yield from version_notes(base, candidate) if base.is_base and not candidate.is_base else ()
 
 
 def _named(paths: Sequence[object]) -> str:

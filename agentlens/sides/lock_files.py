@@ -79,9 +79,15 @@ def folders_up(folder: Path, root: Path) -> list[Path]:
     return [each for each in (folder, *folder.parents) if each.is_relative_to(root)]
 
 
-def nearest_project(folder: Path, root: Path) -> Path | None:
-    """The folder, or the nearest above it, that declares dependencies."""
-    return next((each for each in folders_up(folder, root) if declaration(each, root)), None)
+def nearest_project(root: Path, *starts: Path) -> Path | None:
+    """The first folder that declares dependencies, from each of the starts upwards."""
+    return next((each for start in starts for each in folders_up(start, root) if declaration(each, root)), None)
+
+
+def names_dependencies(name: str) -> bool:
+    """Of a file."""
+    others = r"pyproject\.toml|setup\.(py|cfg)|Pipfile|\.python-version|.*(requirements|constraints).*\.txt"
+    return name in (*MANAGERS, *REQUIREMENTS) or bool(re.fullmatch(others, name))
 
 
 def declaration(project: Path, root: Path) -> Path | None:

@@ -46,7 +46,7 @@ def workflow_files(folder: Path, suite: str, action: str | None) -> dict[str, by
         raise UsageError(f"--action takes OWNER/REPO@REF, not `{action}`.")
     repository = Repository.find(folder)
     root = repository.root if repository else folder.resolve()
-    inputs = {"suite": suite, "gates": "gates.yaml", "install": AUTO * bool(nearest_project(folder.resolve(), root))}
+    inputs = {"suite": suite, "gates": "gates.yaml", "install": AUTO * bool(nearest_project(root, folder.resolve()))}
     inputs["working-directory"] = os.path.relpath(folder.resolve(), root).removeprefix(".")
     lines = "\n".join(f"          {name}: {json.dumps(value)}" for name, value in inputs.items() if value)
     action = action or _installed_from_github()

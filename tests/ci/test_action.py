@@ -10,6 +10,8 @@ from actions import ROOT, Actions, needs_act
 from github import APP, FORK, GitHub
 from shops import BREAK_C3, agent, start, suite
 
+from agentlens.sides.installed import tracked_projects
+
 pytestmark = needs_act
 
 
@@ -119,7 +121,7 @@ def test_the_workflow_that_init_writes(project, actions):
     project.agentlens("init")
     project.commit()
     copy = project.root / ".github/actions/agentlens"
-    assert not project.git("ls-files", "--others", copy)
+    assert not project.git("ls-files", "--others", copy) and not tracked_projects(project.root)
     assert (copy / "agentlens/cli/check.py").read_text() == (ROOT / "agentlens/cli/check.py").read_text()
     assert not any(b"\0" in path.read_bytes() for path in copy.rglob("*") if path.is_file())
     # An older release than the index has, so that only a pin can explain it.

@@ -28,6 +28,10 @@ from agentlens.sides.checkout import Checkout
         ("src/**", "app/suites/suite.yaml", False),
         ("src/**", "app/data/deleted.jsonl", False),
         ("src/**", "app/gates.yaml", False),
+        ("src/**", "uv.lock", False),
+        ("src/**", "app/.python-version", False),
+        ("src/**", "app/needs/agent.in", False),
+        ("src/**", "docs/requirements.txt", True),
         ("src/**", "app/judges/helper.py", False),
         ("src/**", ".github/workflows/ci.yml", False),
     ],
@@ -38,7 +42,7 @@ def test_skipping(project, monkeypatch, patterns, changed, skips):
     files |= {"src/bot.py": agent(), "src/deep/helper.py": "", "../docs/guide.md": ""}
     project.commit({f"app/{name}": text for name, text in files.items()})
     monkeypatch.chdir(project.root / "app")
-    loaded = Checkout(Path("suites/suite.yaml"), Options(db="", gates=Path("gates.yaml")))
+    loaded = Checkout(Path("suites/suite.yaml"), Options(db="", gates=Path("gates.yaml"), install="-r needs/agent.in"))
     assert can_skip(loaded, inputs.split(patterns), [changed]) == skips
 
 

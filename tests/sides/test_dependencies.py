@@ -98,6 +98,24 @@ def test_a_member_of_a_workspace_and_a_change_that_the_lock_lacks(project, sides
     assert sides.versions("dep", install="auto", cwd="a/deep", env=env) == ["1", "2"]
 
 
+def test_a_project_beside_the_suite(project, sides, index, env):
+    project.commit({"bot/requirements.txt": f"-i {index.simple}\ndep==1"})
+    project.replace("bot/requirements.txt", "==1", "==2")
+    assert sides.versions("dep", install="auto", suite="bot/suites", env=env) == ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("installed", "wanted", "code", "said"),
+    [("1", "2", 3, "on the earlier one"), ("2", "2", 3, "on that too"), ("3", "3", 0, "Passed")],
+)
+def test_a_bump_in_an_environment_that_both_sides_share(project, sides, index, run, installed, wanted, code, said):
+    start(project, {"bot.py": USES_DEP, "requirements.txt": "dep==1"}, cases=4)
+    project.write({"requirements.txt": f"dep=={wanted}"})
+    run("uv", "pip", "install", "--default-index", index.simple, f"dep=={installed}")
+    result = project.agentlens(*CHECK)
+    assert result.code == code and said in " ".join(result.output.split())
+
+
 def test_a_change_from_pip_to_uv(project, sides, index, run, env):
     project.commit({"requirements.txt": f"-i {index.simple}\ndep==1"})
     (project.root / "requirements.txt").unlink()
@@ -149,6 +167,10 @@ def test_other_package_managers(project, sides, index, run, env, manager):
         shutil.rmtree(env[f"{manager.upper()}_CACHE_DIR"], ignore_errors=True)
     index.wheels = every
     assert pinned_versions(declaration(project.root, project.root)) == {"dep": {"2"}}
+    env |= {"CONDA_DEFAULT_ENV": "base", "POETRY_VIRTUALENVS_IN_PROJECT": "true"}
+    if manager == "poetry":  # As on GitHub's runners, which lack it.
+        env |= {"PATH": os.defpath}
+        del env["UV_CACHE_DIR"]
     assert sides.versions("dep", install="auto", env=env) == ["1", "2"]
     assert not list(sides.site.glob("dep*"))
 

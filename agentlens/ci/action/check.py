@@ -19,6 +19,7 @@ from agentlens.sides.checkout import Checkout
 from agentlens.sides.events import Event
 from agentlens.sides.installers import InstallFailed
 from agentlens.sides.job_tokens import withhold
+from agentlens.sides.lock_files import folders_up, names_dependencies
 from agentlens.sides.pythons import create_environment
 from agentlens.sides.worktree import CLONES_VARIABLE, CannotCheckOut
 from agentlens.verdict.model import Verdict
@@ -107,7 +108,17 @@ def can_skip(checkout: Checkout, patterns: Sequence[str], changed: Sequence[str]
         matching = (not excludes for excludes, rule in reversed(rules) if rule.fullmatch(path))
         return next(matching, rules[0][0]) or (checkout.root / path / ".git").exists()
 
-    return not any(map(is_watched, changed)) and not _touches_suite(checkout, changed)
+    return not (
+        any(map(is_watched, changed)) or _touches_suite(checkout, changed) or _touches_install(checkout, changed)
+    )
+
+
+def _touches_install(checkout: Checkout, changed: Sequence[str]) -> bool:
+    starts, given = (checkout.cwd, checkout.suite.home), checkout.options.install or ""
+    folders = {folder for start in starts for folder in folders_up(start, checkout.root)}
+    named = [(checkout.cwd / word).resolve() for word in re.split(r"[\s=\[]", given) if word]
+    paths = [checkout.root / name for name in changed]
+    return any(path in named or (path.parent in {*folders, *named} and names_dependencies(path.name)) for path in paths)
 
 
 def _matcher(pattern: str, folder: str) -> re.Pattern[str]:
