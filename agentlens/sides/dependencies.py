@@ -10,7 +10,7 @@ from pathlib import Path
 
 from agentlens.core.errors import UsageError
 from agentlens.sides import pip_settings
-from agentlens.sides.installers import require, uv
+from agentlens.sides.installers import InstallFailed, require, uv
 from agentlens.sides.lock_files import MANAGERS, Parts, declaration, folders_up, is_package, nearest_project, read_toml
 from agentlens.sides.pythons import create_environment, requested_pythons
 
@@ -19,6 +19,7 @@ AUTO = "auto"
 _NOT_FOR_INSTALLERS = ("UV_SYSTEM_PYTHON", "UV_PYTHON", "PYTHONPATH", "CONDA_PREFIX", "CONDA_DEFAULT_ENV")
 _FILE_OPTIONS = ("-r", "--requirement", "--requirements", "-c", "--constraint", "--constraints")
 _INDEX_OPTIONS = ("-i", "--index-url", "--default-index")
+_LACKS_A_BUILD = re.compile("but not at the requested version|only found wheels|[Ww]heels are available")
 _INCLUDE = re.compile(r"^\s*(?:-[rc]|--requirement|--constraint)[\s=]*(\S+)", re.MULTILINE)
 
 
@@ -60,8 +61,7 @@ def install_dependencies(
     for project, (lock, parts) in reversed(locked.items()):  # The first one's versions win.
         _install_locked(project, lock, parts, env)
     if rest:
-        command = [*uv(), "pip", "install", *["--no-index"] * pip_settings.forbids_indexes(env), *rest]
-        require(f"`uv pip install {shlex.join(rest)}`", command, cwd, env | pips)
+        _install_with_pip(rest, cwd, env, pips)
     return executable
 
 
@@ -141,6 +141,20 @@ def _files_that_name_indexes(arguments: Sequence[str], cwd: Path, root: Path) ->
     return files + [folder / name for folder in folders_up(cwd, root) for name in ("uv.toml", "pyproject.toml")]
 
 
+def _install_with_pip(arguments: Sequence[str], cwd: Path, env: dict[str, str], pips: dict[str, str]) -> None:
+    step = f"`uv pip install {shlex.join(arguments)}`"
+    command = [*uv(), "pip", "install", *["--no-index"] * pip_settings.forbids_indexes(env), *arguments]
+    try:
+        require(step, command, cwd, env | pips)
+    except InstallFailed as failure:
+        # uv takes a package only from the first index that has it, which keeps private names private. But open extra
+        # indexes, such as PyTorch's, hold a few builds of common packages, and count on pip to look further.
+        extra, has_own = pips.get("UV_EXTRA_INDEX_URL"), env.get("UV_INDEX") or env.get("UV_INDEX_STRATEGY")
+        if not extra or has_own or "@" in extra or not _LACKS_A_BUILD.search(" ".join(failure.output.split())):
+            raise
+        require(step, command, cwd, env | pips | {"UV_INDEX_STRATEGY": "unsafe-best-match"})
+
+
 def _install_locked(project: Path, lock: str, parts: Parts, env: Mapping[str, str]) -> None:
     program, arguments = MANAGERS[lock]
     words, env = arguments(parts, project), dict(env)
@@ -162,5 +176,5 @@ def _fetched(program: str, prefix: Path, env: Mapping[str, str]) -> Path:
     if not python.exists():
         create_environment(prefix, [sys.executable], env)
         command = [*uv(), "pip", "install", "--quiet", f"--python={python}", program]
-        require(f"Installing `{program}`", command, prefix, {**env, **pip_settings.as_uv_variables(env)})
+        require(f"Installing `{program}`", command, prefix, {**env, **pip_settings.for_public_tools(env)})
     return python.with_name(program)

@@ -32,6 +32,12 @@ def as_uv_variables(env: Mapping[str, str], project_files: Iterable[Path] = ()) 
     return variables
 
 
+def for_public_tools(env: Mapping[str, str]) -> dict[str, str]:
+    """A mirror may be the only way to them. An extra index is the project's, and may hold only some builds."""
+    variables = {name: value for name, value in as_uv_variables(env).items() if name != "UV_EXTRA_INDEX_URL"}
+    return {**variables, "UV_INDEX_STRATEGY": "unsafe-best-match"}
+
+
 def forbids_indexes(env: Mapping[str, str]) -> bool:
     """uv has no variable for this."""
     return _settings(env).get("no-index", "").lower() in ("1", "true", "yes", "on")

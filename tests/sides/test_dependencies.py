@@ -243,6 +243,14 @@ def test_on_gitlab_the_installer_gets_the_job_token_and_the_agent_does_not(proje
         assert TOKEN not in refused.output + project.written() + (project.root / "report.md").read_text()
 
 
+def test_an_open_extra_index_of_pips_comes_first_but_may_lack_a_version(project, sides, index, env):
+    project.commit({"requirements.txt": "dep"})
+    project.write({"requirements.txt": "dep==2"})
+    with Index(dep="1") as extra:
+        env |= {"PIP_INDEX_URL": index.simple, "PIP_EXTRA_INDEX_URL": extra.simple}
+        assert sides.versions("dep", install="auto", env=env) == ["1", "2"]
+
+
 def test_who_gets_which_of_the_jobs_tokens():
     api = "glpat-may-write-to-everything"
     job = {"GITLAB_CI": "true", "CI_JOB_TOKEN": TOKEN, "GITLAB_TOKEN": api, "COPY": api, "UV_INDEX_A_PASSWORD": TOKEN}

@@ -24,9 +24,8 @@ def repository_url(env: dict[str, str]) -> str:
 def main() -> None:
     env = dict(os.environ)
     home = Path(tempfile.mkdtemp(prefix="agentlens-", dir=env["RUNNER_TEMP"]))
-    env.update(runpy.run_path(str(ACTION / "agentlens/sides/pip_settings.py"))["as_uv_variables"](env))
-    # The project's indexes may each hold other versions than the pinned ones, and its constraints are not ours.
-    env["UV_INDEX_STRATEGY"] = "unsafe-first-match"
+    env.update(runpy.run_path(str(ACTION / "agentlens/sides/pip_settings.py"))["for_public_tools"](env))
+    # The project's constraints are not ours.
     for name in ("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE_NEWER", "UV_REQUIRE_HASHES", "PIP_CONSTRAINT"):
         env.pop(name, None)
 
