@@ -62,6 +62,8 @@ def pull_request(source="acme/shop"):
         ("head", "pull_request_target", pull_request(), 1, "fork"),
         ("head", "pull_request_target", pull_request("someone/fork"), 2, None),
         ("head", "workflow_run", {"workflow_run": {"head_repository": {"full_name": "someone/fork"}}}, 2, None),
+        ("head", "issue_comment", {"issue": {"number": 7, "pull_request": {"url": "…"}}}, 2, None),
+        ("head", "issue_comment", {"issue": {"number": 8}}, 1, "fork"),
         ("moved", "pull_request_target", pull_request(), 3, None),
         ("head", "push", {"before": "<first>"}, 1, "first"),
         ("head", "push", {"before": ZEROS, "created": True}, 1, "fork"),
@@ -80,6 +82,12 @@ def test_github(check, checkout, name, payload, code, base):
 
 def test_a_base_that_cannot_be_fetched_is_no_verdict_rather_than_a_new_suite(check):
     assert check("merge", "pull_request", pull_request(), unreachable=True) == (3, None)
+
+
+def test_the_default_branch_is_not_taken_for_a_pull_request_to_another(check):
+    payload = pull_request()
+    payload["pull_request"]["base"]["ref"] = "work"
+    assert check("moved", "pull_request_target", payload, GITHUB_SHA="<moved>") == (3, None)
 
 
 def test_gitlab(check):

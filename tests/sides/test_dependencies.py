@@ -243,6 +243,14 @@ def test_on_gitlab_the_installer_gets_the_job_token_and_the_agent_does_not(proje
         assert TOKEN not in refused.output + project.written() + (project.root / "report.md").read_text()
 
 
+def test_a_build_reaches_the_private_index_too(project, env):
+    with Index(TOKEN, dep="1") as private:
+        env |= {"GITLAB_CI": "true", "CI_JOB_TOKEN": TOKEN, "UV_DEFAULT_INDEX": private.with_password}
+        build = [find_uv_bin(), "pip", "install", "--target=.", "dep"]
+        start(project, {"bot.py": USES_DEP}, cases=1, extra=f"build: {build}")
+        assert project.agentlens("run", "suite.yaml", env=env).named("metrics", "pass_rate")["candidate"] == 1
+
+
 def test_an_open_extra_index_of_pips_comes_first_but_may_lack_a_version(project, sides, index, env):
     project.commit({"requirements.txt": "dep"})
     project.write({"requirements.txt": "dep==2"})

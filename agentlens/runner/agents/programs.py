@@ -75,7 +75,7 @@ class Launcher:
     async def build(self, words: Sequence[str]) -> None:
         self.require(words)
         # With the user's own caches, which make a build quick and hold no answers.
-        env = {**self._side.checkout.env, **self.where.env, **self._own}
+        env = {**self._side.checkout.env, **self._side.checkout.install_env, **self.where.env, **self._own}
         child = await Child.start(self.argv(words), self.where.cwd, env)
         if not await child.wait(BUILD_TIMEOUT_S) or child.failure:
             raise LoadFailure(f"`{' '.join(words)}` failed: {child.failure}\n{child.printed}")
