@@ -247,7 +247,8 @@ def test_sub_agents_nest_and_hand_offs_follow_the_graph(project):
     project.agentlens(*RUN)
     good, bad = project.trials().values()
     assert [(each.name, each.parent) for each in good.trace.agents] == [("triage", None), ("billing", 0)]
-    assert good.scores[0].passed and good.trace.tool_calls[0].agent == 1 and "from triage to legal" in bad.scores[0].reason
+    assert good.scores[0].passed and good.trace.tool_calls[0].agent == 1
+    assert "from triage to legal" in bad.scores[0].reason
 
 
 SHOP = """

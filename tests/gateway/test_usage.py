@@ -1,6 +1,7 @@
 """What an answer holds and costs, and which answers may be shared."""
 
 import json
+import random
 import time
 
 import pytest
@@ -81,6 +82,34 @@ def test_searches_that_show_only_in_the_answer_are_paid_for():
     GenerateContentResponse.model_validate(answer)
     address = "https://generativelanguage.googleapis.com/v1beta/models/gemini-2.5-flash:generateContent"
     assert charge(address, {"contents": []}, answer).cost_usd == pytest.approx(0.035)
+
+
+def test_every_listed_model_costs_what_genai_prices_calculates():
+    import genai_prices
+    from genai_prices.data_snapshot import get_snapshot
+
+    dice, checked = random.Random(0), 0
+    for provider in (each for each in get_snapshot().providers if each.id in ("openai", "google", "anthropic", "x-ai")):
+        for listed in provider.models:
+            used, made = dice.choice([100, 300_000]), dice.randrange(1, 5000)
+            cached, thought = dice.randrange(used), dice.randrange(made)
+            counts = {"input_tokens": used, "output_tokens": made, "cache_read_tokens": cached}
+            try:
+                price = genai_prices.calc_price(
+                    genai_prices.Usage(**counts, output_reasoning_tokens=thought), listed.id
+                )
+            except LookupError:
+                continue
+            usage = {
+                "prompt_tokens": used,
+                "completion_tokens": made,
+                "prompt_tokens_details": {"cached_tokens": cached},
+            }
+            usage["completion_tokens_details"] = {"reasoning_tokens": thought}
+            ours = charge("http://localhost/chat/completions", {"model": listed.id}, {"choices": [], "usage": usage})
+            assert ours.cost_usd == float(price.total_price), listed.id
+            checked += 1
+    assert checked > 100
 
 
 BEDROCK = "https://bedrock-runtime.us-east-1.amazonaws.com/model"
