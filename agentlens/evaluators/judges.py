@@ -16,6 +16,7 @@ from agentlens.core.records import Trace
 from agentlens.core.text_files import NotText, read_text
 from agentlens.core.values import as_text, encode_written
 from agentlens.evaluators.base import CannotScore, Check, Evaluator, Outcome, Question, Sample, overruled
+from agentlens.evaluators.budgets import require_tool_calls
 from agentlens.evaluators.json_data import as_data, pick
 from agentlens.evaluators.reasons import show
 
@@ -90,6 +91,7 @@ def transcript(trace: Trace) -> Any:
 
 
 def _tool_calls(trace: Trace) -> str:
+    require_tool_calls(trace)
     return "\n".join(
         f"{call.name}({as_text(call.arguments)}) -> {call.error or as_text(call.result)}" for call in trace.tool_calls
     )

@@ -204,8 +204,8 @@ def test_own_evaluators_come_from_the_candidate_for_both_sides(project):
     start(project, {"checks.py": "def loud(output): return False"})
     project.write(
         {
-            "checks.py": "def loud(output, expected, least):\n    assert output == expected[:least], 'too quiet'",
-            "suite.yaml": suite(extra="defaults: {evaluators: [{'checks:loud': {least: 2}}]}"),
+            "checks.py": "def loud(output, expected, most):\n    assert output == expected[:most], 'too quiet'",
+            "suite.yaml": suite(extra="defaults: {evaluators: [{'checks:loud': {most: 3}}]}"),
             "bot.py": agent(BREAK_C3),
         }
     )

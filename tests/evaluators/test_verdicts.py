@@ -56,3 +56,11 @@ def test_a_pairwise_judge_compares_only_the_field(score, theirs, reason):
     services.rival = Trace(theirs)
     check = Check("pairwise", Pairwise(criteria="Politer."), field="reply")
     assert reason in score(check, {"reply": "Hi", "id": 1}, services=services).reason
+
+
+def test_a_judge_is_not_shown_tool_calls_that_may_be_incomplete(trial):
+    def judged(tools):
+        judge = Judge(criteria="It refunds nothing.", tools=tools)
+        return trial([judge], "Done", services=Replying('{"pass": true}'), unseen="a client went round the gateway")
+
+    assert "the tool calls are unknown" in judged(tools=True).unscored and judged(tools=False).passed
