@@ -58,5 +58,5 @@ lint: .venv/ready
 
 .live/ready: pyproject.toml
 	$(PYTHON) -m venv .live
-	.live/bin/pip install --quiet torch==2.13.0 'transformers[serving]' requests --editable '.[embeddings]'
+	.live/bin/pip install --quiet torch==2.13.0 'transformers[serving]' requests 'smolagents[openai]' --editable '.[embeddings]'
 	touch $@

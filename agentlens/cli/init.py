@@ -41,13 +41,23 @@ def demo(keep: Path | None) -> None:
 
 
 @click.command()
-@click.option("--agent", metavar="MODULE:FUNCTION", help="Your agent. [default: a sample one]")
+@click.option("--agent", metavar="MODULE:FUNCTION", help="Your agent. [default: the one found, or a sample]")
 @click.option("--action", metavar="OWNER/REPO@REF", help="Where the workflow gets AgentLens. [default: where you did]")
 def init(agent: str | None, action: str | None) -> None:
     """Write a starter suite, gates and workflow."""
     from agentlens.starter.files import SUITE, write_starter
+    from agentlens.starter.finding import find_agents
 
-    for path, written in write_starter(Path.cwd(), agent, action).items():
+    found = [each for each in find_agents(Path.cwd()) if agent in (None, each.target)]
+    if found and not agent:
+        others = ", ".join(each.target for each in found[1:6])
+        say(
+            f"Found the agent {found[0].target}."
+            + (f" Others, which `agent:` can name instead: {others}" * bool(others))
+        )
+    if found and found[0].deps_type and not found[0].deps:
+        say(f"It takes a {found[0].deps_type}. Name a function that makes one under `deps` in {SUITE}.")
+    for path, written in write_starter(Path.cwd(), found[0] if found else agent, action).items():
         say(f"{'Wrote' if written else 'Kept the existing'} {path}")
     say(f"\nNext: agentlens run {SUITE} --gates gates.yaml")
     say(f"Commit these files, change the agent, then: agentlens check {SUITE} --gates gates.yaml")

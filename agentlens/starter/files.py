@@ -1,11 +1,13 @@
 """The files that `init` and `demo` write."""
 
+import json
 import re
 import shutil
 from pathlib import Path
 
 from agentlens.core.errors import UsageError
 from agentlens.sides.git import Git
+from agentlens.starter.finding import FoundAgent
 from agentlens.starter.package_data import bundled
 from agentlens.starter.workflow import workflow_files
 
@@ -27,6 +29,18 @@ cases:
       - {{contains: "1234"}}
 """
 
+_SUITE_FOR_FOUND_AGENT = """\
+name: starter
+agent: {agent}
+{deps}defaults:
+  evaluators: [no_error, {{regex: '\\S', name: answers}}]
+cases:  # Replace these with what your users ask, and add checks such as `contains` and `tool_sequence`.
+  - id: greeting
+    input: {greeting}
+  - id: abilities
+    input: {abilities}
+"""
+
 _AGENT = '''\
 """A stand-in. Point `agent:` in starter.yaml at your own function, then delete this file."""
 
@@ -40,11 +54,25 @@ def run(message: str) -> str:
 _PATCH = "faulty-change.patch"
 
 
-def write_starter(folder: Path, agent: str | None, action: str | None) -> dict[str, bool]:
+def _suite_for(found: FoundAgent) -> str:
+    def as_input(text: str) -> str:
+        return json.dumps(dict.fromkeys(found.inputs, text)) if found.inputs else text
+
+    wanted = found.deps_type and f"# deps: module:function  # Name one that returns a {found.deps_type}.\n"
+    return _SUITE_FOR_FOUND_AGENT.format(
+        agent=found.target,
+        deps=f"deps: {found.deps}\n" if found.deps else wanted or "",
+        greeting=as_input("Hello!"),
+        abilities=as_input("What can you do for me?"),
+    )
+
+
+def write_starter(folder: Path, agent: str | FoundAgent | None, action: str | None) -> dict[str, bool]:
     """Each file, and whether it was written. None is ever overwritten."""
-    if agent is not None and not re.fullmatch(r"[\w.]+:[\w.]+", agent):
+    if isinstance(agent, str) and not re.fullmatch(r"[\w.]+:[\w.]+", agent):
         raise UsageError(f"--agent takes module:function, such as support.agent:run, not `{agent}`.")
-    files = {SUITE: _SUITE.format(agent=agent or "starter_agent:run"), "gates.yaml": bundled("gates.yaml").read_text()}
+    suite = _suite_for(agent) if isinstance(agent, FoundAgent) else _SUITE.format(agent=agent or "starter_agent:run")
+    files = {SUITE: suite, "gates.yaml": bundled("gates.yaml").read_text()}
     if agent is None:
         files["suites/starter_agent.py"] = _AGENT
     contents = {name: text.encode() for name, text in files.items()} | workflow_files(folder, SUITE, action)

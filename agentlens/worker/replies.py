@@ -83,6 +83,8 @@ def _joined(chunks: list[Any]) -> Any:
         if (reply := adapter.read_stream(chunks)) is not None:
             return reply
     if all(_is_from_model_client(chunk) for chunk in chunks):
+        if getattr(chunks[-1], "type", None) in ("response.completed", "response.incomplete"):
+            return chunks[-1].response
         return "".join(_delta(plain(chunk)) for chunk in chunks)
     return chunks
 

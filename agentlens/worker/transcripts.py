@@ -30,6 +30,7 @@ _READ_KEYS = {*_CALL_KEYS, *_RESULT_KEYS, *_LISTS_OF_CALLS, "tool_call_chunks", 
 _CALL = re.compile(r"(^|[-_])(call|tool_use)$|^mcp_approval_request$")
 _RESULT = re.compile(r"(call_output|[-_]result|tool-return|tool-error|retry-prompt)$")
 _NEITHER = re.compile(r"mcp_list_tools|approval.response|tool-approval-request|tool-availability")
+_SILENT_ITEMS = ("reasoning", "thinking", "compaction", "item_reference", "text", "output_text")
 _SUSPECT = re.compile(r"tool|function|call|invo[ck]|action", re.IGNORECASE)
 
 
@@ -97,7 +98,9 @@ def _messages_in(entry: Any) -> Iterator[Message]:
     named = _first(entry, ("role", "type", "kind"))
     if isinstance(entry.get("role"), str) or (isinstance(named, str) and named in _ROLES):
         yield from _spoken(_ROLES.get(named.lower(), _ROLES.get(named, named)), entry)
-    elif _kind(entry):
+    elif kind := _kind(entry):
+        if not (_CALL.search(kind) or _RESULT.search(kind) or _NEITHER.search(kind) or kind in _SILENT_ITEMS):
+            raise UnknownShape(entry)
         yield from _from_parts("assistant", [entry], [])
     else:
         yield from _spoken("user", entry)

@@ -25,6 +25,7 @@ LINES_NOT_RUN = {
     'pip install "git+$AGENTLENS_GIT_URL"': "An install from a remote URL.",
 }
 RUN_ELSEWHERE = {
+    "frameworks#frameworks": "tests/worker/test_framework_tools.py::test_the_suite_in_the_docs_runs",
     "explore#explore": "tests/explore/test_explore.py::test_the_walk_through_in_the_docs",
     "explore#explore/2": "tests/explore/test_explore.py::test_the_walk_through_in_the_docs",
 }

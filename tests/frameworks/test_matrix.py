@@ -69,9 +69,9 @@ def test_a_refactor_passes_and_a_lost_instruction_and_a_tool_bug_are_named(app, 
     assert "held-by-the-deps" not in shop.project.written()
 
     lost = check(" Always quote the order number.", "")
-    assert (lost.code, lost.cases("broken")) == (1, ["number"]), lost.output
+    assert (lost.code, lost.cases("regressed")) == (1, ["number"]), lost.output
     bug = check('"1002"', '"2002"')
-    assert (bug.code, bug.cases("broken")) == (1, ["status"]), bug.output
+    assert (bug.code, bug.cases("regressed")) == (1, ["status"]), bug.output
 
 
 @pytest.mark.parametrize("name", SUBJECTS)
@@ -94,6 +94,14 @@ def test_mocks_guards_and_conversations_need_no_list_of_tools(app, name):
     result, trials = shop.agentlens("run", "suite.yaml"), shop.project.trials()
     assert trials["mocked"].passed and trials["talk"].passed, result.output
     assert "`refund` has side effects, so it did not run" in trials["guarded"].trace.error
+
+
+@pytest.mark.parametrize("name", OBJECTS)
+def test_init_finds_the_agent_and_writes_a_suite_that_runs(app, name):
+    shop = app(name)
+    assert f"Found the agent {SUBJECTS[name]['agent']}." in shop.agentlens("init", "--action", "a/b@c").stdout
+    result = shop.agentlens("run", "suites/starter.yaml")
+    assert result.named("metrics", "pass_rate")["candidate"] == 1, result.output
 
 
 def run_each_form(shop, cases):

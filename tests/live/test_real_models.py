@@ -66,3 +66,60 @@ def test_generate_writes_cases_that_load(project, real_model):
     print((project.root / "more.yaml").read_text())
     project.replace("suite.yaml", "cases.csv", "cases.csv, more.yaml")
     assert project.agentlens("run", "suite.yaml", "--tag", "model-generated").report["cases"]
+
+
+AGENT = '''
+import os
+from smolagents import CodeAgent, OpenAIModel, tool
+
+STATUSES = {"1001": "shipped", "1002": "delayed", "1003": "cancelled"}
+PROMPT = """You answer with Python code. `lookup_order(number)` returns the status of an order.
+
+Task: Where is order 52?
+<code>
+final_answer(lookup_order("52"))
+</code>
+
+Task: Has order 907 left?
+<code>
+final_answer(lookup_order("907"))
+</code>
+
+Answer the next task in the same way, with code only."""
+
+@tool
+def lookup_order(number: str) -> str:
+    """The status of an order.
+
+    Args:
+        number: The order's number.
+    """
+    return STATUSES.get(str(number), "unknown")
+
+model = OpenAIModel("MODEL", os.environ["VLLM_BASE_URL"], "none", max_tokens=24, flatten_messages_as_text=True)
+agent = CodeAgent([lookup_order], model, max_steps=1)
+agent.prompt_templates["system_prompt"] = PROMPT
+'''
+
+
+def test_a_frameworks_agent_whose_model_calls_tools_is_gated(project, real_model, live_python):
+    suite = """
+        agent: app:agent
+        concurrency: 1
+        defaults: {evaluators: [contains, {tool_sequence: [lookup_order]}]}
+        cases:
+          - {id: shipped, input: "Where is order 1001?", expected: shipped}
+          - {id: delayed, input: "Where is order 1002?", expected: delayed}
+    """
+    project.commit({"app.py": AGENT.replace("MODEL", real_model.name), "suite.yaml": suite, "gates.yaml": GATES})
+
+    def check(old, new):
+        project.git("checkout", "--", "app.py")
+        project.replace("app.py", old, new)
+        result = project.agentlens(*CHECK, "--python", live_python, env=real_model.env)
+        print(result.output)
+        assert result.named("metrics", "pass_rate")["baseline"] == 1 and result.named("metrics", "tokens")["baseline"]
+        return result.code, result.cases("regressed")
+
+    assert check("order 52", "order 53") == (0, [])
+    assert check('"1002":', '"2002":') == (1, ["delayed"])
