@@ -39,6 +39,8 @@ class Options:
     shard: tuple[int, int] | None = None
     """This one's number, from 1, and how many there are."""
     share: bool = True
+    fresh: bool = False
+    """Use no stored trial or answer."""
     cassette: Path | None = None
     cassette_mode: CassetteMode = "auto"
     cache_dir: Path | None = None

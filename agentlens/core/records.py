@@ -88,6 +88,10 @@ class Trace(Struct, frozen=True, omit_defaults=True):
     """Why the cost is unknown, though the calls are not."""
     messages: tuple[Any, ...] = ()
     """The dialogue, if the agent or its framework returned one."""
+    trajectory: str | None = None
+    """Names its model's answers. A trial that replays all of another's has the same name: it is no new draw."""
+    replays_left: int = 0
+    """How many more stored trajectories of its case begin as it did, and have not been replayed on its side."""
     files: dict[str, str | None] = {}
     """What a command changed in its workspace; None for a file that it removed."""
     details: Any = None
@@ -175,6 +179,8 @@ class Summary(Struct, frozen=True, omit_defaults=True, gc=False):
     truncated: bool = False
     gap: str | None = None
     """Why its tokens or its cost are unknown, if they are."""
+    trajectory: str | None = None
+    replays_left: int = 0
 
 
 Finished = tuple[int, Trial, Summary]
