@@ -3,13 +3,13 @@ BIN := .venv/bin
 # Twice the cores, since many tests wait for other processes.
 JOBS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
 
-.PHONY: docs demo test test-frameworks test-live lint lint-workflows
+.PHONY: docs demo pins test test-frameworks test-live lint lint-workflows
 
 demo: .venv/demo-ready
 	$(BIN)/agentlens demo
 
 test: .venv/ready
-	PATH="$$PATH:$(CURDIR)/.tools/bin" $(BIN)/pytest -n $(JOBS)
+	PATH="$$PATH:$(CURDIR)/.tools/bin:$(CURDIR)/$(BIN)" $(BIN)/pytest -n $(JOBS)
 
 # Against the real packages of the agent frameworks, which it installs.
 test-frameworks: .venv/ready .frameworks/ready
@@ -21,6 +21,10 @@ test-live: .venv/ready .live/ready
 
 docs: .venv/ready
 	$(BIN)/python tests/docs/generated.py
+
+# The versions that the action installs.
+pins: .venv/ready
+	$(BIN)/python tests/ci/pins.py
 
 lint-workflows: .venv/ready .tools/ready
 	.tools/bin/actionlint -shellcheck .tools/bin/shellcheck
@@ -44,7 +48,7 @@ lint: .venv/ready
 
 # Programs for the tests that `make test` otherwise skips. Needs micromamba.
 .tools/ready: Makefile
-	micromamba create --quiet --yes --prefix "$(CURDIR)/.tools" --channel conda-forge act actionlint shellcheck bubblewrap postgresql
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.tools" --channel conda-forge act actionlint shellcheck bubblewrap postgresql git-lfs poetry pdm
 	touch $@
 
 # CrewAI pins libraries that the others need newer.

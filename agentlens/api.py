@@ -51,6 +51,7 @@ class Settings(TypedDict, total=False):
     shard: str | None
     cluster: str | None
     share: bool | None
+    fresh: bool | None
     cassette: File | None
     cassette_mode: CassetteMode | None
     cache: bool | None

@@ -45,19 +45,20 @@ def demo(keep: Path | None) -> None:
 @click.option("--action", metavar="OWNER/REPO@REF", help="Where the workflow gets AgentLens. [default: where you did]")
 def init(agent: str | None, action: str | None) -> None:
     """Write a starter suite, gates and workflow."""
+    from agentlens.starter.action_copy import FOLDER
     from agentlens.starter.files import SUITE, write_starter
     from agentlens.starter.finding import find_agents
 
     found = [each for each in find_agents(Path.cwd()) if agent in (None, each.target)]
     if found and not agent:
-        others = ", ".join(each.target for each in found[1:6])
-        say(
-            f"Found the agent {found[0].target}."
-            + (f" Others, which `agent:` can name instead: {others}" * bool(others))
-        )
+        say(f"Found the agent {found[0].target}.")
+    if found[1:] and not agent:
+        say(f"`agent:` could also name {', '.join(each.target for each in found[1:6])}.")
     if found and found[0].deps_type and not found[0].deps:
         say(f"It takes a {found[0].deps_type}. Name a function that makes one under `deps` in {SUITE}.")
-    for path, written in write_starter(Path.cwd(), found[0] if found else agent, action).items():
+    files = write_starter(Path.cwd(), found[0] if found else agent, action)
+    shown = {"".join(path.partition(FOLDER)[:2]): written for path, written in files.items()}
+    for path, written in shown.items():
         say(f"{'Wrote' if written else 'Kept the existing'} {path}")
     say(f"\nNext: agentlens run {SUITE} --gates gates.yaml")
     say(f"Commit these files, change the agent, then: agentlens check {SUITE} --gates gates.yaml")

@@ -82,6 +82,7 @@ _reuse = _together(
         default="auto",
         help="Replay and record what is missing (auto), record anew, or only replay.",
     ),
+    click.option("--fresh", is_flag=True, help="Use no stored trial or answer."),
     click.option("--share/--no-share", default=True, help="Ask the model once when both sides send the same request."),
     click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),
     click.option(
@@ -94,7 +95,11 @@ environment = _together(
     click.option(
         "--python", metavar="EXE", help="The agent's interpreter. [default: the active environment, or .venv]"
     ),
-    click.option("--install", metavar="ARGS", help="Give each side an environment built by `uv pip install ARGS`."),
+    click.option(
+        "--install",
+        metavar="ARGS",
+        help="Give each side its own environment: `auto` follows its lock file; else `uv pip install ARGS`.",
+    ),
     click.option("--concurrency", type=click.IntRange(1, MOST_CONCURRENCY), help="Trials at once, over both sides."),
     click.option("--env-file", "env_files", type=FILE, multiple=True, help="Variables for the agent; later files win."),
     click.option("--max-trials", type=click.IntRange(1), help="Stop after this many agent runs."),
