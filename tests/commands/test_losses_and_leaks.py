@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sdk_agents import CONTEXT_TOOLS
-from shops import CHECK, start, suite
+from shops import CHECK, agent, start, suite
 
 from agentlens.core.secrets import MASK, Secrets
 
@@ -46,7 +46,7 @@ def test_a_report_replaces_nothing_but_an_earlier_report(project, arguments):
 
 
 def test_every_kind_of_report_can_be_written_again(project):
-    start(project)
+    start(project, {"bot.py": agent(signature="def run(text, model=None)")})
     files = [word for kind in ("json", "markdown", "html", "junit", "csv") for word in (f"--{kind}", f"report.{kind}")]
     assert project.agentlens(*CHECK, *files, "--case", "none").code == 2
     for _ in range(2):
