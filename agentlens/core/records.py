@@ -311,6 +311,13 @@ class Facts(Struct, kw_only=True, omit_defaults=True):
     stored: int | None = None
     rescored: int | None = None
     """Holds the stored baseline's trials, scored again, of the cases whose checks have changed since."""
+    remembered: tuple[int, ...] = ()
+    """Those that memory was read from, where no stored baseline was named. The newest is first."""
+    base_tree: str | None = None
+    solo: int | None = None
+    """Holds the candidate's further trials alone."""
+    copied_from: int | None = None
+    """An earlier check of the same code, whose trials this one began with."""
     rechecked: int | None = None
     """Ran the open cases of two separate experiments again, in pairs."""
     other_cases: int = 0
@@ -346,7 +353,7 @@ class Experiment(Struct, kw_only=True):
     name: str
     suite: str
     role: str = ""
-    """`candidate` or `base` in a check, `run`, or `baseline` for a run that was to be marked."""
+    """`candidate` or `base` in a check, `solo` beside one, `run`, or `baseline` for a run that was to be marked."""
     created_at: str = ""
     complete: bool = False
     shard: tuple[int, int] | None = None
@@ -354,6 +361,12 @@ class Experiment(Struct, kw_only=True):
     dirty: bool = False
     changes: str | None = None
     """A fingerprint of the uncommitted changes."""
+    tree: str | None = None
+    """Git's name for its files, committed or not. A squash merge or a rebase can leave it the same."""
+    identity: str | None = None
+    """Of a check: a fingerprint of all that could change its trials, on either side."""
+    sound: bool = True
+    """False if it ended without a verdict, so that later checks learn nothing from it."""
     suite_path: str | None = None
     """From the top of the repository."""
     directory: str | None = None
