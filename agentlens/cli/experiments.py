@@ -25,6 +25,7 @@ def _list(store: "Store", found: Iterable["Experiment"]) -> None:
     for each in found:
         rate = store.pass_rate(each)
         flags = {"baseline": each.id in marked, "incomplete": not each.complete, "some cases": each.selection}
+        flags[f"repeats {each.facts.copied_from}"] = bool(each.facts.copied_from)
         rows.append(
             (
                 str(each.id),
@@ -75,7 +76,7 @@ def experiments() -> None:
 def list_experiments(suite: str | None, limit: int, db: str) -> None:
     """List experiments, newest first."""
     with open_store(db) as store:
-        found = store.experiments(suite, limit)
+        found = [each for each in store.experiments(suite, 2 * limit) if each.role != "solo"][:limit]
         _list(store, found)
     if found:
         suggest("experiments", "show", found[0].id, *options.in_store(db))
@@ -113,6 +114,8 @@ def remove_experiments(names: tuple[str, ...], db: str) -> None:
                     f"Experiment {marked.id} is the baseline of `{suite}`. Run `agentlens baseline unset` first."
                 )
         for each in found:
+            if solo := store.get(each.facts.solo):
+                store.remove(solo)
             store.remove(each)
             say(f"Removed experiment {each.id} ({each.name}).")
 
@@ -123,8 +126,8 @@ def remove_experiments(names: tuple[str, ...], db: str) -> None:
 @click.option("--dry-run", is_flag=True, help="List them, and remove nothing.")
 @options.database
 def prune(keep: int, older_than: float, dry_run: bool, db: str) -> None:
-    """Remove old experiments. Marked baselines stay, and so do the baselines of those that stay."""
-    from agentlens.store.history import outdated
+    """Remove old experiments. Marked baselines stay, and so does what those that stay were compared with."""
+    from agentlens.store.tidying import outdated
 
     with open_store(db) as store:
         found = outdated(store, keep, older_than)

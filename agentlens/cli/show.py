@@ -86,11 +86,11 @@ def bisect(suite: Path, case: str, good: str, bad: str, **given: Any) -> None:
 def history(suite: Path, case: str | None, limit: int, db: str) -> None:
     """Show how each case has fared, the flakiest first."""
     from agentlens.sides.checkout import Checkout
-    from agentlens.store.history import case_histories
+    from agentlens.store.history import case_histories, latest
 
     checkout = Checkout(suite, options.job_options(db=db, cases=[case] if case else []))
     with open_store(db) as store:
-        experiments = store.experiments(checkout.suite.name, limit)[::-1]
+        experiments = latest(store, checkout.suite.name, limit)[::-1]
         histories = case_histories(store, experiments, checkout.records)
     if not experiments:
         raise UsageError(f"No experiment of this suite is stored. Run `agentlens run {suite}` first.")

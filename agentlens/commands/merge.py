@@ -62,6 +62,7 @@ def _require_one_run(shards: Sequence[Part], bases: Sequence[Part]) -> None:
 
 
 def _whole(part: Experiment, name: str | None = None) -> Experiment:
+    part = replace(part, expendable=part.expendable and not name)
     return replace(part, name=name or part.name, shard=None, selection=bool(part.choice), rounds=part.screening)
 
 

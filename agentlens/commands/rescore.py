@@ -73,6 +73,7 @@ async def score_again(
         role="rescored",
         created_at="",
         complete=False,
+        expendable=False,
         selection=len(usable) < len(checkout.suite.cases),
         suite_fingerprint=checkout.suite_fingerprint,
         metrics=checkout.suite.metrics,

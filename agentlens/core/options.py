@@ -27,6 +27,8 @@ class Options:
     more_gates: tuple["Gate", ...] = ()
     """Added to the file's."""
     name: str | None = None
+    default_name: str | None = None
+    """For the candidate, where the user gave no `name`."""
     python: str | None = None
     install: str | None = None
     repetitions: int | None = None

@@ -367,6 +367,8 @@ class Experiment(Struct, kw_only=True):
     """Of a check: a fingerprint of all that could change its trials, on either side."""
     sound: bool = True
     """False if it ended without a verdict, so that later checks learn nothing from it."""
+    expendable: bool = False
+    """A check or `drift` stored it under a default name, so the store may remove it once it is of no more use."""
     suite_path: str | None = None
     """From the top of the repository."""
     directory: str | None = None

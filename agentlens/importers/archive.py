@@ -62,6 +62,7 @@ def import_archive(store: Store, path: Path, name: str | None) -> Experiment:
             experiment = replace(
                 header.experiment, name=name or header.experiment.name, paired_with=None, facts=Facts()
             )
+            experiment.expendable = False
             store.add_whole(experiment, header.cases, (msgspec.json.decode(line, type=Trial) for line in lines))
     except (OSError, EOFError, zlib.error, msgspec.DecodeError, RecursionError, IntegrityError) as error:
         raise UsageError(

@@ -90,6 +90,8 @@ class Side:
     def cast_as(self, role: str, name: str | None = None) -> None:
         experiment = self.experiment
         experiment.role = "base" if self.is_base else role
+        experiment.expendable = not name and experiment.role in ("candidate", "base", "solo")
+        name = name or (None if self.is_base else self.checkout.options.default_name)
         experiment.name = without_password(name or f"{role}-{(experiment.commit or experiment.suite)[:12]}")
 
     def adopt(self, earlier: Experiment) -> None:

@@ -1,8 +1,6 @@
-"""What earlier experiments say of each case, and which of them may go."""
+"""What earlier experiments say of each case."""
 
-from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
 from agentlens.core.records import CaseRecord, Experiment
@@ -27,6 +25,19 @@ class CaseHistory(NamedTuple):
         return 2 * sum(passes * (trials - passes) for passes, trials in counted) / pairs if pairs else 0.0
 
 
+def distinct(experiments: Sequence[Experiment]) -> list[Experiment]:
+    """Without those that hold only a check's further trials, or whose trials a later one of these took over."""
+    copied = {each.facts.copied_from for each in experiments}
+    copied |= {each.paired_with for each in experiments if each.id in copied}
+    copied -= {each.paired_with for each in experiments if each.id not in copied}
+    return [each for each in experiments if each.role != "solo" and each.id not in copied]
+
+
+def latest(store: "Store", suite: str, limit: int, before: int = 2**31 - 1) -> list[Experiment]:
+    """The suite's newest distinct experiments, newest first."""
+    return distinct(store.experiments(suite, 5 * limit, before))[:limit]
+
+
 def same_cases(store: "Store", experiment: Experiment, cases: Sequence[CaseRecord]) -> dict[str, int]:
     """The position of each of `cases` that the experiment ran as it is written now."""
     then = {case.id: case for case in store.cases(experiment)}
@@ -49,18 +60,6 @@ def known_flaky(store: "Store", cases: Sequence[CaseRecord], *sides: Experiment)
     that came after both sides, or comparing the same two again could give another verdict.
     """
     versions, ids = {side.version for side in sides}, {side.id for side in sides}
-    recent = (each for each in store.experiments(sides[-1].suite, HISTORY, before=max(ids)) if each.id not in ids)
+    recent = (each for each in latest(store, sides[-1].suite, HISTORY, before=max(ids)) if each.id not in ids)
     earlier = [each for each in recent if each.version in versions or each.role in ("base", "baseline")]
     return frozenset(history.id for history in case_histories(store, earlier, cases) if history.flakiness)
-
-
-def outdated(store: "Store", keep: int, older_than_days: float) -> list[Experiment]:
-    """Those that are both old and not among their suite's newest, unless something that stays refers to them."""
-    cutoff, seen = datetime.now(UTC) - timedelta(days=min(older_than_days, 100_000)), Counter[str]()
-    staying: set[int | None] = {each.id for each in store.baselines().values()}
-    experiments = store.experiments()
-    for each in experiments:
-        seen[each.suite] += 1
-        if seen[each.suite] <= keep or datetime.fromisoformat(each.created_at) > cutoff or each.id in staying:
-            staying |= {each.id, each.paired_with, each.facts.stored, each.facts.rescored}
-    return [each for each in experiments if each.id not in staying]

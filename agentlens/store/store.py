@@ -102,6 +102,8 @@ class Store:
     def mark_baseline(self, suite: str, experiment: Experiment | None) -> None:
         if experiment:  # In one statement, since other runs may be marking theirs.
             self._db.execute(_MARK, {"suite": suite, "experiment": experiment.id})
+            experiment.expendable = False
+            self.update(experiment)
         else:
             self._db.execute(baselines.delete().where(baselines.c.suite == suite))
         self._db.commit()
@@ -117,6 +119,12 @@ class Store:
         """Newest first."""
         of_suite = sa.true() if suite is None else experiments.c.suite == suite
         return self._select(of_suite & (experiments.c.id < before), limit)
+
+    def count_expendable(self, suite: str) -> int:
+        is_expendable = experiments.c.record.contains('"expendable":true')
+        return self._db.execute(
+            sa.select(sa.func.count()).where(experiments.c.suite == suite, is_expendable)
+        ).scalar_one()
 
     def get(self, number: int | None) -> Experiment | None:
         return next(iter(self._select(experiments.c.id == number)), None) if number else None

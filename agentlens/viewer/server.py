@@ -18,7 +18,7 @@ from agentlens.report import html
 from agentlens.sides.repository import Repository
 from agentlens.store import open_store
 from agentlens.store.comparisons import against, read_comparison
-from agentlens.store.history import HISTORY, CaseHistory, case_histories
+from agentlens.store.history import HISTORY, CaseHistory, case_histories, distinct
 from agentlens.store.store import Store
 from agentlens.verdict.decide import decide
 from agentlens.verdict.metric_rows import MetricTable
@@ -115,7 +115,7 @@ class SuiteListing(NamedTuple):
 def experiments(store: Store, query: Query) -> str:
     """The latest of each suite, or all of one."""
     by_suite = defaultdict(list)
-    for each in store.experiments(query.get("suite")):
+    for each in (each for each in store.experiments(query.get("suite")) if each.role != "solo"):
         by_suite[each.suite].append(each)
     marked = {suite: each.id for suite, each in store.baselines().items()}
     most = None if "suite" in query else _MOST_LISTED
@@ -140,7 +140,7 @@ def comparison(store: Store, query: Query) -> str:
 
 def history(store: Store, query: Query) -> str:
     suite = query.get("suite", "")
-    found = store.experiments(suite)
+    found = distinct(store.experiments(suite))
     if not found:
         raise UsageError(f"No experiment of the suite `{suite}` is stored.")
     along = metric_history(store, found, Repository.find(Path.cwd()))
