@@ -79,6 +79,8 @@ class PrivateFolders:
         own = {"HOME": self.home, "XDG_CACHE_HOME": self.cache, "TMPDIR": self.temporary}
         self.env = {name: env.get(name, str(path)) for name, path in downloads.items()}
         self.env |= {name: str(path) for name, path in own.items()}
+        # Every crew keeps its last outputs and its memory there, by default in the user's data folder.
+        self.env["CREWAI_STORAGE_DIR"] = env.get("CREWAI_STORAGE_DIR", str(self.cache / "crewai"))
 
     def _holding(self, path: Path) -> list[tuple[Path, Path]]:
         return [(own, users) for own, users in self.stand_ins.items() if path.is_relative_to(users)]

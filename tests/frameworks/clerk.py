@@ -9,7 +9,7 @@ import re
 from model_server import Model, sse
 
 ASKED = re.compile(r"(where is|refund) order (\d+)|(and now)\?", re.IGNORECASE)
-TOLD = re.compile(r"\b(shipped|delayed|unknown|lost|refunded|service unavailable|has side effects)\b")
+TOLD = re.compile(r"\b(shipped|delayed|unknown|lost|refunded|service unavailable|error occurred|has side effects)\b")
 
 
 class Clerk(Model):

@@ -31,6 +31,7 @@ class App:
         for shared in ("shop.py", "mcp_server.py"):
             shutil.copy(APPS / shared, project.root)
         self.env["VIRTUAL_ENV"] = str(INSTALLED / ("crewai" if name == "crewai" else "python"))
+        self.env["XDG_DATA_HOME"] = str(project.root.parent / "data")
         # LlamaIndex would download the vocabulary that it ships.
         self.env["TIKTOKEN_CACHE_DIR"] = str(next(INSTALLED.glob("python/lib/*/*/llama_index/core/_static/tiktoken*")))
         if name == "vercel":

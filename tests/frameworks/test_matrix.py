@@ -77,7 +77,7 @@ def test_a_refactor_passes_and_a_lost_instruction_and_a_tool_bug_are_named(app, 
 @pytest.mark.parametrize("name", SUBJECTS)
 def test_explore_finds_what_a_raising_tool_does(app, name):
     shop = app(name)
-    properties = ["no_error"] if name in CRASH else [{"not_contains": "unavailable"}]
+    properties = ["no_error"] if name in CRASH else [{"not_regex": "unavailable|error occurred"}]
     write_suite(shop, name, CASES[:1], properties=properties)
     result = shop.agentlens("explore", "suite.yaml", "--max-trials", "30")
     assert result.code == 1 and "lookup_order: raises" in result.output, result.output

@@ -81,12 +81,14 @@ def _message(message: dict[str, Any]) -> Any:
 
 async def _run_workflow(agent: Any, turn: Turn) -> Any:
     session = turn.session
-    session.state = session.state or importlib.import_module(f"{_CORE}.workflow").Context(agent)
+    context, memory = session.state or (importlib.import_module(f"{_CORE}.workflow").Context(agent), None)
+    session.state = context, memory
     if not is_a(agent, _CORE, "BaseWorkflowAgent", "AgentWorkflow"):
-        return await agent.run(ctx=session.state, **turn.fields(list(agent.start_event_class.model_fields)))
+        return await agent.run(ctx=context, **turn.fields(list(agent.start_event_class.model_fields)))
     asked = _message({"role": "user", "content": turn.text()})
     asked.blocks += [importlib.import_module(f"{_CORE}.llms").ImageBlock(url=url) for url in turn.images]
-    handler = agent.run(user_msg=asked, ctx=session.state)
+    handler = agent.run(user_msg=asked, ctx=context, memory=memory)  # A context may drop its memory between runs.
     names = [event.current_agent_name async for event in handler.stream_events() if is_a(event, _CORE, "AgentInput")]
-    result, memory = await handler, await session.state.store.get("memory")
+    result, memory = await handler, await context.store.get("memory")
+    session.state = context, memory
     return Reply(result.structured_response or result.response.content or "", await memory.aget_all(), names)

@@ -58,11 +58,11 @@ class ToolClass(Calling):
         base.__init_subclass__ = classmethod(on_subclass)  # type: ignore[method-assign, assignment]
         waiting = [base]
         while waiting:
-            self._record_class(kind := waiting.pop(0))
+            self._record_class(kind := waiting.pop(0), kind is base)
             waiting += kind.__subclasses__()
 
-    def _record_class(self, kind: type) -> None:
-        if "__init__" in kind.__dict__:
+    def _record_class(self, kind: type, is_base: bool = False) -> None:
+        if is_base or "__init__" in kind.__dict__:
             after_init(kind, lambda tool: known_tools.add(self.name(tool)))
         for name in self.methods:
             method = inspect.getattr_static(kind, name, None)
@@ -77,11 +77,11 @@ def records_itself(function: Any, name: str) -> bool:
 
 
 def after_init(kind: Any, then: Callable[[Any], object]) -> None:
-    original = kind.__init__
+    own = kind.__dict__.get("__init__")
 
-    @functools.wraps(original)
+    @functools.wraps(kind.__init__)
     def initialize(self: Any, /, *args: Any, **kwargs: Any) -> None:
-        original(self, *args, **kwargs)
+        (own.__get__(self) if own else super(kind, self).__init__)(*args, **kwargs)
         with suppress(AttributeError, ValueError):  # A subclass has yet to name it.
             then(self)
 
