@@ -152,10 +152,7 @@ async def _run(store: Store, gates: Gates, candidate: Side, base: Side | None, s
         if base and (earlier := store.get(experiment.paired_with)):
             base.adopt(earlier)
         begin(store, candidate)
-        if (cache := runner.gateway.cache) and not checkout.options.cassette:
-            reuse = runner.gateway.broker.reuse
-            reuse.stored_baseline = cache.of_baseline(stored) if stored else None
-            reuse.new_baseline = cache.of_baseline(experiment) if experiment.role == "baseline" else None
+        runner.trajectories = store.trajectories(checkout.suite.name, checkout.options.cache_max_age)
         before = await prepare_stored(runner, store, stored, facts) if stored else None
 
         async def compare_with(base: Side | None) -> None:

@@ -1,11 +1,12 @@
 """What a run produces. These values are stored as JSON: a new field needs a default."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from agentlens.core.gates import Acceptance
 
@@ -245,15 +246,42 @@ class ModelCalls(Struct, frozen=True, kw_only=True):
     saved_usd: Annotated[float, Meta(description="What the shared and replayed ones would have cost.")] = 0.0
 
 
+class FirstDifference(Struct, frozen=True, kw_only=True):
+    """Where a request left those that were stored. Texts are short, and secrets are masked."""
+
+    after: str
+    """What both have just before."""
+    stored: str
+    sent: str
+    cases: int = 1
+
+
 class Spend(Struct, frozen=True):
     trials: int = 0
     usd: float | None = None
     calls: ModelCalls = ModelCalls()
+    replayed_trials: int = 0
+    """Those of `trials` that replayed a trajectory wholly."""
+    oldest_answer: str | None = None
+    """When the oldest answer that a trajectory supplied was given."""
+    first_difference: FirstDifference | None = None
+    """The commonest, over the candidate's cases."""
 
     def __add__(self, other: "Spend") -> "Spend":
         usd = None if self.usd is None and other.usd is None else (self.usd or 0) + (other.usd or 0)
         calls = {name: getattr(self.calls, name) + getattr(other.calls, name) for name in ModelCalls.__struct_fields__}
-        return Spend(self.trials + other.trials, usd, ModelCalls(**calls))
+        oldest = min(filter(None, (self.oldest_answer, other.oldest_answer)), default=None)
+        difference = commonest(filter(None, (self.first_difference, other.first_difference)))
+        replayed = self.replayed_trials + other.replayed_trials
+        return Spend(self.trials + other.trials, usd, ModelCalls(**calls), replayed, oldest, difference)
+
+
+def commonest(differences: Iterable[FirstDifference]) -> FirstDifference | None:
+    alike: dict[tuple[str, str], FirstDifference] = {}
+    for each in differences:
+        known = alike.get((each.stored, each.sent))
+        alike[each.stored, each.sent] = replace(known, cases=known.cases + each.cases) if known else each
+    return max(alike.values(), key=lambda each: each.cases, default=None)
 
 
 NoteKind = Literal[

@@ -41,9 +41,6 @@ class Reuse:
     share: bool = True
     cassette: Recordings | None = None
     mode: CassetteMode = "auto"
-    stored_baseline: Recordings | None = None
-    """The calls of the baseline that the candidate is screened against."""
-    new_baseline: Recordings | None = None
 
     @property
     def is_offline(self) -> bool:
@@ -114,19 +111,14 @@ class Broker:
         log.unanswered.pop(key, None)
         log.is_stateless &= not answer.holds_state
         self._note_success(request, reply, answer, log, source)
-        if self.reuse.new_baseline or (self.reuse.cassette and source == "live"):
+        if self.reuse.cassette and source == "live":
             log.to_record.append(self._recording(log, request, key, occurrence, content, reply))
         return reply
 
     def end_trial(self, log: CallLog) -> None:
         """Keep the calls of a trial that counts."""
-        if not log.to_record:
-            return
-        if self.reuse.cassette and not self.reuse.is_offline:
+        if log.to_record and self.reuse.cassette and not self.reuse.is_offline:
             self.reuse.cassette.add(log.to_record)
-        # A stored response's id expires, and a later request that continued it would be refused.
-        if self.reuse.new_baseline and log.is_stateless:
-            self.reuse.new_baseline.add(log.to_record)
 
     def end_pair(self, case: str, repetition: int) -> None:
         self._offers.pop((case, repetition), None)
@@ -154,17 +146,14 @@ class Broker:
 
     def _recorded(self, log: CallLog, key: str, occurrence: int, request: Request) -> Recorded | None:
         reuse = self.reuse
-        if log.fresh and not reuse.is_offline:
+        if not reuse.cassette or reuse.mode == "record" or (log.fresh and not reuse.is_offline):
             return None
-        where = (log.case, log.repetition, key, occurrence, log.side)
-        if reuse.cassette:
-            # An old recording's headers are unknown, so it stands in for chosen ones only if nothing else can.
-            unknown = [None] if reuse.is_offline or not request.own_headers else []
-            found = None if reuse.mode == "record" else reuse.cassette.find(*where, (request.own_headers, *unknown))
-            return found if found and (found.side == log.side or request.is_stateless or reuse.is_offline) else None
-        # The base must stay live: it is what tells a provider's drift from the change's doing.
-        found = reuse.stored_baseline.find(*where) if reuse.stored_baseline and log.side == "candidate" else None
-        return found if found and found.route == request.route and request.is_stateless else None
+        # An old recording's headers are unknown, so it stands in for chosen ones only if nothing else can.
+        unknown = [None] if reuse.is_offline or not request.own_headers else []
+        found = reuse.cassette.find(
+            log.case, log.repetition, key, occurrence, log.side, (request.own_headers, *unknown)
+        )
+        return found if found and (found.side == log.side or request.is_stateless or reuse.is_offline) else None
 
     async def _shared(
         self, request: Request, log: CallLog, call: object, live: Callable[[], Awaitable[Reply]]
@@ -246,8 +235,6 @@ class Broker:
             repetition=log.repetition,
             side=log.side,
             api=request.wire.NAME,
-            # A cassette replays at any address; the cache must notice a change of address.
-            route=request.route if self.reuse.new_baseline else "",
             headers=request.own_headers,
             key=key,
             occurrence=occurrence,

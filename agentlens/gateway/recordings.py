@@ -1,7 +1,6 @@
-"""Recorded calls, one JSON line each: cassettes, and the cache of judges' verdicts and baselines' calls."""
+"""Recorded calls, one JSON line each: cassettes, and the cache of judges' verdicts."""
 
 import difflib
-import hashlib
 import os
 import time
 from collections import defaultdict
@@ -13,11 +12,11 @@ import msgspec
 
 from agentlens.core.errors import UsageError
 from agentlens.core.locations import CACHE_MAX_AGE_DAYS, make_parent, private
-from agentlens.core.records import Experiment
 
 VERSION = 1
 _MOST_DIFF_LINES = 24
 _PATTERNS = ("judges.jsonl", "baseline-*.jsonl")
+"""An earlier release wrote the second kind. They are not read, but must still expire."""
 
 
 class Recorded(msgspec.Struct, frozen=True, kw_only=True):
@@ -27,7 +26,6 @@ class Recorded(msgspec.Struct, frozen=True, kw_only=True):
     side: str
     api: str
     key: str
-    route: str = ""
     headers: str | None = None
     """A digest of those that the agent chose. None where an earlier release recorded the call."""
     occurrence: int = 0
@@ -158,10 +156,6 @@ class Cache:
 
     def judges(self) -> Recordings:
         return self._open("judges.jsonl")
-
-    def of_baseline(self, experiment: Experiment) -> Recordings:
-        identity = f"{experiment.suite} {experiment.id} {experiment.created_at} {experiment.commit}"
-        return self._open(f"baseline-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.jsonl")
 
     def _open(self, name: str) -> Recordings:
         make_parent(self.folder)

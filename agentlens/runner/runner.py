@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from agentlens.core.errors import AgentLensError, DeadBase, NoVerdict, UsageError
 from agentlens.core.metrics import summarize
 from agentlens.core.records import Experiment, Finished, ModelCalls, Score, Spend, Trace, Trial
+from agentlens.core.trajectories import Trajectories
 from agentlens.evaluators.base import Sample
 from agentlens.evaluators.scoring import score_trial
 from agentlens.gateway.call_log import CallLog
@@ -124,6 +125,11 @@ class Runner:
     sight: Sight = field(default_factory=Sight)
     model_use: ModelUse = field(default_factory=ModelUse)
     one_at_a_time: bool = False
+    trajectories: Trajectories | None = None
+    """Without it, none is kept or replayed."""
+    replays: bool = False
+    remembered: set[str] = field(default_factory=set)
+    """The names to prefer, where several trials got a trajectory's answers."""
 
     def __post_init__(self) -> None:
         self._environments: dict[Path | None, Environment] = {}
@@ -264,7 +270,8 @@ class Runner:
         try:
             async with asyncio.timeout(self.budget.seconds_left()), asyncio.TaskGroup() as tasks:
                 committer = tasks.create_task(self._keep_committing())
-                await work
+                # In a task of its own: on Python 3.11, a task whose group failed looks cancelled ever after.
+                await asyncio.ensure_future(work)
                 committer.cancel()
         except TimeoutError:
             self.budget.out_of_time()

@@ -97,7 +97,7 @@ def _use_write_ahead_log(connection: sa.Connection) -> None:
 
 def _revision(connection: sa.Connection, shown: str) -> str | None:
     tables = set(sa.inspect(connection).get_table_names())
-    ours = {_version.name, *metadata.tables}
+    ours = {_version.name, "experiments", "trials", "reports", "baselines"}  # Those of every revision.
     # A server's database may be shared with other programs. A file is one program's own.
     if not (tables if connection.dialect.name == "sqlite" else tables & ours):
         return None

@@ -1,6 +1,6 @@
 """Today's tables. A change here is one more file in migrations/versions, and a new REVISION."""
 
-from sqlalchemy import Boolean, Column, ForeignKey, Integer, MetaData, Table, Text
+from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
 
 REVISION = "0002"
 
@@ -40,3 +40,20 @@ trials = Table(
 reports = Table("reports", metadata, _experiment(primary_key=True), Column("record", Text, nullable=False))
 
 baselines = Table("baselines", metadata, Column("suite", Text, primary_key=True), _experiment(primary_key=False))
+
+trajectories = Table(
+    "trajectories",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("suite", Text, nullable=False),
+    Column("case_id", Text, nullable=False),
+    Column("names", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("openings", Text, nullable=False),
+    Column("stored_at", Double, nullable=False),
+    Column("answered_at", Double, nullable=False),
+    Column("expires_at", Double, nullable=False),
+    Column("answers", LargeBinary, nullable=False),
+    Column("requests", LargeBinary),
+    Index("trajectories_by_case", "suite", "case_id"),
+)

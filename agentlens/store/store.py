@@ -14,6 +14,7 @@ from agentlens.core.values import encode_written
 from agentlens.stats.observations import Observations
 from agentlens.store import MARKED
 from agentlens.store.schema import baselines, experiments, reports, trials
+from agentlens.store.trajectories import StoredTrajectories
 
 _CASES_PER_QUERY = 200
 _MARK = sa.text(
@@ -93,6 +94,9 @@ class Store:
     def remove_trials(self, experiment: Experiment) -> None:
         self._db.execute(trials.delete().where(trials.c.experiment == experiment.id))
         self._db.commit()
+
+    def trajectories(self, suite: str, max_age_days: float) -> StoredTrajectories:
+        return StoredTrajectories(self._db, suite, max_age_days)
 
     def reclaim_space(self) -> None:
         self._db.commit()

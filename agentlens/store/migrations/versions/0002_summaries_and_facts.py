@@ -1,4 +1,4 @@
-"""Each trial gets a summary, and each experiment the facts that until now only its report held."""
+"""Each trial gets a summary, and each experiment the facts that only its report held. Trajectories get a table."""
 
 import msgspec
 import sqlalchemy as sa
@@ -24,6 +24,21 @@ _REPORT = sa.text("SELECT record FROM reports WHERE experiment = :id")
 
 def upgrade() -> None:
     db = op.get_bind()
+    op.create_table(
+        "trajectories",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("suite", sa.Text, nullable=False),
+        sa.Column("case_id", sa.Text, nullable=False),
+        sa.Column("names", sa.Text, nullable=False),
+        sa.Column("digest", sa.Text, nullable=False),
+        sa.Column("openings", sa.Text, nullable=False),
+        sa.Column("stored_at", sa.Double, nullable=False),
+        sa.Column("answered_at", sa.Double, nullable=False),
+        sa.Column("expires_at", sa.Double, nullable=False),
+        sa.Column("answers", sa.LargeBinary, nullable=False),
+        sa.Column("requests", sa.LargeBinary),
+        sa.Index("trajectories_by_case", "suite", "case_id"),
+    )
     op.alter_column("trials", "measures", new_column_name="summary")
     op.drop_column("trials", "labelled")
     rows = [{"experiment": 0, "case_id": "", "repetition": 0}]
