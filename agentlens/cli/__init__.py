@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from agentlens import __version__
-from agentlens.cli import check, comment, compare, experiments, explore, import_export, init, judge, power, show
+from agentlens.cli import check, comment, compare, drift, experiments, explore, import_export, init, judge, power, show
 from agentlens.cli.output import log_verbosely, say
 from agentlens.core.errors import AgentLensError, NoVerdict
 
@@ -63,7 +63,7 @@ def _offer_verbose(command: click.Command) -> None:
 
 
 for _command in (
-    *(check.check, check.run, compare.compare, compare.rescore, compare.merge),
+    *(check.check, check.run, drift.drift, compare.compare, compare.rescore, compare.merge),
     *(experiments.report, experiments.experiments, experiments.baseline),
     *(show.show, show.history, show.bisect, power.power, experiments.view),
     *(explore.explore, explore.generate, explore.mutate, judge.judge, judge.cache),

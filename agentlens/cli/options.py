@@ -16,7 +16,7 @@ from agentlens.store import open_store
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 FILE = click.Path(path_type=Path, dir_okay=False)
-_POSITIVE = click.FloatRange(0, min_open=True)
+POSITIVE = click.FloatRange(0, min_open=True)
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -54,11 +54,15 @@ def experiment_names(ctx: click.Context, parameter: click.Parameter, typed: str)
 
 experiment = click.argument("experiment", shell_complete=experiment_names)
 
-reporting = _together(
-    click.option("--gates", type=FILE, help="The rules that decide the exit code."),
+readable_reports = _together(
     click.option("--json", type=FILE, help="Also write the report as JSON."),
     click.option("--markdown", type=FILE, help="Also write the report as a pull request comment."),
     click.option("--html", type=FILE, help="Also write the report as one page, with every trace."),
+)
+
+reporting = _together(
+    click.option("--gates", type=FILE, help="The rules that decide the exit code."),
+    readable_reports,
     click.option("--junit", type=FILE, help="Also write the report as JUnit XML."),
     click.option("--csv", type=FILE, help="Also write the cases as CSV."),
     database,
@@ -86,12 +90,12 @@ _reuse = _together(
     click.option("--share/--no-share", default=True, help="Ask the model once when both sides send the same request."),
     click.option("--no-cache", is_flag=True, help="Neither read nor write the cache."),
     click.option(
-        "--cache-max-age", type=_POSITIVE, default=locations.CACHE_MAX_AGE_DAYS, metavar="DAYS", show_default=True
+        "--cache-max-age", type=POSITIVE, default=locations.CACHE_MAX_AGE_DAYS, metavar="DAYS", show_default=True
     ),
     cache_folder,
 )
 
-environment = _together(
+agent_setting = _together(
     click.option(
         "--python", metavar="EXE", help="The agent's interpreter. [default: the active environment, or .venv]"
     ),
@@ -102,9 +106,13 @@ environment = _together(
     ),
     click.option("--concurrency", type=click.IntRange(1, MOST_CONCURRENCY), help="Trials at once, over both sides."),
     click.option("--env-file", "env_files", type=FILE, multiple=True, help="Variables for the agent; later files win."),
+)
+
+environment = _together(
+    agent_setting,
     click.option("--max-trials", type=click.IntRange(1), help="Stop after this many agent runs."),
-    click.option("--max-cost", type=_POSITIVE, metavar="USD", help="Start no further run once this is spent."),
-    click.option("--max-time", type=_POSITIVE, metavar="SECONDS", help="Stop after this long."),
+    click.option("--max-cost", type=POSITIVE, metavar="USD", help="Start no further run once this is spent."),
+    click.option("--max-time", type=POSITIVE, metavar="SECONDS", help="Stop after this long."),
     _reuse,
 )
 

@@ -1,5 +1,6 @@
 """Reading and writing experiments."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import islice
@@ -103,6 +104,16 @@ class Store:
         if self._db.dialect.name == "sqlite":
             self._db.exec_driver_sql("VACUUM")
 
+    def damage(self) -> str | None:
+        """Of a SQLite file: the first fault that reading all of it shows. A record that cannot be read raises."""
+        if (found := str(self._db.exec_driver_sql("PRAGMA integrity_check(1)").scalar())) != "ok":
+            return found
+        for experiment in self.experiments():
+            self.cases(experiment)
+            for records in (self.summaries(experiment), self.trials(experiment)):
+                deque(records, maxlen=0)
+        return None
+
     def mark_baseline(self, suite: str, experiment: Experiment | None) -> None:
         if experiment:  # In one statement, since other runs may be marking theirs.
             self._db.execute(_MARK, {"suite": suite, "experiment": experiment.id})
@@ -184,13 +195,18 @@ class Store:
 
     def observe(self, experiment: Experiment, positions: Mapping[str, int], into: Observations) -> Observations:
         """Add the experiment's trials of the cases in `positions`."""
+        for case, repetition, passed, summary in self.summaries(experiment):
+            if case in positions:
+                into.add(positions[case], repetition, passed, summary)
+        return into
+
+    def summaries(self, experiment: Experiment) -> Iterator[tuple[str, int, bool | None, Summary]]:
+        """Each with its trial's case, repetition and outcome."""
         query = sa.select(trials.c.case_id, trials.c.repetition, trials.c.passed, trials.c.summary)
         query = query.where(trials.c.experiment == experiment.id).order_by(trials.c.case_id, trials.c.repetition)
         for rows in self._db.execute(query).partitions(2000):
             for case, repetition, passed, summary in rows:
-                if case in positions:
-                    into.add(positions[case], repetition, passed, _decode_summary(summary))
-        return into
+                yield case, repetition, passed, _decode_summary(summary)
 
     def tallies(self, experiment: Experiment, rounds: int | None = None) -> dict[str, tuple[int, int]]:
         """Passes and scored trials, by case."""

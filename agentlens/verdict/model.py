@@ -165,6 +165,24 @@ class Reliability(Struct, frozen=True, kw_only=True):
     pass_all_k: float
 
 
+class RunRow(Struct, frozen=True):
+    """One of the runs that `drift` looked at."""
+
+    experiment: int
+    commit: str | None
+    created_at: str
+
+
+class FallRow(Struct, frozen=True):
+    """A pass rate that `drift` found to have fallen, and the two runs between which it most likely did."""
+
+    case: Annotated[str | None, Meta(description="Null for the suite, without the cases that are named.")]
+    before: float
+    after: float
+    last_before: RunRow
+    first_after: RunRow
+
+
 class Verdict(Struct, frozen=True, kw_only=True):
     """AgentLens's JSON report."""
 
@@ -194,6 +212,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     tags: tuple[TagRow, ...] = ()
     classifications: tuple[Classification, ...] = ()
     reliability: tuple[Reliability, ...] = ()
+    falls: tuple[FallRow, ...] = ()
 
 
 def no_verdict(message: str, exit_code: Any, suite: str = "") -> Verdict:
