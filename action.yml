@@ -21,6 +21,15 @@ inputs:
   db:
     description: "Where experiments are stored."
     default: ".agentlens/agentlens.db"
+  db-from-cache:
+    description: "`true` if `db` is restored from a cache. One that cannot be read is then set aside."
+    default: "false"
+  drift:
+    description: "Run this commit live and compare it with its earlier runs, in place of a check."
+    default: "false"
+  drift-since:
+    description: "A date, YYYY-MM-DD. `drift` leaves out earlier runs, which accepts a fall."
+    default: ""
   install:
     description: "Builds each side its own environment: `auto`, from its lock file, or arguments of `uv pip install`."
     default: ""
@@ -138,6 +147,7 @@ runs:
         AGENTLENS_INPUT_BASELINE_REF: ${{ inputs.baseline-ref }}
         AGENTLENS_INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
         AGENTLENS_INPUT_SET_BASELINE: ${{ inputs.set-baseline }}
+        AGENTLENS_INPUT_DRIFT: ${{ inputs.drift }}
         AGENTLENS_INPUT_MARKER: ${{ inputs.marker }}
 
     - name: Check
@@ -151,6 +161,9 @@ runs:
         AGENTLENS_INPUT_BASELINE: ${{ inputs.baseline }}
         AGENTLENS_INPUT_CANDIDATE_NAME: ${{ inputs.candidate-name }}
         AGENTLENS_INPUT_DB: ${{ inputs.db }}
+        AGENTLENS_INPUT_DB_FROM_CACHE: ${{ inputs.db-from-cache }}
+        AGENTLENS_INPUT_DRIFT: ${{ inputs.drift }}
+        AGENTLENS_INPUT_DRIFT_SINCE: ${{ inputs.drift-since }}
         AGENTLENS_INPUT_INSTALL: ${{ inputs.install }}
         AGENTLENS_INPUT_PYTHON_VERSION: ${{ inputs.python-version }}
         AGENTLENS_INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}

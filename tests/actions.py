@@ -21,14 +21,25 @@ ACT = shutil.which("act", path=f"{ROOT}/.tools/bin") or shutil.which("act")
 needs_act = pytest.mark.skipif(not ACT, reason="act is not installed; .ci/run installs it")
 
 CHECKOUT = "actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1"
+CACHE = "actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae"
+CACHE_INPUTS = {"FOLDER": "path", "KEY": "key", "PREFIX": "restore-keys"}
 STAND_INS = {
     "checkout": """
         find . -mindepth 1 -delete && git init -q && git remote add origin "$GITHUB_SERVER_URL/acme/shop"
         auth="Authorization: Basic $(printf x-access-token:%s "$TOKEN" | base64 -w0)"
         git -c http.extraheader="$auth" fetch -q --depth=1 origin "$CHECKED_OUT" && git checkout -q FETCH_HEAD
     """,
-    "cache/restore": 'if [ -d "$SCRATCH/cache" ]; then cp -r "$SCRATCH/cache" .agentlens; fi',
-    "cache/save": 'cp -r .agentlens "$SCRATCH/cache"',
+    # As on GitHub: the ref's own newest entry, or else the default branch's. A key can be saved only once.
+    "cache/restore": """
+        for ref in "$GITHUB_REF" refs/heads/main; do
+          entry=$(ls -dt "$SCRATCH/cache/$ref/$PREFIX"* 2>/dev/null | head -1) || true
+          if [ -n "$entry" ]; then cp -r "$entry" "$FOLDER"; break; fi
+        done
+    """,
+    "cache/save": """
+        entry="$SCRATCH/cache/$GITHUB_REF/$KEY"
+        if [ -d "$FOLDER" ] && [ ! -e "$entry" ]; then mkdir -p "${entry%/*}" && cp -r "$FOLDER" "$entry"; fi
+    """,
 }
 
 
@@ -45,7 +56,9 @@ class Actions:
         project.git("config", "uploadpack.allowAnySHA1InWant", "true")
         for name, script in STAND_INS.items():
             step = {"shell": "bash", "run": script, "env": {"TOKEN": "${{ github.token }}"}}
-            self._write(f"stand-ins/{name}/action.yml", {"name": name, "runs": {"using": "composite", "steps": [step]}})
+            step["env"] |= {variable: f"${{{{ inputs.{each} }}}}" for variable, each in CACHE_INPUTS.items()}
+            action = {"name": name, "inputs": {each: {"default": ""} for each in CACHE_INPUTS.values()}}
+            self._write(f"stand-ins/{name}/action.yml", action | {"runs": {"using": "composite", "steps": [step]}})
         wanted = ("agentlens", "suites", "action.yml", "gates.yaml", "pyproject.toml", "README.md")
 
         def ignore(folder, names):
@@ -78,14 +91,20 @@ class Actions:
         project.git("checkout", "-q", "--detach", "main")
         project.git("merge", "-q", "--no-ff", "--no-edit", "work")
         head = {"sha": self.hub.head, "ref": "work"}
-        job = self.run(
-            workflow, "pull_request", {"pull_request": {"number": 7, "head": head, "base": stale_base}}, token
-        )
+        payload = {"number": 7, "pull_request": {"number": 7, "head": head, "base": stale_base}}
+        job = self.run(workflow, "pull_request", payload, token)
         project.git("checkout", "-q", "main")
         return job
 
     def run(self, workflow, event, payload, token=APP):
-        self.runs += 1
+        self.runs, self.attempt = self.runs + 1, 0
+        self._last = workflow, event, payload, token, self.project.git("rev-parse", "HEAD")
+        return self.run_again()
+
+    def run_again(self):
+        """The button "Re-run jobs"."""
+        self.attempt += 1
+        workflow, event, payload, token, commit = self._last
         payload = {
             "repository": {"full_name": "acme/shop", "default_branch": "main"},
             "ref": "refs/heads/main",
@@ -97,10 +116,12 @@ class Actions:
             "GITHUB_SERVER_URL": self.hub.url,
             "GITHUB_REPOSITORY": "acme/shop",
             "GITHUB_RUN_ID": self.runs,
-            "CHECKED_OUT": self.project.git("rev-parse", "HEAD"),
+            "GITHUB_RUN_ATTEMPT": self.attempt,
+            "CHECKED_OUT": commit,
             "SCRATCH": self.scratch,
         }
-        actions = {"OWNER/agentlens@REF": "action", "actions/cache@v6": "stand-ins/cache"}
+        actions = {"OWNER/agentlens@REF": "action"}
+        actions |= dict.fromkeys((CACHE, "actions/cache@v5"), "stand-ins/cache")
         actions |= dict.fromkeys((CHECKOUT, "actions/checkout@v7"), "stand-ins/checkout")
         command = [
             ACT,
@@ -132,6 +153,10 @@ class Actions:
             ):
                 (tools / name).symlink_to(target)
         return tools
+
+    def saved(self, ref):
+        """The cache's entries of that ref, oldest first."""
+        return sorted((self.scratch / "cache" / ref).glob("*"), key=lambda entry: entry.stat().st_mtime)
 
     @property
     def comments(self):

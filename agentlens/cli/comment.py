@@ -79,9 +79,11 @@ def action(step: str) -> None:
 
         prepare()
     elif step == "check":
-        from agentlens.ci.action import check, inputs
+        from agentlens.ci.action import cached_store, check, inputs
 
         with suppress(AgentLensError), progress() as shown:
+            if damage := cached_store.set_aside_if_damaged():
+                announce("warning", f"The cached store cannot be used, so this run starts a new one. {damage}")
             deliver(
                 lambda: check.check(shown),
                 {name: inputs.step_file(f"report.{name}") for name in ("json", "html")},

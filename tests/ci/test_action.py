@@ -111,7 +111,7 @@ def test_the_stored_baseline_recipe(project, actions):
     assert not actions.pull_request(recipe, {"bot.py": agent(BREAK_C3)}).passed
     assert "No baseline is stored" in actions.comments[0]
     assert actions.run(recipe, "push", {"before": "0" * 40}).passed
-    assert {path.name for path in (actions.scratch / "cache").iterdir()} == {".gitignore", "agentlens.db"}
+    assert {path.name for path in actions.saved("refs/heads/main")[0].iterdir()} == {".gitignore", "agentlens.db"}
     assert actions.pull_request(recipe, {"bot.py": agent()}).passed
     assert f"baseline-{base[:12]}" in actions.comments[0] and "12 agent runs" in actions.comments[0]
 

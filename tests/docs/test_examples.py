@@ -281,6 +281,16 @@ def test_bisect(shop, script):
     assert f"broke at this commit:\n  {culprit}" in shop.shell(script).stdout
 
 
+@runs(script="drift#drift")
+def test_drift(shop, script):
+    assert [shop.shell(script).code for _ in range(4)] == [0] * 4
+    shop.break_refunds()
+    culprit = shop.commit()
+    result = shop.shell(script)
+    assert result.code == 1 and "2 cases fell (`refund`, `refund-old-order`)" in result.stdout
+    assert f"and by {culprit[:12]}" in shop.read("drift.md")
+
+
 @runs(script="experiments#pytest")
 def test_cases_as_pytest_tests(shop, script):
     shop.break_refunds()

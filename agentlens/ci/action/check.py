@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from agentlens.ci.action import inputs
 from agentlens.ci.action.prepare import sets_baseline
 from agentlens.commands import check as jobs
+from agentlens.commands.drift import drift
 from agentlens.core.errors import NoVerdict, UsageError
 from agentlens.core.limits import MOST_CONCURRENCY, MOST_REPETITIONS
 from agentlens.core.locations import CACHE_MAX_AGE_DAYS
@@ -37,6 +38,8 @@ def check(progress: Progress) -> Verdict:
     inputs.use_completed_event()
     inputs.enter_working_directory()
     suite, options = inputs.suite(), _options(progress)
+    if inputs.flag("drift"):
+        return drift(suite, options, inputs.day("drift-since"))
     if sets_baseline():
         return jobs.run(suite, options, set_baseline=True)
     patterns = inputs.split(inputs.text("paths"))

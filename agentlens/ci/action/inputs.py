@@ -2,6 +2,7 @@
 
 import os
 import re
+from datetime import date
 from pathlib import Path
 
 import msgspec
@@ -32,6 +33,13 @@ def number(name: str, most: int) -> int | None:
     if not (text(name).isdecimal() and 1 <= int(text(name)) <= most):
         raise UsageError(f"The input `{name}` is a whole number from 1 to {most}, not `{text(name)}`.")
     return int(text(name))
+
+
+def day(name: str) -> date | None:
+    try:
+        return date.fromisoformat(text(name)) if text(name) else None
+    except ValueError:
+        raise UsageError(f"The input `{name}` is a date, such as 2027-01-31, not `{text(name)}`.") from None
 
 
 def split(value: str) -> list[str]:

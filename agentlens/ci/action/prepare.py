@@ -27,7 +27,7 @@ def prepare() -> None:
         refuse_untrusted_code()
         inputs.marker()
         inputs.enter_working_directory()
-        if not sets_baseline():
+        if not (sets_baseline() or inputs.flag("drift")):
             _find_change(plan, token)
     except AgentLensError as error:
         plan.error, plan.exit_code = str(error), error.exit_code
