@@ -147,6 +147,7 @@ runs:
         AGENTLENS_INPUT_BASELINE_REF: ${{ inputs.baseline-ref }}
         AGENTLENS_INPUT_WORKING_DIRECTORY: ${{ inputs.working-directory }}
         AGENTLENS_INPUT_SET_BASELINE: ${{ inputs.set-baseline }}
+        AGENTLENS_INPUT_DB: ${{ inputs.db }}
         AGENTLENS_INPUT_DRIFT: ${{ inputs.drift }}
         AGENTLENS_INPUT_MARKER: ${{ inputs.marker }}
 

@@ -154,6 +154,12 @@ class Repository:
             raise NoVerdict(f"`{a}` and `{b}` have no commit in common. Name the base with --base.{problem}")
         return found
 
+    def fetch_ancestors(self, commit: str, count: int) -> None:
+        """For a shallow clone. One that cannot get them stays as it is."""
+        if self._remote and (ends := self._remote.cut_ends(commit)):
+            with suppress(GitFailed):
+                self._remote.deepen(ends, count)
+
     def parents(self, sha: str) -> list[str]:
         # Read from the object itself: at the edge of a shallow clone, git's history commands show no parents.
         header = self.git.output("cat-file", "commit", self.resolve(sha)).partition(b"\n\n")[0]

@@ -9,6 +9,7 @@ from agentlens.core.records import CaseRecord, Experiment
 from agentlens.core.values import count
 from agentlens.stats.drift import Fall, Tallies
 from agentlens.verdict.model import FallRow, RunRow, Verdict
+from agentlens.verdict.notes import NO_GATES
 from agentlens.verdict.phrasing import amount, listed, name
 
 _MOST_DESCRIBED = 50
@@ -37,13 +38,13 @@ def with_falls(
         passed=not rows,
         exit_code=1 if rows else 0,
         summary=_summary(rows, runs[:-1]),
-        notes=(*notes, *verdict.notes),
+        notes=(*notes, *(note for note in verdict.notes if note != NO_GATES)),
         falls=tuple(rows),
     )
 
 
 def _run_row(experiment: Experiment) -> RunRow:
-    return RunRow(experiment.id, experiment.commit, experiment.created_at)
+    return RunRow(experiment.id, experiment.commit, experiment.dirty, experiment.created_at)
 
 
 def _summary(rows: Sequence[FallRow], earlier: Sequence[Experiment]) -> str:
@@ -58,7 +59,10 @@ def _summary(rows: Sequence[FallRow], earlier: Sequence[Experiment]) -> str:
 
 def _sentence(row: FallRow) -> str:
     what = "The suite's pass rate" if row.case is None else name(row.case)
-    before, after = (run.commit and run.commit[:12] for run in (row.last_before, row.first_after))
+    before, after = (
+        run.commit and run.commit[:12] + " plus uncommitted changes" * run.dirty
+        for run in (row.last_before, row.first_after)
+    )
     where = f", after commit {before} and by {after}" if before != after else f", with the commit still {after}"
     when = f"experiment {row.first_after.experiment} of {row.first_after.created_at[:10]}"
     return (

@@ -170,6 +170,7 @@ class RunRow(Struct, frozen=True):
 
     experiment: int
     commit: str | None
+    dirty: bool
     created_at: str
 
 

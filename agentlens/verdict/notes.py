@@ -15,6 +15,7 @@ from agentlens.verdict.model import CaseNote, CaseRow
 from agentlens.verdict.phrasing import amount, listed, name
 from agentlens.worker.unseen import NO_CALL_SEEN
 
+NO_GATES = "No gates were given, so results cannot fail the command."
 _WORDING: dict[NoteKind, str] = {
     "first_commit": "This is the first commit, so only the absolute gates apply.",
     "new_suite": "The suite does not exist at the base, {base}, so {fallback}.",
@@ -61,7 +62,7 @@ def notes(means: Means, cases: Sequence[CaseRow], protection: Protection, has_ve
     if is_open and comparison.mode is Mode.APART and not (facts.notes or comparison.recheck) and facts.command:
         yield "The stored trials cannot settle the unconfirmed cases; `compare --confirm` runs them again."
     if comparison.gates == Gates():
-        yield "No gates were given, so results cannot fail the command."
+        yield NO_GATES
 
 
 def _on_the_sides(comparison: Comparison) -> Iterator[str]:

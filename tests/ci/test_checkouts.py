@@ -235,3 +235,14 @@ def test_an_index_that_takes_the_jobs_token(project, runner):
     with Index(APP, dep="12") as index:
         variables = {"UV_DEFAULT_INDEX": index.with_password, "PIP_CONFIG_FILE": os.devnull}
         assert broken(runner.run({"install": "auto"}, **variables)) == ["c0"]
+
+
+def test_a_shallow_clone_gets_the_bases_ancestors_if_there_is_a_store_to_remember_them(project, runner):
+    first = start(project, cases=1)
+    for _ in range(3):
+        project.commit()
+    runner.propose()
+    runner.check_out()
+    for has_store in (False, True):
+        assert runner.run()["passed"]
+        assert (first in runner.workspace.git("rev-list", project.git("rev-parse", "main"))) == has_store

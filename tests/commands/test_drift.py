@@ -46,7 +46,7 @@ def test_the_model_is_asked_anew_and_an_outage_is_no_fall_and_no_history(project
         model.trouble, model.reply = lambda request: None, lambda text, request: "?" if text == "c2" else text.upper()
         result = drift(project, env=model.env)
     assert result.code == 1 and "1 case fell (`c2`), against 1 earlier run" in result.stdout
-    assert "with the commit still" in result.stdout
+    assert "with the commit still" in result.stdout and "cannot fail" not in result.stdout
 
 
 def test_errors_everywhere_are_no_verdict_and_wrong_answers_everywhere_a_fall(project):

@@ -17,6 +17,7 @@ from agentlens.sides.repository import Repository
 from agentlens.sides.worktree import worktree
 
 FROM_THE_EVENT = "auto"
+_ANCESTORS = 100
 
 
 def prepare() -> None:
@@ -71,6 +72,9 @@ def _find_change(plan: inputs.Plan, token: str) -> None:
             _fetch_files(repository, plan.base)
         except NoVerdict as error:
             plan.fetch_error = str(error)
+        # Main may have moved on since the store was saved, and only its history tells that those trials are its own.
+        if "://" in inputs.text("db") or Path(inputs.text("db")).is_file():
+            repository.fetch_ancestors(plan.base, _ANCESTORS)
     event = Event.current()
     if event and event.name == "workflow_dispatch" and event.get("inputs", "files"):
         plan.changed = inputs.split(str(event.get("inputs", "files")))
