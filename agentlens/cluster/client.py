@@ -18,7 +18,8 @@ import msgspec
 from agentlens.core.errors import NoVerdict, UsageError
 from agentlens.core.options import Options
 from agentlens.core.preloading import import_meanwhile
-from agentlens.runner.rounds import Pace, Schedule, in_pairs
+from agentlens.gateway.replays import label
+from agentlens.runner.rounds import Pace, Schedule, in_pairs, in_rounds
 from agentlens.runner.runner import Runner
 from agentlens.sides.paths import counterpart
 from agentlens.sides.side import Side
@@ -27,7 +28,7 @@ from agentlens.sides.worktree import snapshot
 try:
     from distributed import Client, KilledWorker
 
-    from agentlens.cluster.host import Job, Outcome, Task, Tree, run_trials
+    from agentlens.cluster.host import Job, Outcome, Shipment, Task, Tree, run_trials
 except ImportError:
     raise UsageError(
         "--cluster needs Dask: install AgentLens with its `cluster` extra, here and on the workers."
@@ -98,6 +99,26 @@ class ClusterRunner(Runner):
         self._round += 1
 
     async def carry_out(self, purpose: str, schedule: Schedule, pace: Pace) -> None:
+        if not self.may_replay(purpose):
+            await self._hand_out(purpose, schedule, pace)
+            return
+        # A round at a time, or two workers would replay the same trajectory of a case.
+        for trials in in_rounds(schedule):
+            if self.budget.options.max_trials is not None:  # A worker cannot ask the budget in mid-trial.
+                hopeful = [trial for trial in trials if self.has_stored(*trial[:2])]
+                if hopeful:
+                    done = await self._hand_out(purpose, hopeful, pace, only_replays=True)
+                    trials = [trial for trial in trials if trial not in done]
+                    await self.start_afresh(trials)
+            await self._hand_out(purpose, trials, pace)
+
+    async def _hand_out(
+        self, purpose: str, schedule: Schedule, pace: Pace, only_replays: bool = False
+    ) -> set[tuple[Side, int, int]]:
+        """Returns the trials that came back."""
+        done: set[tuple[Side, int, int]] = set()
+        if not schedule:
+            return done
         workers, sides = await self._workers() * _TASKS_PER_WORKER, {side.name: side for side, _, _ in schedule}
         # A pair stays in one task, so that one host runs both its sides, and they can share model calls.
         pairs = deque(in_pairs(schedule))
@@ -108,25 +129,42 @@ class ClusterRunner(Runner):
             while pairs:
                 # Smaller towards the end, so that the workers finish together.
                 taken = [pairs.popleft() for _ in range(min(size, len(pairs) // len(workers) + 1, len(pairs)))]
-                admitted = (pair for pair in taken if all(self.budget.admit() for _ in pair))
+                admitted = (pair for pair in taken if all(self.budget.admit(may_be_free=only_replays) for _ in pair))
                 if not (
                     batch := [(side.name, case, repetition) for pair in admitted for side, case, repetition in pair]
                 ):
                     return
                 started = time.monotonic()
-                outcome = await self._submit(worker, Task(purpose, self._round, pace, batch))
+                work = Task(purpose, self._round, pace, batch, self._shipment(purpose, batch), only_replays)
+                outcome = await self._submit(worker, work)
                 size = 2 * len(taken) if time.monotonic() - started < _QUICK_TASK_S else max(len(taken) * 3 // 4, least)
+                self.budget.count_replayed(outcome.replayed, was_unpaid=len(batch) * only_replays)
                 self.budget.absorb(outcome.retries, outcome.spent_usd, outcome.stopped)
+                if self.stored and outcome.findings:
+                    self.stored.findings.absorb(outcome.findings)
                 self.likeness.elsewhere.update(outcome.notes)
                 for name, amount in outcome.model_calls.items():
                     self.gateway.broker.counts[name] += amount
                 for side, index, trial in outcome.trials:
                     self.budget.notice(trial.trace)
                     self.keep(sides[side], index, trial)
+                    done.add((sides[side], index, trial.repetition))
 
         async with asyncio.TaskGroup() as feeders:
             for worker in workers:
                 feeders.create_task(feed(worker))
+        return done
+
+    def _shipment(self, purpose: str, batch: Sequence[tuple[str, int, int]]) -> bytes | None:
+        """A live trial needs its case's trajectories too, to tell a random id from a steady one."""
+        if self.stored is None:
+            return None
+        cases = {self.cases[index].id for _, index, _ in batch}
+        by_case = {case: self.stored.of_case(case) for case in cases}
+        shipped = [each for trajectories in by_case.values() for each in trajectories]
+        labels, names = set(map(label, shipped)), {name for each in shipped for name in each.names}
+        used = {side: used & labels for side, used in self.stored.findings.used.items()}
+        return msgspec.msgpack.encode(Shipment(by_case, used, names & self.remembered, self.may_replay(purpose)))
 
     async def _workers(self) -> list[str]:
         with suppress(TimeoutError):

@@ -14,7 +14,9 @@ from distributed import WorkerPlugin, get_worker, secede
 
 from agentlens.core.options import Options
 from agentlens.core.records import Finished, Note, Trial
+from agentlens.core.trajectories import Trajectory
 from agentlens.core.values import encode_written
+from agentlens.gateway.replays import Findings
 from agentlens.runner.budget import Budget
 from agentlens.runner.rounds import Pace
 from agentlens.runner.runner import Runner, open_runner
@@ -48,6 +50,25 @@ class Task:
     round: int
     pace: Pace
     trials: Sequence[tuple[str, int, int]]
+    stored: bytes | None = None
+    """A `Shipment`, as MessagePack. None if no trajectory is kept."""
+    only_replays: bool = False
+
+
+class Shipment(msgspec.Struct):
+    """The trajectories of a task's cases. It stands in for the store."""
+
+    by_case: dict[str, list[Trajectory]]
+    used: dict[str, set[str]]
+    remembered: set[str]
+    replays: bool
+    new: list[Trajectory] = []
+
+    def of_case(self, case: str) -> list[Trajectory]:
+        return self.by_case[case]
+
+    def add(self, new: Sequence[Trajectory]) -> None:
+        self.new += new
 
 
 class Outcome(msgspec.Struct):
@@ -57,6 +78,8 @@ class Outcome(msgspec.Struct):
     stopped: str | None
     model_calls: dict[str, int | float]
     notes: list[Note]
+    replayed: int
+    findings: Findings | None
 
 
 class Tree(WorkerPlugin):  # type: ignore[misc]
@@ -133,14 +156,22 @@ class Tree(WorkerPlugin):  # type: ignore[misc]
     async def _run(self, work: Task, plugins: dict[str, Any]) -> Outcome:
         trials = work.trials
         runner = await self._started({name for name, _, _ in trials}, plugins)
-        budget, finished = Budget(Options()), list[Finished]()
+        budget, finished = Budget(Options(), only_replays=work.only_replays), list[Finished]()
         schedule = [(self._sides[name], case, repetition) for name, case, repetition in trials]
         async with self._lock:
             for side in {side for side, _, _ in schedule if self._rounds.get(side.name) != work.round}:
                 self._rounds[side.name] = work.round
                 await runner.start_afresh([trial for trial in schedule if trial[0] is side])
         own = replace(runner, budget=budget, commit=finished.extend)
+        shipment = msgspec.msgpack.decode(work.stored, type=Shipment) if work.stored else None
+        if shipment:
+            own.trajectories, own.replays, own.remembered = shipment, shipment.replays, shipment.remembered
+            assert own.stored
+            own.stored.findings.used = shipment.used
         await own.within_budget(own.carry_out(work.purpose, schedule, work.pace))
+        findings = own.stored.findings if own.stored else None
+        if findings and shipment:
+            findings.new = shipment.new
         runner.likeness.require(list(runner.agents))
         notes = list(runner.likeness.notes((), run_alone=False))
         names, places = list(self._sides), {runner.cases[index].id: index for _, index, _ in trials}
@@ -148,7 +179,8 @@ class Tree(WorkerPlugin):  # type: ignore[misc]
         # Each call is reported once, by whichever task ends next.
         calls = dict(runner.gateway.broker.counts)
         runner.gateway.broker.counts.clear()
-        return Outcome(results, budget.trials - len(trials), budget.spent_usd, budget.stopped, calls, notes)
+        retries = budget.trials - len(trials)
+        return Outcome(results, retries, budget.spent_usd, budget.stopped, calls, notes, budget.replayed, findings)
 
 
 def run_trials(token: str, work: Task) -> bytes:

@@ -73,7 +73,8 @@ class Broker:
         occurrence = log.sent[key]
         log.sent[key] += 1
         log.pending.append((started, request))
-        log.is_stateless &= request.is_stateless
+        replay, answered_at = log.replay, None
+        asked = replay.read(request, content) if replay else None
 
         async def live() -> Reply:
             reply = await send(request, listener)
@@ -83,6 +84,12 @@ class Broker:
         source: Source
         if recorded := self._recorded(log, key, occurrence, request):
             source, reply = "replayed", _reply_of(recorded)
+        elif replay and asked and (stored := replay.answer(asked, request)):
+            source, (reply, answered_at) = "replayed", stored
+        elif replay and replay.is_refused:
+            log.miss = "no stored trajectory has this call, and the budget allows no other"
+            log.pending.remove((started, request))
+            return Reply.failure(400, log.miss)
         elif self.reuse.cassette and self.reuse.is_offline:
             where = (log.case, log.repetition, request.wire.NAME)
             log.miss = log.miss or self.reuse.cassette.explain_miss(*where, key, self._secrets.hide(content))
@@ -109,7 +116,8 @@ class Broker:
                 log.unanswered[key] = log.outage
             return reply
         log.unanswered.pop(key, None)
-        log.is_stateless &= not answer.holds_state
+        if replay and asked:
+            replay.add(asked, reply, answer, answered_at)
         self._note_success(request, reply, answer, log, source)
         if self.reuse.cassette and source == "live":
             log.to_record.append(self._recording(log, request, key, occurrence, content, reply))

@@ -5,7 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -15,6 +15,9 @@ from agentlens.gateway.recordings import Recorded
 from agentlens.gateway.wire.base import Data, RequestedTool
 from agentlens.suite.model import Fault
 from agentlens.worker.unseen import NO_CALL_SEEN
+
+if TYPE_CHECKING:
+    from agentlens.gateway.replays import Replay
 
 _LONGEST_TAIL_S = 30
 
@@ -38,7 +41,7 @@ class CallLog:
     sent: Counter[str] = field(default_factory=Counter)
     to_record: list[Recorded] = field(default_factory=list)
     last_messages: list[Any] = field(default_factory=list)
-    is_stateless: bool = True
+    replay: "Replay | None" = None
     pending: list[tuple[float, Request]] = field(default_factory=list)
     """Each with the time that it was sent."""
     was_delayed: bool = False

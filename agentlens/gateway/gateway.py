@@ -64,7 +64,9 @@ class Gateway:
         self, suite: Suite, cases: Sequence[Case], options: Options, env: Mapping[str, str], secrets: Secrets
     ) -> None:
         self.broker = Broker(_reuse(suite, cases, options), Prices(suite.prices), secrets, env)
-        self.cache = Cache(options.cache_dir, options.cache_max_age) if options.cache_dir else None
+        self.cache = (
+            Cache(options.cache_dir, options.cache_max_age) if options.cache_dir and not options.fresh else None
+        )
         self._env, self._is_on = env, suite.gateway
         self._endpoints: dict[str, Endpoint] = {}
         self._sources: dict[str, Endpoint] = {}

@@ -52,6 +52,11 @@ def _is_incidental(header: str) -> bool:
     return bool(_INCIDENTAL.fullmatch(header))
 
 
+@lru_cache(maxsize=1024)
+def _is_local(header: str) -> bool:
+    return bool(_LOCAL.fullmatch(header))
+
+
 @dataclass
 class Request:
     method: str
@@ -104,7 +109,12 @@ class Request:
     @cached_property
     def route(self) -> str:
         """A digest of all but the body that may decide the answer: a header can choose a model as well as a field."""
-        telling = {name: value for name, value in self.headers.items() if not _is_incidental(name)}
+        return self.route_with(str)
+
+    def route_with(self, change: Callable[[str], str]) -> str:
+        """With `change` made to the headers that the agent chose."""
+        kept = (name for name in sorted(self.headers) if not _is_incidental(name))
+        telling = {name: self.headers[name] if _is_local(name) else change(self.headers[name]) for name in kept}
         if self.is_signed:  # Only the account: the rest differs from second to second.
             telling["authorization"] = telling["authorization"].partition("/")[0]
         way = [self.url, sorted(telling.items()), *filter(None, [self.proxy])]
@@ -113,7 +123,7 @@ class Request:
     @cached_property
     def own_headers(self) -> str:
         """A digest of the headers that the agent chose, without ids and times. Empty if it chose none."""
-        chosen = (name for name in sorted(self.headers) if not (_is_incidental(name) or _LOCAL.fullmatch(name)))
+        chosen = (name for name in sorted(self.headers) if not (_is_incidental(name) or _is_local(name)))
         telling = [(name, _ID.sub("", self.headers[name])) for name in chosen]
         return hashlib.sha256(msgspec.json.encode(telling)).hexdigest()[:16] if telling else ""
 

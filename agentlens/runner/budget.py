@@ -13,9 +13,15 @@ _TRIALS_TO_SHOW_A_COST = 10
 class Budget:
     options: Options
     trials: int = 0
+    replayed: int = 0
+    """Those of `trials` that cost nothing. --max-trials does not count them."""
+    only_replays: bool = False
+    """A trial that needs the model is left out, and the others go on."""
     spent_usd: float | None = None
     stopped: str | None = None
     """Why a trial that was wanted did not run."""
+    _unpaid: int = 0
+    """Trials under way that have cost nothing so far."""
     _answered: int = 0
     _unpriced: str | None = None
     _began: float = field(default_factory=time.monotonic)
@@ -26,20 +32,41 @@ class Budget:
     def out_of_time(self) -> None:
         self.stopped = self.stopped or f"it reached --max-time {self.options.max_time:g}"
 
-    def admit(self, runs: int = 1) -> bool:
-        """Whether more work may start. If so, its agent runs are counted."""
+    def admit(self, runs: int = 1, *, may_be_free: bool = False) -> bool:
+        """Whether more work may start. If so, its agent runs are counted. One that may be free must `pay` if not."""
         options = self.options
         if (left := self.seconds_left()) is not None and left <= 0:
             self.out_of_time()
-        elif options.max_trials is not None and self.trials >= options.max_trials:
-            self.stopped = self.stopped or f"it reached --max-trials {options.max_trials}"
+        elif not may_be_free and self._is_used_up:
+            self._out_of_trials()
         elif options.max_cost is not None and (self.spent_usd or 0) >= options.max_cost:
             self.stopped = self.stopped or f"it reached --max-cost {options.max_cost:g}"
         elif options.max_cost is not None and self.spent_usd is None and self._answered >= _TRIALS_TO_SHOW_A_COST:
             cause = self._unpriced or "the agent reports no cost; use --max-trials"
             self.stopped = self.stopped or f"--max-cost cannot be kept, since {cause}"
         self.trials += 0 if self.stopped else runs
+        self._unpaid += runs if may_be_free and not self.stopped else 0
         return not self.stopped
+
+    def pay(self) -> bool:
+        """Whether a trial that began as a free one may go on as a paid one. If not, it no longer counts."""
+        if self._is_used_up:
+            self._out_of_trials()
+        is_refused = self._is_used_up or self.only_replays
+        self.trials, self._unpaid = self.trials - is_refused, self._unpaid - 1
+        return not is_refused
+
+    def count_replayed(self, trials: int, was_unpaid: int) -> None:
+        """`was_unpaid` is how many that were admitted as free ones have ended."""
+        self.replayed, self._unpaid = self.replayed + trials, self._unpaid - was_unpaid
+
+    @property
+    def _is_used_up(self) -> bool:
+        paid = self.trials - self.replayed - self._unpaid
+        return self.options.max_trials is not None and paid >= self.options.max_trials
+
+    def _out_of_trials(self) -> None:
+        self.stopped = self.stopped or f"it reached --max-trials {self.options.max_trials}"
 
     def charge(self, trace: Trace, saved_usd: float) -> None:
         """A trial is charged for calls that were shared or replayed, but nobody pays for them."""

@@ -2,11 +2,14 @@
 
 import asyncio
 import logging
+import math
 import resource
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import partial
 from itertools import count, groupby
 from pathlib import Path
@@ -17,12 +20,13 @@ from msgspec.structs import replace
 
 from agentlens.core.errors import AgentLensError, DeadBase, NoVerdict, UsageError
 from agentlens.core.metrics import summarize
-from agentlens.core.records import Experiment, Finished, ModelCalls, Score, Spend, Trace, Trial
+from agentlens.core.records import Experiment, Finished, ModelCalls, Score, Spend, Trace, Trial, commonest
 from agentlens.core.trajectories import Trajectories
 from agentlens.evaluators.base import Sample
 from agentlens.evaluators.scoring import score_trial
 from agentlens.gateway.call_log import CallLog
 from agentlens.gateway.gateway import Gateway
+from agentlens.gateway.replays import Replay, Replays, new_name
 from agentlens.runner.agents import make_agent
 from agentlens.runner.agents.base import Agent, Attempt, LoadFailure, RunAlone
 from agentlens.runner.budget import Budget
@@ -32,6 +36,7 @@ from agentlens.runner.repeats import Repeats
 from agentlens.runner.rounds import Pace, Schedule, in_pairs, in_rounds, interleave
 from agentlens.runner.scorer import Scorer, TrialServices
 from agentlens.runner.sight import Sight, trusted
+from agentlens.runner.written import Written
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.environment import Environment
 from agentlens.sides.likeness import Likeness
@@ -47,6 +52,8 @@ Commit = Callable[[Sequence[Finished]], None]
 RETRY_DELAYS_S = (0.5, 2.0)
 _FRESH = ("look", "confirm", "control")
 """The purposes whose trials take no answer that another got."""
+_REPLAYING = ("screen", "solo")
+_TRAJECTORIES_PER_COMMIT = 200
 _COMMIT_DELAY_S = 0.02
 """Trials that finish this close together share a commit."""
 _UNSCORED_IN_A_ROW = 20
@@ -130,6 +137,8 @@ class Runner:
     replays: bool = False
     remembered: set[str] = field(default_factory=set)
     """The names to prefer, where several trials got a trajectory's answers."""
+    began: float = field(default_factory=time.time)
+    written: dict[Side, Written] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._environments: dict[Path | None, Environment] = {}
@@ -137,12 +146,32 @@ class Runner:
         self._finished: list[Finished] = []
         self._has_finished = asyncio.Event()
         self._unscored_in_a_row = 0
+        self._stored: Replays | None = None
         self._undecided: list[tuple[Side, int, Trial, Trace, TrialServices]] = []
         """Trials that made no call in sight, and whose checks wait for what the others show."""
 
     @property
     def spend(self) -> Spend:
-        return Spend(self.budget.trials, self.budget.spent_usd, msgspec.convert(self.gateway.broker.counts, ModelCalls))
+        budget, calls = self.budget, msgspec.convert(self.gateway.broker.counts, ModelCalls)
+        found = self.stored.findings if self.stored else None
+        oldest = found and found.oldest_answer and datetime.fromtimestamp(found.oldest_answer, UTC)
+        return Spend(
+            budget.trials,
+            budget.spent_usd,
+            calls,
+            budget.replayed,
+            oldest.isoformat(timespec="seconds") if oldest else None,
+            commonest(found.differences.values()) if found else None,
+        )
+
+    @property
+    def stored(self) -> Replays | None:
+        if self._stored is None and self.trajectories and not self.checkout.options.cassette:
+            self._stored = Replays(self.trajectories, self.checkout.secrets, self.began)
+        return self._stored
+
+    def may_replay(self, purpose: str) -> bool:
+        return self.replays and purpose in _REPLAYING and self.stored is not None
 
     async def prepare(self, candidate: Side) -> None:
         # Checks are the same for both sides, so they may read the checkout's ignored files, unless they need a build.
@@ -169,6 +198,7 @@ class Runner:
                 await Launcher(side, self.gateway).build(side.subject.build)
                 self._built.add(side.tree)
             require_model_for_outputs(side, self.gateway)
+            self.written[side] = Written(side)
             self.agents[side] = make_agent(side, self.gateway)
             self._close_later(self.agents[side])
             side.experiment.environment |= await self.agents[side].start()
@@ -279,6 +309,8 @@ class Runner:
             raise _first_of(failures) from None
         finally:
             self._commit()
+            if self.stored:
+                self.stored.save()
 
     async def carry_out(self, purpose: str, schedule: Schedule, pace: Pace) -> None:
         """Here, on this machine."""
@@ -293,7 +325,7 @@ class Runner:
 
         async def fill_slot() -> None:
             async with self.slots or nullcontext():
-                await self._work_through(queue, fresh=purpose in _FRESH, pace=pace)
+                await self._work_through(queue, purpose, pace)
 
         async with asyncio.TaskGroup() as tasks:
             for _ in range(1 if pace is Pace.ALONE else min(self.checkout.suite.concurrency, len(schedule))):
@@ -318,13 +350,15 @@ class Runner:
         hidden = self.checkout.secrets.hide(trial)
         return trial if hidden is trial else replace(hidden, case=case.id)
 
-    async def _work_through(self, queue: Iterator[tuple[Side, int, int, _Pair]], fresh: bool, pace: Pace) -> None:
-        broker = self.gateway.broker
+    async def _work_through(self, queue: Iterator[tuple[Side, int, int, _Pair]], purpose: str, pace: Pace) -> None:
+        broker, fresh, replays = self.gateway.broker, purpose in _FRESH, self.may_replay(purpose)
         for side, index, repetition, pair in queue:
-            if not self.budget.admit():
+            may_be_free = replays and (self.budget.options.max_trials is None or self.has_stored(side, index))
+            if not self.budget.admit(may_be_free=may_be_free):
                 return
             new_log = partial(CallLog, self.cases[index].id, repetition, side.name, fresh, pair.sides > 1)
-            await self._run_trial(side, index, pair, new_log, repetition * (pace is Pace.OVERLAPPING))
+            new_replay = partial(self._new_replay, side, self.cases[index], replays, may_be_free)
+            await self._run_trial(side, index, pair, new_log, new_replay, repetition * (pace is Pace.OVERLAPPING))
             pair.left -= 1
             if not pair.left:
                 broker.end_pair(self.cases[index].id, repetition)
@@ -333,35 +367,73 @@ class Runner:
                     f"the provider's quota is used up ({broker.out_of_money})"
                 )
 
-    async def _run_trial(self, side: Side, index: int, pair: _Pair, new_log: Callable[[], CallLog], round: int) -> None:
+    def has_stored(self, side: Side, index: int) -> bool:
+        return bool(self.stored and self.stored.unused(side.name, self.cases[index].id))
+
+    def _new_replay(self, side: Side, case: Case, follows: bool, may_be_free: bool, attempt: int) -> Replay | None:
+        if self.stored is None:
+            return None
+        pay = self.budget.pay if may_be_free and not attempt else None
+        return Replay(self.stored, case.id, side.name, follows, partial(self.written[side].holds, case), pay)
+
+    def _settle(self, attempt: Attempt, trace: Trace) -> Trace | None:
+        """Charges the attempt, and names its trajectory. None if the budget has refused it."""
+        log, replay = attempt.log, attempt.log.replay
+        is_free = bool(replay and replay.is_whole and not trace.unseen)
+        if replay and not is_free and not replay.go_live():
+            return None
+        self.budget.charge(trace, math.inf if is_free else log.saved_usd)
+        if replay and is_free:
+            self.budget.count_replayed(1, was_unpaid=replay.pay is not None)
+            return replace(trace, trajectory=replay.source_name(self.remembered), replays_left=replay.count_left())
+        if (replay and replay.has_calls) or any(call.source != "replayed" for call in log.calls):
+            return replace(trace, trajectory=new_name(), replays_left=replay.count_left() if replay else 0)
+        return trace
+
+    async def _run_trial(
+        self,
+        side: Side,
+        index: int,
+        pair: _Pair,
+        new_log: Callable[[], CallLog],
+        new_replay: Callable[[int], Replay | None],
+        round: int,
+    ) -> None:
         """A fault is not the agent's, so the trial gets further chances."""
         case, broker, delays, alone = self.cases[index], self.gateway.broker, list(RETRY_DELAYS_S), False
         for number in count():
             attempt, aside = Attempt(case, new_log(), alone, round, number), new_log()
             attempt.log.faults, attempt.log.model = case.faults, model_to_swap(side, self.agents[side])
+            replay = attempt.log.replay = aside.replay = new_replay(number)
             try:
                 async with self.agents[side].slot(attempt) as slot:
                     trace = await converse(attempt, slot, self.scorer, aside)
                     if attempt.log.misuse:
                         self.budget.stopped = self.model_use.misuse = self.checkout.secrets.hide(attempt.log.misuse)
                         return
-                    self.budget.charge(trace, attempt.log.saved_usd)
+                    if (settled := self._settle(attempt, trace)) is None:
+                        return
+                    trace, aside.replay = settled, None  # The judges' calls are no part of the trajectory.
                     is_hopeless = attempt.log.miss or broker.out_of_money or broker.reuse.is_offline
                     if trace.fault is None or is_hopeless or not delays or not self.budget.admit():
                         if trace.fault is None:
                             broker.end_trial(attempt.log)
                         outage = next(iter(attempt.log.unanswered.values()), None)
-                        services = TrialServices(self.scorer, aside, slot, outage=outage)
+                        services = TrialServices(self.scorer, aside, slot, outage=outage, replay=replay)
+                        if replay and (outage or aside.unanswered or trace.unseen or trace.timed_out):
+                            replay.is_sound = False
                         trace = self.repeats.checked(side.name, case.id, trace)
                         await self._conclude(side, index, pair, trace, services)
                         return
             except RunAlone:
                 self.budget.spend(attempt.log.spent_usd or None)
-                if not self.budget.admit():
+                if (replay and not replay.go_live()) or not self.budget.admit():
                     return
                 alone = True
             else:
                 await asyncio.sleep(delays.pop(0))
+            if replay:
+                replay.abandon()
 
     async def _conclude(self, side: Side, index: int, pair: _Pair, trace: Trace, services: TrialServices) -> None:
         case = self.cases[index]
@@ -377,6 +449,8 @@ class Runner:
     async def _score_and_keep(self, side: Side, index: int, trace: Trace, services: TrialServices) -> None:
         trial = await self._score(self.cases[index], trace, services)
         self.sight.notice(side.name, trial.case, trace)
+        if services.replay and trace.trajectory and not trial.unscored:
+            services.replay.keep(trace.trajectory)
         if trace.unseen == NO_CALL_SEEN and NO_CALL_SEEN in (trial.unscored or ""):
             log = CallLog(trial.case, trial.repetition, side.name)
             later = TrialServices(self.scorer, log, rival=services.rival, outage=services.outage)
@@ -409,3 +483,5 @@ class Runner:
     def _commit(self) -> None:
         finished, self._finished = self._finished, []
         self.commit(finished)
+        if self.stored and len(self.stored.findings.new) >= _TRAJECTORIES_PER_COMMIT:
+            self.stored.save()

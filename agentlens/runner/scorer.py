@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
@@ -21,6 +21,9 @@ from agentlens.runner.own_functions import TAKEN_BY, refuse_unused
 from agentlens.runner.pool import Pool, Recipe
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.environment import Environment
+
+if TYPE_CHECKING:
+    from agentlens.gateway.replays import Replay
 
 Read = TypeVar("Read")
 
@@ -81,21 +84,25 @@ class Scorer:
         # A cassette must see every call, or it would not replay where the cache is absent.
         return self.gateway.cache.judges() if self.gateway.cache and not self.gateway.broker.reuse.cassette else None
 
-    async def judge(self, question: Question, read: Callable[[str], Read], log: CallLog) -> Read:
+    async def judge(
+        self, question: Question, read: Callable[[str], Read], log: CallLog, replay: "Replay | None" = None
+    ) -> Read:
         """Only a verdict that could be read is kept. Each repetition has its own, so that an error is not repeated."""
         reference = question.model or self.suite.judge or ""
         model = self.gateway.models.prepare(reference)
         question = question._replace(messages=[with_each_text(each, self._secrets.hide) for each in question.messages])
-        key = hashlib.sha256(
-            msgspec.json.encode([_CACHE_FORMAT, reference, model.url, question.messages, question.params])
-        ).hexdigest()
+        asked = msgspec.json.encode([_CACHE_FORMAT, reference, model.url, question.messages, question.params])
+        key = hashlib.sha256(asked).hexdigest()
         where = (log.case, log.repetition, key, 0, log.side)
         verdicts = None if log.fresh else self._verdicts
-        if verdicts and (kept := verdicts.find(*where)):
-            return read(kept.response)
-        text = await self._ask(reference, question, log, structured=model.api == "openai")
+        kept = replay.verdict(asked.decode()) if replay else None
+        if kept is None and verdicts and (cached := verdicts.find(*where)):
+            kept = cached.response
+        text = await self._ask(reference, question, log, structured=model.api == "openai") if kept is None else kept
         verdict = read(text)
-        if verdicts:
+        if replay:
+            replay.keep_verdict(asked.decode(), text)
+        if verdicts and kept is None:
             hidden = self._secrets.hide(text)
             fields: dict[str, Any] = dict(zip(("case", "repetition", "key", "occurrence", "side"), where, strict=True))
             verdicts.add([Recorded(**fields, api="judge", request=None, response=hidden)])
@@ -135,15 +142,22 @@ class TrialServices:
     rival: Trace | None = None
     outage: str | None = None
     """One that the agent carried on after."""
+    replay: "Replay | None" = None
 
     async def call(self, function: str, arguments: Mapping[str, Any]) -> Any:
         return await self.scorer.call(function, arguments)
 
     async def judge(self, question: Question, read: Callable[[str], Read]) -> Read:
-        return await self.scorer.judge(question, read, self.log)
+        return await self.scorer.judge(question, read, self.log, self.replay)
 
     async def embed(self, model: str, texts: Sequence[str]) -> list[list[float]]:
-        if vectors := await self.scorer.gateway.models.embed(model, texts, self.log):
+        models = self.scorer.gateway.models
+        asked = msgspec.json.encode([model, models.prepare(model).url, texts]).decode()
+        if self.replay and (kept := self.replay.verdict(asked)):
+            return msgspec.json.decode(kept, type=list[list[float]])
+        if vectors := await models.embed(model, texts, self.log):
+            if self.replay:
+                self.replay.keep_verdict(asked, msgspec.json.encode(vectors).decode())
             return vectors
         raise CannotScore(f"the embedding failed: {self.log.miss or self.log.outage or self.log.refusal}")
 

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
@@ -25,8 +26,15 @@ class StoredTrajectories:
         self._db, self._suite, self._max_age_s = connection, suite, max_age_days * 86_400
         self._began, self._has_expired = time.time(), False
 
+    @cached_property
+    def _cases(self) -> set[str]:
+        """So that an agent without a model costs one query, not one for each case."""
+        return set(self._db.scalars(sa.select(_column.case_id).where(_column.suite == self._suite).distinct()))
+
     def of_case(self, case: str) -> list[Trajectory]:
         """Those that were stored before this command began, the newest first."""
+        if case not in self._cases:
+            return []
         query = sa.select(trajectories).where(
             _column.suite == self._suite,
             _column.case_id == case,

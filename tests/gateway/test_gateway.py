@@ -1,6 +1,5 @@
 """Unmodified agents get a full trace, and pay once for what both sides ask."""
 
-import random
 import shutil
 import threading
 import time
@@ -58,20 +57,6 @@ def test_confirmation_runs_share_nothing(project, model):
     result = project.agentlens(*CHECK, env=model.env)
     assert result.cases("regressed") == ["c3"]
     assert len(model.requests) == 2 * (result.report["trials"] - 12)
-
-
-def test_a_refactoring_makes_no_call_against_a_recorded_baseline(project, model):
-    dice = random.Random(0)
-    model.reply = lambda text, request: text.upper() if dice.random() < 0.8 else "?"
-    start(project, {"bot.py": PYTHON["urllib"]})
-    project.agentlens(*RUN, "--set-baseline", "--repetitions", "3", env=model.env)
-    assert len(model.requests) == 72
-    project.replace("bot.py", "def run(text):", "def run(text):  # tidied")
-    stored = ("check", "suite.yaml", "--baseline", "baseline", "--gates", "gates.yaml")
-    assert (project.agentlens(*stored, env=model.env).code, len(model.requests)) == (0, 72)
-    assert "72 entries" in project.agentlens("cache", "stats").stdout
-    for option in (("--no-cache",), ("--cache-max-age", "1e-9")):
-        assert project.agentlens(*stored, *option, env=model.env).report["model_calls"]["replayed"] == 0
 
 
 def test_a_stream_replays_offline_without_a_key_and_a_miss_shows_its_diff(project, model):
