@@ -51,7 +51,7 @@ def calibrate(suite: Path, labels: Path, name: str | None, times: int, **given: 
 
 @click.group()
 def cache() -> None:
-    """Look at or empty the cache of judges' verdicts and stored baselines' model calls."""
+    """Look at or empty the cache of judges' verdicts."""
 
 
 @cache.command()

@@ -73,8 +73,8 @@ class Broker:
         occurrence = log.sent[key]
         log.sent[key] += 1
         log.pending.append((started, request))
-        replay, answered_at = log.replay, None
-        asked = replay.read(request, content) if replay else None
+        replay = log.replay
+        sent = replay.recorder.send(request, content) if replay else None
 
         async def live() -> Reply:
             reply = await send(request, listener)
@@ -84,8 +84,8 @@ class Broker:
         source: Source
         if recorded := self._recorded(log, key, occurrence, request):
             source, reply = "replayed", _reply_of(recorded)
-        elif replay and asked and (stored := replay.answer(asked, request)):
-            source, (reply, answered_at) = "replayed", stored
+        elif replay and sent and (stored := replay.answer(sent)):
+            source, reply = "replayed", stored
         elif replay and replay.is_refused:
             log.miss = "no stored trajectory has this call, and the budget allows no other"
             log.pending.remove((started, request))
@@ -116,8 +116,8 @@ class Broker:
                 log.unanswered[key] = log.outage
             return reply
         log.unanswered.pop(key, None)
-        if replay and asked:
-            replay.add(asked, reply, answer, answered_at)
+        if replay and sent:
+            replay.recorder.add(sent, reply, answer)
         self._note_success(request, reply, answer, log, source)
         if self.reuse.cassette and source == "live":
             log.to_record.append(self._recording(log, request, key, occurrence, content, reply))

@@ -123,7 +123,7 @@ class Reading:
         return {old: new for old, news in became for new in news if new != old}
 
     def _may_replace(self, old: Value, new: Value) -> bool:
-        return old.text == new.text or not (set(old.origin).isdisjoint(new.origin) or self._was_given(old))
+        return old.text == new.text or (old.origin == new.origin != () and not self._was_given(old))
 
     def _accepts(self, call: Call, pairs: list[tuple[Value, Value]]) -> bool:
         self.mismatch = next(((old, new) for old, new in pairs if not self._may_replace(old, new)), None)

@@ -85,8 +85,10 @@ def day_of(value: Value) -> str | None:
     return None if value.kind == UUID else value.text
 
 
-def _days(began: float, now: float) -> set[date]:
-    return {datetime.fromtimestamp(moment, zone).date() for moment in (began, now) for zone in _ZONES.values()}
+def _days(began: float, now: float) -> list[tuple[str, date]]:
+    """With the name of their zone: in the evening, UTC's today may be a wrong date."""
+    dated = ((name, datetime.fromtimestamp(at, zone).date()) for name, zone in _ZONES.items() for at in (began, now))
+    return sorted(set(dated))
 
 
 @lru_cache(maxsize=4096)
@@ -100,13 +102,14 @@ def _readings(text: str, forms: tuple[str, ...]) -> list[tuple[str, datetime]]:
 
 def _as_today(text: str, began: float, now: float) -> tuple[str, ...]:
     days = _days(began, now)
-    if not any(str(day.year) in text for day in days):
+    if not any(str(day.year) in text for _, day in days):
         return ()
-    return tuple(form for form, read in _readings(text.replace(",", ""), _DATE_FORMS) if read.date() in days)
+    readings = _readings(text.replace(",", ""), _DATE_FORMS)
+    return tuple(f"{form} {zone}" for form, read in readings for zone, day in days if read.date() == day)
 
 
 def _as_weekday(text: str, began: float, now: float) -> tuple[str, ...]:
-    return (WEEKDAY,) * any(text == f"{day:%A}" for day in _days(began, now))
+    return tuple(zone for zone, day in _days(began, now) if text == f"{day:%A}")
 
 
 def _as_now(text: str, began: float, now: float) -> tuple[str, ...]:

@@ -386,7 +386,7 @@ class Runner:
         if replay and is_free:
             self.budget.count_replayed(1, was_unpaid=replay.pay is not None)
             return replace(trace, trajectory=replay.source_name(self.remembered), replays_left=replay.count_left())
-        if (replay and replay.has_calls) or any(call.source != "replayed" for call in log.calls):
+        if (replay and replay.recorder.has_calls) or any(call.source != "replayed" for call in log.calls):
             return replace(trace, trajectory=new_name(), replays_left=replay.count_left() if replay else 0)
         return trace
 
@@ -421,7 +421,7 @@ class Runner:
                         outage = next(iter(attempt.log.unanswered.values()), None)
                         services = TrialServices(self.scorer, aside, slot, outage=outage, replay=replay)
                         if replay and (outage or aside.unanswered or trace.unseen or trace.timed_out):
-                            replay.is_sound = False
+                            replay.recorder.is_sound = False
                         trace = self.repeats.checked(side.name, case.id, trace)
                         await self._conclude(side, index, pair, trace, services)
                         return

@@ -101,7 +101,7 @@ class Scorer:
         text = await self._ask(reference, question, log, structured=model.api == "openai") if kept is None else kept
         verdict = read(text)
         if replay:
-            replay.keep_verdict(asked.decode(), text)
+            replay.recorder.keep_verdict(asked.decode(), text)
         if verdicts and kept is None:
             hidden = self._secrets.hide(text)
             fields: dict[str, Any] = dict(zip(("case", "repetition", "key", "occurrence", "side"), where, strict=True))
@@ -157,7 +157,7 @@ class TrialServices:
             return msgspec.json.decode(kept, type=list[list[float]])
         if vectors := await models.embed(model, texts, self.log):
             if self.replay:
-                self.replay.keep_verdict(asked, msgspec.json.encode(vectors).decode())
+                self.replay.recorder.keep_verdict(asked, msgspec.json.encode(vectors).decode())
             return vectors
         raise CannotScore(f"the embedding failed: {self.log.miss or self.log.outage or self.log.refusal}")
 

@@ -15,15 +15,20 @@ class Written:
     def __init__(self, side: Side) -> None:
         self._side, self._git = side, Git(side.tree or side.checkout.root)
         self._has_text = cache(self._search)
+        self._case: tuple[Case | None, str, str] = None, "", ""
+        """The latest, as text: a request's values are all asked about in a row."""
 
     def holds(self, case: Case, value: Value) -> bool:
         if value.kind == WEEKDAY:
             return False
+        if self._case[0] is not case:
+            self._case = case, repr(case), bare(repr(case))
+        _, text, bare_text = self._case
         if value.kind == UUID:
             uuid = bare(value.text)
-            return uuid in self._uuids or uuid in self._variables or uuid in bare(repr(case))
+            return uuid in self._uuids or uuid in self._variables or uuid in bare_text
         # A time of day is not looked for in files: each would be a search, and none is written to the very minute.
-        return value.text in repr(case) or (value.kind == DATE and self._has_text(value.text))
+        return value.text in text or (value.kind == DATE and self._has_text(value.text))
 
     @cached_property
     def _variables(self) -> str:

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from agentlens.gateway.matching import answers_in
+from agentlens.store import open_store
+
 FIXTURES = sorted((Path(__file__).parents[1] / "fixtures").glob("v*"))
 
 
@@ -45,3 +48,10 @@ def test_a_baseline_of_the_first_release_shows_no_changed_case(project):
         assert (result.code, result.report["changed_cases"]) == (0, [])
         assert [case["delta"] for case in result.report["cases"]] == [0, 0, 0]
         assert result.named("metrics", "f1.label")["baseline"] == 1
+
+
+@pytest.mark.parametrize("fixture", FIXTURES[1:], ids=lambda folder: folder.name)
+def test_stored_trajectories_can_still_be_read(tmp_path, fixture):
+    with open_store(str(shutil.copy(fixture / "agentlens.sqlite", tmp_path))) as store:
+        (trajectory,) = store.trajectories("capitals", 100_000).of_case("peru")
+    assert b"Lima" in answers_in(trajectory.answers).calls[0].body
