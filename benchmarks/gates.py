@@ -50,7 +50,7 @@ def measure(cell: Cell, count: int) -> Result:
         dearer = 1.5 if cell.scenario == "cost +50%" else 1
         stored = 0 if cell.rule == OURS else 3
         trouble = cell.scenario * (cell.scenario in TROUBLES)
-        verdict, runs_per_case = check(generator, before, after, stored, dearer, cell.rule == STALE, trouble)
+        verdict, runs_per_case, _ = check(generator, before, after, stored, dearer, cell.rule == STALE, trouble)
         named = sum(verdict.cases[index].status == "regressed" for index in broken)
         blocked = verdict.exit_code == 1
         outcomes.append((blocked, blocked and named == len(broken), runs_per_case, named, verdict.exit_code == 3))

@@ -6,9 +6,11 @@ import numpy as np
 
 from agentlens.core.records import CaseRecord, Failure, Summary
 from agentlens.stats.arrays import Floats, Ints, Mask
-from agentlens.stats.observations import Observations
+from agentlens.stats.comparison import Comparison
+from agentlens.stats.memory import Memory
+from agentlens.stats.observations import FAILED, Observations
 from agentlens.stats.planner import plan
-from agentlens.stats.power import simulated
+from agentlens.stats.power import blank, simulated
 from agentlens.verdict.decide import decide
 from agentlens.verdict.model import Verdict
 
@@ -45,6 +47,7 @@ def change(rates: Floats, scenario: str) -> tuple[Floats, Floats]:
     return before, after
 
 
+_MEASURES = ("score", "score.exact_match", "steps", "tokens", "cost_usd", "latency_ms")
 SHOCK = 0.05
 _BURSTS, _BURST_LENGTH = 0.002, 12
 """The chance that an outage starts at a trial, and how many trials of both sides it lasts on average."""
@@ -53,13 +56,14 @@ _BURSTS, _BURST_LENGTH = 0.002, 12
 class Checked(NamedTuple):
     verdict: Verdict
     runs_per_case: float
+    comparison: Comparison
 
 
 class _World:
     """Runs both sides' trials in the runner's order, so that what hits one side at some moment hits the other too."""
 
     def __init__(self, generator: np.random.Generator, before: Floats, trouble: str) -> None:
-        self._generator, self._trouble = generator, trouble
+        self._generator, self.trouble = generator, trouble
         self._difficulty = generator.lognormal(0, 0.7, len(before))
         self._noisy = bool(((before > 0) & (before < 1)).any())
         self._outage_left = 0
@@ -68,9 +72,9 @@ class _World:
         """Each side comes with the depth to reach, its pass rates and its price."""
         missing = [side.missing(depth) for side, depth, _, _ in sides]
         cases, repetitions = (np.concatenate(column) for column in zip(*missing, strict=True))
-        shock = self._generator.choice((-SHOCK, SHOCK)) * (self._trouble == "shock")
+        shock = self._generator.choice((-SHOCK, SHOCK)) * (self.trouble == "shock")
         is_down = np.zeros(len(cases), dtype=bool)
-        if "outage" in self._trouble:
+        if "outage" in self.trouble:
             is_down[np.lexsort((cases, repetitions))] = self._outages(len(cases))
         ends = np.cumsum([len(each) for each, _ in missing])
         for (side, _, rates, price), trials, down in zip(sides, missing, np.split(is_down, ends[:-1]), strict=True):
@@ -88,7 +92,7 @@ class _World:
 
     def _answer(self, side: Observations, cases: Ints, at: Ints, rates: Floats, price: float, down: Mask) -> None:
         generator, noisy = self._generator, self._noisy
-        if self._trouble == "outages":
+        if self.trouble == "outages":
             for case, repetition in zip(cases[down].tolist(), at[down].tolist(), strict=True):
                 side.add(case, repetition, None, Summary(unscored="503"))
             cases, at, down = cases[~down], at[~down], down[~down]
@@ -111,6 +115,34 @@ class _World:
             side.failures.setdefault(int(cases[trial]), {})[int(at[trial])] = failure
 
 
+def _replay(side: Observations, depth: Ints, memory: Memory, cases: Mask, first: int = 0) -> None:
+    """Where no request has changed, a trial is a stored one over again. `first` of those have been replayed before."""
+    stored = memory.latest
+    cases_due, due = side.missing(np.minimum(depth * cases, stored.depth() - first))
+    measures = {
+        at: {metric: stored.means_at(metric, np.full((stored.cases, 1), first + at)) for metric in _MEASURES}
+        for at in set(due.tolist())
+    }
+    for case, at in zip(cases_due.tolist(), due.tolist(), strict=True):
+        source = first + at
+        summary = Summary(
+            {metric: values[case] for metric, values in measures[at].items()},
+            failure=stored.failures.get(case, {}).get(source),
+            called_model=True,
+            replayed=True,
+            trajectory=stored.trajectories[case, source],
+            replays_left=int(stored.outcomes().shape[1]) - source - 1,
+        )
+        side.add(case, at, bool(stored.outcomes()[case, source]), summary)
+
+
+def _remember(world: _World, rates: Floats, trials: int, stale: bool) -> Memory:
+    stored = blank(len(rates))
+    world.run((stored, np.full(len(rates), trials), rates, 1))
+    stored.trajectories = {(case, at): f"{case} {at}" for case, at in np.argwhere(stored.outcomes() >= FAILED).tolist()}
+    return Memory.of(stored, is_current=not stale)
+
+
 def check(
     generator: np.random.Generator,
     before: Floats,
@@ -119,16 +151,25 @@ def check(
     dearer: float = 1,
     stale: bool = False,
     trouble: str = "",
+    *,
+    remembered: Floats | None = None,
+    untouched: Mask | None = None,
+    repetitions: int = 1,
 ) -> Checked:
-    """One pull request. `stored` is the repetitions of a stored baseline; `dearer` multiplies the candidate's cost."""
-    size, world, runs = len(before), _World(generator, before, trouble), 0
-    comparison = simulated([CaseRecord(str(number)) for number in range(size)], 1, has_stored=bool(stored))
+    """One pull request, and its paid runs.
+
+    Memory has `stored` trials a case, drawn at the rates `remembered`. `dearer` multiplies the candidate's cost, and the
+    `untouched` cases send the requests that they sent before.
+    """
+    size, world, runs = len(before), _World(generator, before, ""), 0
+    memory = _remember(world, before if remembered is None else remembered, stored, stale) if stored else None
+    comparison = simulated([CaseRecord(str(number)) for number in range(size)], repetitions, memory)
     assert comparison.base
-    if comparison.stored:
-        comparison.stored.experiment.dirty = stale
-        world.run((comparison.stored, np.full(size, stored), before, 1))
+    world.trouble = trouble
     for step in plan(comparison):
-        runs += world.run(
-            (comparison.base, step.base, before, 1), (comparison.candidate, step.candidate, after, dearer)
-        )
-    return Checked(decide(comparison), runs / size)
+        candidate = comparison.observations_for(step.purpose)
+        if memory and untouched is not None and step.may_replay:
+            _replay(comparison.base, step.base, memory, untouched)
+            _replay(candidate, step.candidate, memory, untouched, repetitions * (step.purpose == "solo"))
+        runs += world.run((comparison.base, step.base, before, 1), (candidate, step.candidate, after, dearer))
+    return Checked(decide(comparison), runs / size, comparison)

@@ -9,9 +9,13 @@ import numpy as np
 PASS_RATE_ALPHA = 0.03
 OTHER_METRICS_ALPHA = 0.01
 CASES_ALPHA = 0.01
+LATE_SHARE = OTHER_METRICS_ALPHA / PASS_RATE_ALPHA
+"""What the pass rate gives up, where the other metrics may be looked at more than LOOKS times."""
 
 LOOKS = 6
 """The screening, and up to five further rounds."""
+MOST_LOOKS = 2 * LOOKS
+"""Once memory has pointed to a fall, which makes further rounds worth their price."""
 _EARLY_PENALTY = 0.2
 """Wang and Tsiatis's shape: early looks need more evidence, so that the last one keeps most of its power."""
 
@@ -20,6 +24,8 @@ def z_needed(alpha: float, look: int | None) -> float:
     """The one-sided bound at `look` (from 1), or for data that is looked at only once."""
     if look is None:
         return NormalDist().inv_cdf(1 - alpha)
+    if look > LOOKS:  # Together these spend `alpha` once more, which LATE_SHARE makes up for.
+        return z_needed(alpha / (MOST_LOOKS - LOOKS), None)
     return float(_final_bound(alpha) * (look / LOOKS) ** -_EARLY_PENALTY)
 
 

@@ -17,6 +17,8 @@ _BEFORE, _AFTER, _SHARE = np.array([(0.99, 0.01, 0.4), (0.8, 0.03, 0.25), (0.97,
 _SUSPECTS_SHARE = 0.75
 """Of the cases' error budget. The rest is spread over all cases, for a break that the screening missed."""
 MASS_BREAK_FALSE_SHARE = 0.02
+_LEAST_MASS_BREAK = 12
+"""Noise turns so many pairs one way, and none the other, once in 4,096 times."""
 
 # These decide only when to stop paying for pairs.
 MOST_PAIRS = 30
@@ -25,6 +27,7 @@ _DOUBT_PER_FALSE_SUSPECT = 14.0
 _LEAST_DOUBT = 0.6
 _DOUBT_IF_NEVER_PASSED = 0.7
 _LATE_SUSPECT_ODDS = 12.0
+_MEMORY_IS_WRONG = 0.05
 
 
 @dataclass
@@ -90,14 +93,19 @@ def failed_screening(comparison: Comparison) -> Mask:
     return failed
 
 
+def _suspects_at_once(comparison: Comparison, base: Observations) -> Mask:
+    lost = lost_ground(base, comparison.candidate, comparison.screening, comparison.screening)
+    return lost | (screened.suspects & (base.depth() > 0)) if (screened := comparison.screened()) else lost
+
+
 def _suspicions(comparison: Comparison, base: Observations, width: int) -> _Suspicions:
     candidate, screening = comparison.candidate, comparison.screening
     before, after = base.outcomes(width), candidate.outcomes(width)
-    at_once = lost_ground(base, candidate, screening, screening)
+    at_once = _suspects_at_once(comparison, base)
     checks = lost_checks(base, candidate, screening, screening)
     has_checks = comparison.nobody()
     has_checks[list(checks)] = True
-    on_second_look = failed_screening(comparison) & ~has_checks & (before[:, screening] == PASSED)
+    on_second_look = failed_screening(comparison) & ~has_checks & ~at_once & (before[:, screening] == PASSED)
     on_second_look &= np.isin(after[:, screening], (FAILED, UNSCORED))
     cases = np.flatnonzero(at_once | on_second_look)
     rows = [(case, check) for case, names in checks.items() for check in names]
@@ -135,7 +143,7 @@ def _from_pairs(comparison: Comparison, base: Observations, screening: int) -> C
     fresh = _e_values(np.where(is_fresh, suspicions.before, NOT_RUN), suspicions.after) * suspicions.share[:, None]
     np.add.at(stake, np.searchsorted(rows, suspicions.case), _SUSPECTS_SHARE / max(suspect.sum() + unseen, 1) * fresh)
     findings.regressed[rows] = stake.max(axis=1) >= 1 / CASES_ALPHA
-    at_once = lost_ground(base, candidate, screening, screening)
+    at_once = _suspects_at_once(comparison, base)
     findings.regressed[at_once] |= _mass_break(worse[at_once, screening:], better[at_once, screening:])
 
     # Pairs that an outage spoiled clear no suspect.
@@ -147,9 +155,8 @@ def _from_pairs(comparison: Comparison, base: Observations, screening: int) -> C
     pairs = ((before >= FAILED) & (after >= FAILED)).sum(axis=1)
     findings.undecided = plausible & ~findings.regressed & (pairs < screening + MOST_PAIRS)
     findings.run_again = findings.undecided & (spoiled.sum(axis=1) < screening + MOST_SPOILED)
-    if comparison.stored:  # The budget may have run out before the base was asked.
-        never_asked = (before[:, 0] == NOT_RUN) & ~candidate.replayed
-        findings.undecided |= never_asked & lost_ground(comparison.stored, candidate, None, screening)
+    if screened := comparison.screened():  # The budget may have run out before the base was asked.
+        findings.undecided |= (before[:, 0] == NOT_RUN) & (screened.suspects | screened.to_pursue())
     if findings.undecided.any():
         tallies = np.column_stack((*comparison.baseline_tally(), *candidate.tally()))
         is_clean = (tallies[:, 0] == tallies[:, 1]) & (tallies[:, 2] == 0) & ~spoiled.any(axis=1)
@@ -198,9 +205,11 @@ def _mass_break(worse: Mask, better: Mask) -> Mask:
     """
     unbroken_run = np.ones(len(worse), dtype=bool)
     for pair in range(worse.shape[1]):
-        false = 1 + (unbroken_run & better[:, pair]).sum()
+        false = (unbroken_run & better[:, pair]).sum()
         unbroken_run &= worse[:, pair]
-        if false <= MASS_BREAK_FALSE_SHARE * unbroken_run.sum():
+        # One more than were seen guards a small count, unless the same cases have turned twice.
+        is_repeated = pair > 0 and unbroken_run.sum() >= _LEAST_MASS_BREAK
+        if false + (not is_repeated) <= MASS_BREAK_FALSE_SHARE * unbroken_run.sum():
             return unbroken_run
         if not unbroken_run.any():
             break
@@ -213,16 +222,27 @@ _RATES = (np.arange(40) + 0.5) / 40
 def _odds_of_break(comparison: Comparison, cases: Ints, *outcomes: Outcomes) -> Floats:
     """How much better a break explains the outcomes before and after than any one pass rate on both sides."""
     before, after = (np.array([(side == PASSED).sum(axis=1), (side >= FAILED).sum(axis=1)]) for side in outcomes)
-    if comparison.stored:
-        before = before + np.array(comparison.stored.tally())[:, cases]
+    remembered = np.zeros_like(before)
+    if comparison.memory and comparison.solo and (screened := comparison.screened()):
+        remembered = np.array(comparison.memory.latest.tally())[:, cases]
+        after = after + np.array(comparison.solo.tally())[:, cases] * screened.suspects[cases]
 
     def fit(tally: Ints, rates: Floats) -> Floats:
         passes, trials = tally[:, :, None]
         return log_likelihood(passes, trials - passes, rates)
 
-    unchanged, broken = fit(before + after, _RATES), fit(before, _BEFORE) + fit(after, _AFTER)
-    scale = unchanged.max(axis=1, keepdims=True)
-    odds: Floats = np.exp(np.minimum(broken - scale, 100)) @ _SHARE / np.exp(unchanged - scale).mean(axis=1)
+    def mean(fits: Floats, weights: Floats) -> Floats:
+        scale = fits.max(axis=1)
+        means: Floats = scale + np.log(np.exp(fits - scale[:, None]) @ weights)
+        return means
+
+    evenly = np.full(len(_RATES), 1 / len(_RATES))
+    unchanged = mean(fit(remembered + before + after, _RATES), evenly)
+    if comparison.memory:  # The provider may have drifted since, or the base itself has broken the case.
+        drifted = mean(fit(remembered, _RATES), evenly) + mean(fit(before + after, _RATES), evenly)
+        unchanged = np.logaddexp(unchanged, drifted + np.log(_MEMORY_IS_WRONG))
+    broken = mean(fit(remembered + before, _BEFORE) + fit(after, _AFTER), _SHARE)
+    odds: Floats = np.exp(np.minimum(broken - unchanged, 100))
     return odds
 
 

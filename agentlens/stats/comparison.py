@@ -10,8 +10,10 @@ from agentlens.core.gates import CounterRule, Gates, Margin
 from agentlens.core.metrics import Metric, find_metric
 from agentlens.core.records import CaseRecord, Facts, Mode, Trial
 from agentlens.stats.arrays import Floats, Ints, Mask
-from agentlens.stats.budget import LOOKS
+from agentlens.stats.budget import LOOKS, MOST_LOOKS
+from agentlens.stats.memory import Memory
 from agentlens.stats.observations import Observations
+from agentlens.stats.screening import Screening
 
 WHOLE_SUITE = ""
 UNTOUCHED = "untouched cases"
@@ -33,6 +35,10 @@ class Comparison:
     """When PAIRED or SCREENED: trials run in pairs with the candidate's, repetition k of a case with repetition k."""
     stored: Observations | None = None
     """When SCREENED, STORED or APART: the baseline's trials, from another time."""
+    memory: Memory | None = None
+    """When SCREENED: `stored`, with the trials of earlier versions."""
+    solo: Observations | None = None
+    """When SCREENED: the candidate's further trials alone. They only steer, so no pair or metric has them."""
     known_flaky: frozenset[str] = frozenset()
     recheck: "Comparison | None" = None
     """When APART: fresh pairs of the cases that the stored trials left open."""
@@ -42,6 +48,7 @@ class Comparison:
     def __post_init__(self) -> None:
         assert bool(self.base) == (self.mode in (Mode.PAIRED, Mode.SCREENED))
         assert bool(self.stored) == (self.mode not in (Mode.ALONE, Mode.PAIRED))
+        assert bool(self.memory) == bool(self.solo) == (self.mode is Mode.SCREENED)
 
     @property
     def facts(self) -> Facts:
@@ -56,11 +63,21 @@ class Comparison:
         """Whether trials were run because of other trials' outcomes."""
         return self.mode not in (Mode.ALONE, Mode.APART)
 
-    @property
-    def stored_is_stale(self) -> bool:
-        """The base has moved on since, so a case that failed then may pass on it now."""
-        stored = self.stored and self.stored.experiment
-        return bool(stored and (stored.dirty or stored.commit != self.facts.base_commit))
+    def screened(self) -> Screening | None:
+        if not (self.memory and self.solo):
+            return None
+        stage = self.candidate.counts(self.screening), self.solo.counts()
+        if stage not in self._screenings:
+            self._screenings[stage] = Screening(self.memory, self.candidate, self.solo, self.screening)
+        return self._screenings[stage]
+
+    @cached_property
+    def _screenings(self) -> dict[object, Screening]:
+        return {}
+
+    def observations_for(self, purpose: str) -> Observations:
+        """Where the candidate's trials of a step go."""
+        return self.solo if self.solo and purpose == "solo" else self.candidate
 
     def nobody(self) -> Mask:
         return np.zeros(len(self.cases), dtype=bool)
@@ -132,7 +149,7 @@ class Comparison:
             return self.candidate.experiment.rounds or self.candidate.experiment.screening
         sides = [self.candidate, self.base] if self.base and self.is_live() else [self.candidate]
         whole = min(int(side.depth().min()) for side in sides)
-        return min(max(whole, self.screening), self.screening + LOOKS - 1)
+        return min(max(whole, self.screening), self.screening + (MOST_LOOKS if self.memory else LOOKS) - 1)
 
     def baseline_tally(self) -> tuple[Ints, Ints]:
         """Each case's passes and scored trials on the base, or the stored ones where the base has none."""
@@ -165,6 +182,7 @@ class Means:
         self.baseline_rounds = self.baseline.experiment.rounds if self.baseline and not live else self.rounds
         self.look = self.rounds - comparison.screening + 1 if self.rounds and comparison.is_adaptive else None
         self._drifted = comparison.nobody() if live else comparison.drifted()
+        self._screened = None if live else comparison.screened()
         self._means: dict[str, tuple[Floats, Floats]] = {}
 
     def metrics(self) -> list[Metric]:
@@ -175,6 +193,9 @@ class Means:
         if metric not in self._means:
             after = self.comparison.candidate.means(metric, self.rounds)
             before = self.baseline.means(metric, self.baseline_rounds) if self.baseline else np.full_like(after, np.nan)
+            if self.baseline and self._screened and (repeats := (self._screened.repeated >= 0).all(axis=1)).any():
+                # A trial that repeats a stored one is compared with that, not with the luck of all the others.
+                before = np.where(repeats, self.baseline.means_at(metric, self._screened.repeated), before)
             if self.comparison.base and self._drifted.any():
                 before = np.where(self._drifted, self.comparison.base.means(metric), before)
             self._means[metric] = before, after

@@ -26,9 +26,10 @@ def spread(cases: Mask, most: int) -> Mask:
 
 def second_looks(comparison: Comparison) -> Mask:
     looks = failed_screening(comparison) & comparison.counted
-    if comparison.stored:  # A case that is known to pass only now and then has had its looks.
-        passes, trials = comparison.stored.tally()
-        looks &= (passes == 0) | (2 * passes >= trials)
+    if (memory := comparison.memory) and (screened := comparison.screened()) and not contradicts_stored(comparison):
+        # A case that is known to pass at most now and then has had its looks, and so has one that only repeated.
+        is_thin = (memory.tally[1] < 2) | ~memory.latest.answered
+        looks &= is_thin | (((memory.rates > 0.4) | ~memory.is_current) & ~screened.is_untouched)
     return looks
 
 
@@ -43,6 +44,8 @@ def pass_only_alone(comparison: Comparison) -> bool:
 
 def contradicts_stored(comparison: Comparison) -> bool:
     """Whether the candidate passes most of what the stored baseline always failed, and far more than noise would."""
+    if screened := comparison.screened():
+        return screened.contradicts_memory
     assert comparison.stored
     (stored_passes, stored_trials), (passes, trials) = comparison.stored.tally(), comparison.candidate.tally(1)
     failed = (stored_passes == 0) & (stored_trials > 0) & (trials > 0)
@@ -100,6 +103,7 @@ def _left_failing(comparison: Comparison) -> Mask:
     assert base
     latest = base.outcomes()[np.arange(base.cases), np.maximum(base.depth() - 1, 0)]
     failing: Mask = np.isin(latest, (FAILED, UNSCORED)) & (comparison.candidate.tally()[0] == 0) & comparison.counted
+    failing &= ~base.replayed
     return failing
 
 

@@ -3,23 +3,33 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from agentlens.core.gates import Margin
 from agentlens.core.metrics import PASS_RATE, Metric
 from agentlens.stats.arrays import Mask
-from agentlens.stats.budget import LOOKS, OTHER_METRICS_ALPHA, PASS_RATE_ALPHA, z_needed
+from agentlens.stats.budget import LATE_SHARE, LOOKS, MOST_LOOKS, OTHER_METRICS_ALPHA, PASS_RATE_ALPHA, z_needed
 from agentlens.stats.comparison import WHOLE_SUITE, Means
-from agentlens.stats.intervals import Interval, Units, bounded_interval, log_ratio, skewed_interval
+from agentlens.stats.intervals import Interval, Units, bounded_interval, log_ratio, paired_case_interval, skewed_interval
+from agentlens.stats.observations import FAILED, PASSED
+from agentlens.stats.screening import FADE
 
 # These decide only when to stop paying for rounds. They trade power against cost, and cannot cause a false alarm.
-FADE = 0.15
-"""The relative fall in the pass rate that is pursued even when it barely shows."""
 _FADE_RULED_OUT_Z = 2.5
 _LEANING_Z = 0.35
 _PROMISING_Z = 1.6
 _PROMISING_Z_OF_OTHERS = 2.4
+_LEAST_EVIDENCE, _EVIDENCE_A_ROUND = -1.2, 0.35
+_BOLDEST_BET = 0.9
+
+
+class Pairs(NamedTuple):
+    evidence: float
+    """Of a fall: the logarithm of an e-value, from the pairs that were run after memory had pointed to it."""
+    interval: Interval
+    """For the change in these very cases."""
 
 
 @dataclass
@@ -30,6 +40,13 @@ class Finding:
     margin: Margin | None
     look: int | None
     alpha: float = 0.0
+    pairs: Pairs | None = None
+    """Of the pass rate, where memory chose to test for a fall."""
+
+    @property
+    def is_pass_rate(self) -> bool:
+        """Of the whole suite."""
+        return (self.metric.name, self.scope) == (PASS_RATE, WHOLE_SUITE)
 
     @cached_property
     def baseline(self) -> float:
@@ -40,8 +57,13 @@ class Finding:
         """The change, counted so that worse is positive."""
         return self.units.delta if self.metric.better == "lower" else -self.units.delta
 
-    @cached_property
+    @property
     def interval(self) -> Interval | None:
+        """The one that goes with the test."""
+        return self.pairs.interval if self.pairs and self.regressed else self._interval_over_cases
+
+    @cached_property
+    def _interval_over_cases(self) -> Interval | None:
         return bounded_interval(self.units) if self.metric.is_rate else skewed_interval(self.units)
 
     @cached_property
@@ -82,12 +104,16 @@ class Finding:
 
     @property
     def _proven(self) -> bool:
+        if self.pairs and self.harm > 0:
+            # The interval keeps a trade, in which steady cases lose what others gain, from counting as a fall.
+            needed = -math.log(max(self.alpha * (1 - LATE_SHARE), 1e-12))
+            return self.beyond_margin and self.pairs.evidence >= needed and self.pairs.interval.high < 0
         # The first bound is the cheaper to work out, and the lower.
         if not self.beyond_margin or abs(self.z) < z_needed(max(self.alpha, 1e-12), None):
             return False
-        if abs(self.z) < z_needed(self.alpha, self.look) or self.interval is None:
+        if abs(self.z) < z_needed(self.alpha, self.look) or (interval := self._interval_over_cases) is None:
             return False
-        return self.interval.low > 0 or self.interval.high < 0
+        return interval.low > 0 or interval.high < 0
 
     def deserves_another_round(self) -> bool:
         if self.look is None or self.look >= LOOKS or self.harm <= 0 or not self.beyond_margin or self.regressed:
@@ -98,9 +124,15 @@ class Finding:
         def keeps_pace(start: float) -> bool:
             return self.z > start + (max(goal, start) - start) * progress
 
-        if (self.metric.name, self.scope) != (PASS_RATE, WHOLE_SUITE):
+        if not self.is_pass_rate:
             return keeps_pace(_PROMISING_Z_OF_OTHERS)
         return keeps_pace(_PROMISING_Z) or (keeps_pace(_LEANING_Z) and not self._fade_ruled_out(self.look))
+
+    def deserves_fresh_round(self) -> bool:
+        assert self.pairs and self.look
+        if self.look >= MOST_LOOKS or self.regressed or (self.look > 2 and (self.harm <= 0 or not self.beyond_margin)):
+            return False
+        return self.pairs.evidence > _LEAST_EVIDENCE + _EVIDENCE_A_ROUND * (self.look - 1)
 
     def _fade_ruled_out(self, look: int) -> bool:
         shortfall = (FADE * self.baseline - self.harm) * self.units.size.sum()
@@ -124,7 +156,27 @@ def find(means: Means, metric: Metric, scope: str, cases: Mask) -> Finding | Non
         group = np.unique(means.comparison.groups[cases], return_inverse=True)[1]
         before, after = (np.bincount(group, side).astype(float) for side in (units.baseline, units.candidate))
         units = Units(before, after, np.bincount(group))
-    return Finding(metric, scope, units, means.comparison.margin(metric), means.look)
+    pairs = _pairs(means, cases) if (metric.name, scope) == (PASS_RATE, WHOLE_SUITE) else None
+    return Finding(metric, scope, units, means.comparison.margin(metric), means.look, pairs=pairs)
+
+
+def _pairs(means: Means, cases: Mask) -> Pairs | None:
+    """Without a change, a pair that disagrees goes either way alike, so any bet on its direction is fair.
+
+    Memory says how bold to be: in a steady case, a fade is far likelier than luck to be what turned the pair.
+    """
+    comparison = means.comparison
+    if not (comparison.memory and comparison.base and comparison.is_live()):
+        return None
+    before, after = (side.outcomes(means.rounds)[cases] for side in (comparison.base, comparison.candidate))
+    worse, better = (before == PASSED) & (after == FAILED), (before == FAILED) & (after == PASSED)
+    rates = comparison.memory.rates[cases]
+    falls, rises = 1 - (1 - FADE) * rates, (1 - FADE) * (1 - rates)
+    bet = np.minimum(falls / (falls + rises), _BOLDEST_BET)[:, None]
+    gains = worse * np.log(2 * bet) + better * np.log(2 * (1 - bet))
+    same = (before == after) & (after >= FAILED)
+    interval = paired_case_interval(*(int(each.sum()) for each in (worse, better, same)))
+    return Pairs(float(gains[:, comparison.screening :].sum()), interval)
 
 
 def examine_metrics(means: Means, leaving_out: Mask | None = None) -> list[Finding]:

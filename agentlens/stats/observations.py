@@ -34,6 +34,10 @@ class Observations:
         self.called_model: Mask = np.zeros(cases, dtype=bool)
         self.replayed: Mask = np.zeros(cases, dtype=bool)
         """Cases whose latest trial got all its model answers from a recording."""
+        self._replays: list[tuple[int, int]] = []
+        self.trajectories: dict[tuple[int, int], str] = {}
+        """By case and repetition."""
+        self.replays_left: Ints = np.zeros(cases, dtype=np.int64)
         self.labels: list[tuple[int, int, str, str, str]] = []
         """The case, the repetition, the check, and the expected and the predicted class."""
         self.errors: dict[str, int] = {}
@@ -56,6 +60,7 @@ class Observations:
         if summary.called_model:
             self.called_model[case], self.replayed[case] = True, summary.replayed
             self.truncated += summary.truncated
+            self.add_trajectory(case, repetition, summary)
         if summary.gap and self.gaps.get(case, NO_CALL_SEEN) == NO_CALL_SEEN:
             self.gaps[case] = summary.gap
         if passed is None:
@@ -67,6 +72,13 @@ class Observations:
             self.errors.setdefault(summary.failure.error, case)
         if summary.failure:
             self.failures.setdefault(case, {})[repetition] = summary.failure
+
+    def add_trajectory(self, case: int, repetition: int, summary: Summary) -> None:
+        self.replays_left[case] = summary.replays_left
+        if summary.trajectory:
+            self.trajectories[case, repetition] = summary.trajectory
+        if summary.replayed:
+            self._replays.append((case, repetition))
 
     def add_many(self, cases: Ints, repetitions: Ints, passed: Outcomes, measures: Mapping[str, Floats]) -> None:
         self._widen(int(repetitions.max(initial=0)) + 1)
@@ -87,6 +99,13 @@ class Observations:
         """Cases by repetitions."""
         self._widen(width or 0)
         return self._outcomes[:, :width]
+
+    def replayed_at(self, width: int | None = None) -> Mask:
+        """Cases by repetitions: the trials that got all their model answers from a recording."""
+        self._widen(width or 0)
+        replayed = np.zeros(self._outcomes.shape, dtype=bool)
+        replayed[tuple(np.array(self._replays, dtype=np.int64).reshape(-1, 2).T)] = True
+        return replayed[:, :width]
 
     def check_outcomes(self, case: int, check: str, width: int) -> Outcomes:
         """One check's, by repetition. An error fails every check, and ERROR stands for no other."""
@@ -148,6 +167,17 @@ class Observations:
             return ratio(*self.tally(rounds))
         cases, values = self.values(metric, rounds)
         return ratio(np.bincount(cases, values, self.cases), np.bincount(cases, minlength=self.cases))
+
+    def means_at(self, metric: str, repetitions: Ints) -> Floats:
+        """As `means`, over the repetitions in each case's row."""
+        table = np.full(self._outcomes.shape, np.nan)
+        if metric == PASS_RATE:
+            table = np.where(self._outcomes >= FAILED, self._outcomes, table)
+        else:
+            cases, at, values = np.array(self._series.get(metric, ()), dtype=float).reshape(-1, 3).T
+            table[cases.astype(np.int64), at.astype(np.int64)] = values
+        means: Floats = np.take_along_axis(table, repetitions, axis=1).mean(axis=1)
+        return means
 
     def unmeasured(self, metric: str, rounds: int | None) -> Mask:
         """Cases that were answered, but have no value. Where others call a model, one that calls none needs none."""

@@ -11,13 +11,13 @@ import numpy as np
 from agentlens.core.records import Mode
 from agentlens.stats.arrays import Ints, Mask
 from agentlens.stats.budget import LOOKS
-from agentlens.stats.cases import examine_cases, lost_checks, lost_ground
+from agentlens.stats.cases import examine_cases
 from agentlens.stats.comparison import Comparison, Means
-from agentlens.stats.controls import MOST_ALONE, contradicts_stored, controls_to_run, second_looks, spread
+from agentlens.stats.controls import MOST_ALONE, controls_to_run, second_looks, spread
 from agentlens.stats.metrics import Finding, examine_metrics
-from agentlens.stats.observations import PASSED, Observations
+from agentlens.stats.observations import PASSED
 
-_WORTH_RUNNING_THE_BASE_Z = 2.2
+_WORTH_RUNNING_THE_BASE_Z = 2.8
 _MOST_ROUNDS_AGAINST_STORED = 3
 """Further rounds of the candidate alone would not shrink the stored trials' share of the noise."""
 
@@ -25,11 +25,16 @@ _MOST_ROUNDS_AGAINST_STORED = 3
 class Step(NamedTuple):
     """Bring each case up to this many repetitions on each side. A trial already run for any purpose counts."""
 
-    purpose: Literal["screen", "look", "confirm", "extend", "control"]
+    purpose: Literal["screen", "solo", "look", "confirm", "extend", "control"]
+    """In a `solo` step, the candidate's repetitions are those of `Comparison.solo`."""
     base: Ints
     candidate: Ints
     alone: Mask | None = None
     """The cases whose trials must each have the machine to themselves."""
+
+    @property
+    def may_replay(self) -> bool:
+        return self.purpose in ("screen", "solo")
 
 
 def plan(comparison: Comparison) -> Iterator[Step]:
@@ -37,18 +42,22 @@ def plan(comparison: Comparison) -> Iterator[Step]:
     screening, base = comparison.screening, comparison.base
     everyone = np.ones(comparison.candidate.cases, dtype=np.int64)
     yield Step("screen", everyone * screening * (comparison.mode is Mode.PAIRED), everyone * screening)
-    if comparison.stored and comparison.mode is Mode.SCREENED:
-        # The stored trials only say where to look: the real base decides what this change is blamed for.
-        yield Step("confirm", _to_ask_the_base(comparison, comparison.stored) * screening, everyone * 0)
+    is_scored = not comparison.candidate.has_too_many_unscored(screening, comparison.facts.other_cases)
+    if comparison.memory and is_scored:
+        yield from _alone_against_memory(comparison)
+    if screened := comparison.screened():
+        # Memory only says where to look: the real base decides what this change is blamed for.
+        yield from _first_pairs(comparison, screened.to_ask_the_base | screened.contradicts_memory)
     alone = comparison.nobody()
-    if base and not comparison.candidate.has_too_many_unscored(screening, comparison.facts.other_cases):
+    if base and is_scored:
         # Only a pass of the base could make such a case a suspect, so the candidate waits for one.
         looks = second_looks(comparison)
         alone = spread(looks, MOST_ALONE)
         for batch in (alone, looks):
             yield Step("look", batch * (screening + 1), everyone * 0, alone)
         passed = looks & (base.outcomes(screening + 1)[:, screening] == PASSED)
-        yield Step("look", everyone * 0, passed * (screening + 1), alone)
+        suspects = looks & screened.suspects if screened else passed
+        yield Step("look", everyone * 0, (passed | suspects) * (screening + 1), alone)
         alone &= passed
     while comparison.is_adaptive:
         cases = examine_cases(comparison)
@@ -57,63 +66,79 @@ def plan(comparison: Comparison) -> Iterator[Step]:
         if again.any():
             depth = np.minimum(comparison.candidate.depth(), (base or comparison.candidate).depth())
             yield Step("confirm", again * (depth + 1) * bool(base), again * (depth + 1), alone)
-        elif is_settled and not _is_drift_possible(comparison):
+        elif comparison.memory and not comparison.is_live():
+            if not _needs_every_pair(comparison, cases.regressed, is_settled):
+                break
+            yield from _first_pairs(comparison, ~comparison.nobody())
+        elif is_settled:
             return
-        elif not comparison.candidate.experiment.shard and (step := _extension(comparison, broken=cases.regressed)):
-            yield Step("extend", everyone * step[0], everyone * step[1])
+        elif not comparison.candidate.experiment.shard and (rounds := _extension(comparison, broken=cases.regressed)):
+            yield Step("extend", everyone * rounds * bool(base), everyone * rounds)
         else:
             break
     while base and (controls := controls_to_run(comparison)).any():
         yield Step("control", controls * (base.depth() + 1), everyone * 0)
 
 
-def _to_ask_the_base(comparison: Comparison, stored: Observations) -> Mask:
-    candidate, screening = comparison.candidate, comparison.screening
-    if contradicts_stored(comparison):
-        return ~comparison.nobody()
-    worse = lost_ground(stored, candidate, None, screening)
-    for case, checks in lost_checks(stored, candidate, None, screening).items():
-        worse[case] |= not stored.failure_shares(case, None).keys() >= set(checks)  # One that never failed before.
-    passes, trials = candidate.tally(screening)
-    worse |= comparison.stored_is_stale & (passes < trials)
-    # A trial that replayed the stored one's answers, with the same result, is that trial over again.
-    repeated = (candidate.outcomes(screening) == stored.outcomes(screening)).all(axis=1)
-    worse &= ~(candidate.replayed & repeated & (not comparison.stored_is_stale))
-    # One stored failure excuses nothing, and nor do stored errors.
-    unproven: Mask = ((stored.tally()[1] < 2) | ~stored.answered) & (passes < trials)
-    return worse | unproven
+def _alone_against_memory(comparison: Comparison) -> Iterator[Step]:
+    """Free replays first, then the cases that failed against expectation, then those that would show a fade."""
+    assert comparison.solo
+    counted = comparison.counted
+    while (screened := comparison.screened()) and not screened.contradicts_memory:
+        wanted = (screened.to_replay() | screened.to_pursue()) & counted
+        if not wanted.any() and not (wanted := screened.to_weigh(counted)).any():
+            return
+        yield Step("solo", wanted * 0, wanted * (comparison.solo.depth() + 1))
 
 
-def _is_drift_possible(comparison: Comparison) -> bool:
+def _first_pairs(comparison: Comparison, cases: Mask) -> Iterator[Step]:
+    """The base's half of them. It replays only where the candidate did, so that both answers are of the same age."""
+    screening = comparison.screening
+    replayed = comparison.candidate.replayed_at(screening).all(axis=1)
+    yield Step("screen", (cases & replayed) * screening, cases * 0)
+    yield Step("confirm", cases * screening, cases * 0)
+
+
+def _relevant(means: Means, leaving_out: Mask | None = None) -> list[Finding]:
+    return [found for found in examine_metrics(means, leaving_out) if not means.comparison.accepts(found.metric)]
+
+
+def _needs_every_pair(comparison: Comparison, broken: Mask, is_settled: bool) -> bool:
     """A regression against stored trials is never reported while the real base could be asked."""
-    if comparison.mode is not Mode.SCREENED or comparison.is_live():
+    means, screened = Means(comparison), comparison.screened()
+    if any(found.regressed for found in examine_metrics(means)):
+        return True
+    if is_settled or not screened or comparison.candidate.experiment.shard:
         return False
-    return any(found.regressed for found in examine_metrics(Means(comparison)))
+    findings = _relevant(means, broken)
+    if any(found.beyond_margin and found.z > _WORTH_RUNNING_THE_BASE_Z for found in findings):
+        return True
+    return screened.leans_down(comparison.counted) and any(found.is_pass_rate for found in findings)
 
 
-def _extension(comparison: Comparison, broken: Mask) -> tuple[int, int] | None:
-    """The rounds that the base and the candidate should have, if more than now."""
+def _extension(comparison: Comparison, broken: Mask) -> int | None:
+    """The rounds that every case should have, if more than now."""
     means = Means(comparison)
     assert means.rounds and means.look
-
-    def relevant(leaving_out: Mask | None) -> list[Finding]:
-        return [found for found in examine_metrics(means, leaving_out) if not comparison.accepts(found.metric)]
-
-    findings = relevant(None)
-    against_stored = not comparison.is_live()
-    if against_stored and comparison.base and any(found.regressed for found in findings):
-        return means.rounds, means.rounds
+    findings = _relevant(means)
     if any(found.regressed for found in findings):
         return None
     if broken.any():  # A fall that the broken cases explain needs no further rounds.
-        findings = relevant(broken)
-    leaning = [found for found in findings if found.deserves_another_round() or found.regressed]
-    if not leaning or means.look >= LOOKS:
-        return None
-    if not against_stored:
-        return means.rounds + 1, means.rounds + 1
-    if means.look < _MOST_ROUNDS_AGAINST_STORED:
-        return 0, means.rounds + 1
-    if comparison.base and any(found.z > _WORTH_RUNNING_THE_BASE_Z for found in leaning):
-        return means.rounds, means.rounds
-    return None
+        findings = _relevant(means, broken)
+    for found in findings:
+        if found.pairs and _may_have_faded(comparison, found):
+            return means.rounds + 1
+    is_leaning = any(found.deserves_another_round() or found.regressed for found in findings if not found.pairs)
+    return (
+        means.rounds + 1
+        if is_leaning and means.look < (LOOKS if comparison.base else _MOST_ROUNDS_AGAINST_STORED)
+        else None
+    )
+
+
+def _may_have_faded(comparison: Comparison, found: Finding) -> bool:
+    screened = comparison.screened()
+    had_reason = (
+        found.look != 1 or found.deserves_another_round() or (screened and screened.leans_down(comparison.counted))
+    )
+    return bool(had_reason or found.z > 1) and found.deserves_fresh_round()

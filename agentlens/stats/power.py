@@ -13,6 +13,7 @@ from agentlens.stats.arrays import Floats, Ints
 from agentlens.stats.cases import examine_cases
 from agentlens.stats.comparison import Comparison, Means
 from agentlens.stats.intervals import SEED
+from agentlens.stats.memory import Memory
 from agentlens.stats.metrics import examine_metrics
 from agentlens.stats.observations import Observations
 from agentlens.stats.planner import plan
@@ -43,21 +44,25 @@ def simulate(comparison: Comparison, base: SimulatedAgent, candidate: SimulatedA
     runs = 0
     for step in plan(comparison):
         runs += base.run(comparison.base, step.base) if comparison.base else 0
-        runs += candidate.run(comparison.candidate, step.candidate)
+        runs += candidate.run(comparison.observations_for(step.purpose), step.candidate)
     return runs
 
 
-def simulated(cases: Sequence[CaseRecord], repetitions: int, has_stored: bool) -> Comparison:
+def blank(cases: int, repetitions: int = 1) -> Observations:
+    return Observations(Experiment(name="simulated", suite="simulated", screening=repetitions), cases)
+
+
+def simulated(cases: Sequence[CaseRecord], repetitions: int, memory: Memory | None = None) -> Comparison:
     """With no trials yet."""
-    sides = (Experiment(name="simulated", suite="simulated", screening=repetitions) for _ in range(3))
-    candidate, base, stored = (Observations(side, len(cases)) for side in sides)
     return Comparison(
-        mode=Mode.SCREENED if has_stored else Mode.PAIRED,
+        mode=Mode.SCREENED if memory else Mode.PAIRED,
         cases=cases,
         gates=Gates(gates=USUAL_GATES),
-        candidate=candidate,
-        base=base,
-        stored=stored if has_stored else None,
+        candidate=blank(len(cases), repetitions),
+        base=blank(len(cases), repetitions),
+        stored=memory.latest if memory else None,
+        memory=memory,
+        solo=blank(len(cases)) if memory else None,
     )
 
 
@@ -85,7 +90,7 @@ def likely_rates(passes: Ints, trials: Ints) -> Floats:
 
 class Forecast:
     def __init__(self, rates: Floats, repetitions: int, cases: Sequence[CaseRecord], stored: int = 0) -> None:
-        """`stored` is the repetitions of a stored baseline, if one is used."""
+        """`stored` is how many trials a case has in memory."""
         self._rates, self._repetitions, self._cases, self._stored = rates, repetitions, cases, stored
         # Large suites cost more to simulate, and vary less.
         self._count = int(np.clip(20_000 // len(rates), 10, 80))
@@ -122,7 +127,6 @@ class Forecast:
         generator, size = np.random.default_rng(SEED), len(changed)
         base, candidate = SimulatedAgent(self._rates, generator), SimulatedAgent(changed, generator)
         for _ in range(self._count):
-            check = simulated(self._cases, self._repetitions, has_stored=bool(self._stored))
-            if check.stored:
-                base.run(check.stored, np.full(size, self._stored))
+            base.run(stored := blank(size), np.full(size, self._stored))
+            check = simulated(self._cases, self._repetitions, Memory.of(stored, True) if self._stored else None)
             yield simulate(check, base, candidate), check
