@@ -1,4 +1,4 @@
-"""What memory costs and catches: python -m benchmarks.memory [PULL_REQUESTS_PER_CELL]. Exits 1 if a target is missed."""
+"""The memory benchmark: python -m benchmarks.memory [PULL_REQUESTS_PER_CELL]. Exits 1 if a target is missed."""
 
 import sys
 import zlib

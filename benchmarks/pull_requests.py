@@ -158,8 +158,8 @@ def check(
 ) -> Checked:
     """One pull request, and its paid runs.
 
-    Memory has `stored` trials a case, drawn at the rates `remembered`. `dearer` multiplies the candidate's cost, and the
-    `untouched` cases send the requests that they sent before.
+    Memory has `stored` trials a case, drawn at the rates `remembered`. `dearer` multiplies the candidate's cost, and
+    the `untouched` cases send the requests that they sent before.
     """
     size, world, runs = len(before), _World(generator, before, ""), 0
     memory = _remember(world, before if remembered is None else remembered, stored, stale) if stored else None

@@ -25,7 +25,7 @@ def check(suite: Path, base: str | None, baseline: str | None, dry_run: bool, **
     from agentlens.commands import check as job
 
     if dry_run:
-        _estimate(suite, given, sides=2, stored_baseline=baseline is not None)
+        _estimate(suite, given, sides=2, base=base, stored_baseline=baseline is not None)
     else:
         conclude(lambda chosen: job.check(suite, chosen, base, baseline), given)
 
@@ -60,13 +60,13 @@ def run(suite: Path, set_baseline: bool, dry_run: bool, prompts: tuple[Path, ...
         conclude(lambda chosen: job.run(suite, chosen, set_baseline), given)
 
 
-def _estimate(suite: Path, given: dict[str, Any], sides: int, stored_baseline: bool = False) -> None:
+def _estimate(suite: Path, given: dict[str, Any], sides: int, **against: Any) -> None:
     from agentlens.commands import forecast
     from agentlens.core.values import count
     from agentlens.verdict.phrasing import amount
 
     report_files(given)
-    estimate = forecast.estimate(suite, options.job_options(**given), sides=sides, stored_baseline=stored_baseline)
+    estimate = forecast.estimate(suite, options.job_options(**given), sides=sides, **against)
     say(f"Dry run: {count(estimate.cases, 'case')}, at least {count(estimate.least_runs, 'agent run')}.")
     if estimate.expected_runs is None:
         say("No trials of this suite are stored, so cost and time are unknown.")
@@ -74,6 +74,9 @@ def _estimate(suite: Path, given: dict[str, Any], sides: int, stored_baseline: b
     cost = "an unknown cost" if estimate.cost_usd is None else amount("cost_usd", estimate.cost_usd)
     time = "" if estimate.seconds is None else f", in {estimate.seconds:,.0f} s of the agent's time"
     say(f"Going by stored trials, an unchanged agent takes about {estimate.expected_runs:,.0f} runs: {cost}{time}.")
+    if estimate.remembered:
+        say(f"That is with {count(estimate.remembered, 'stored trial')} a case, if every request has changed.")
+        say("A case whose requests are the same replays for free, and code that was checked before costs nothing.")
 
 
 def _rank(suite: Path, prompts: Sequence[Path], json_file: Path | None, given: dict[str, Any]) -> None:

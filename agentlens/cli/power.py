@@ -42,5 +42,9 @@ def power(suite: Path, **given: Any) -> None:
         "\nRuns and cost are for an unchanged agent. Then come the chances of naming one steady case that now"
         "\nalways fails, or fails half the time, and the smallest even fall in pass rate that is blocked 4 times in 5."
     )
+    if past.remembered:
+        say(
+            f"Each check remembers {count(past.remembered, 'trial')} a case, and pays only where requests have changed."
+        )
     if past.trials_per_case < 3:
         say(f"\nSo few trials hide flakiness. For truer figures: agentlens run {suite} --repetitions 3")

@@ -14,6 +14,7 @@ _PHASES = {
     "look": "Taking a second look",
     "control": "Checking that the base still works",
     "screen": "Running every case",
+    "solo": "Looking closer at the candidate",
     "confirm": "Confirming suspects",
     "extend": "Adding a round",
     "explore": "Exploring",

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from agentlens.commands.gates import gates_for
-from agentlens.commands.planning import begin, finish, follow_plan
+from agentlens.commands.planning import Sides, finish, follow_plan, solo_of
+from agentlens.commands.remembering import Code, begin_sides, name_code
 from agentlens.commands.rescore import score_again
 from agentlens.core.errors import DeadBase, NoVerdict, UsageError
 from agentlens.core.gates import Gates
@@ -25,8 +26,9 @@ from agentlens.sides.side import Side, at_commit, in_private_copy, working_tree
 from agentlens.stats.comparison import Comparison
 from agentlens.stats.observations import Observations
 from agentlens.store import MARKED, open_store
-from agentlens.store.comparisons import read_comparison, read_stored
+from agentlens.store.comparisons import memory_of, read_comparison, read_stored
 from agentlens.store.history import HISTORY, known_flaky
+from agentlens.store.tidying import tidy
 from agentlens.suite.load_gates import check_gates_fit
 from agentlens.verdict.decide import decide
 from agentlens.verdict.model import Verdict
@@ -50,8 +52,7 @@ def run(suite: Path, options: Options, set_baseline: bool = False) -> Verdict:
         verdict = _run_and_decide(store, candidate, None)
         if set_baseline:
             verdict = replace(verdict, notes=(*verdict.notes, _mark(store, candidate, verdict)))
-        store.save_report(candidate.experiment, verdict)
-        return verdict
+        return _kept(store, candidate, verdict)
 
 
 def check(
@@ -80,9 +81,18 @@ def check(
         else:
             facts.base_commit = repository.resolve(base) if base else find_base(repository)
             facts.notes += [] if facts.base_commit else [Note("first_commit")]
-        verdict = _run_and_decide(store, candidate, stored)
-        store.save_report(candidate.experiment, verdict)
-        return verdict
+        return _kept(store, candidate, _run_and_decide(store, candidate, stored))
+
+
+def _kept(store: Store, candidate: Side, verdict: Verdict) -> Verdict:
+    experiment = candidate.experiment
+    if verdict.error:
+        for each in filter(None, (experiment, store.get(experiment.paired_with), store.get(experiment.facts.solo))):
+            each.sound = False
+            store.update(each)
+    store.save_report(experiment, verdict)
+    tidy(store, experiment.suite)
+    return verdict
 
 
 def _open_store(checkout: Checkout) -> AbstractContextManager[Store]:
@@ -103,8 +113,13 @@ def _candidate(store: Store, checkout: Checkout, role: str) -> Side:
         if earlier is None or (earlier.complete and not earlier.facts.stopped):
             raise UsageError("There is nothing to resume: no run of this kind stopped early. Drop --resume.")
         candidate.adopt(earlier)
-    kept = [note for note in candidate.experiment.facts.notes if note.kind == "ran_alone"]
-    candidate.experiment.facts = Facts(other_cases=len(checkout.chosen) - len(checkout.cases), notes=kept)
+    before = candidate.experiment.facts
+    candidate.experiment.facts = Facts(
+        other_cases=len(checkout.chosen) - len(checkout.cases),
+        notes=[note for note in before.notes if note.kind == "ran_alone"],
+        remembered=before.remembered,
+        solo=before.solo,
+    )
     return candidate
 
 
@@ -120,7 +135,7 @@ def _run_and_decide(store: Store, candidate: Side, stored: Experiment | None) ->
         elif stored:
             facts.changes = CaseChanges.between(store.cases(stored), checkout.all_records)
         check_gates_fit(checkout.gates, checkout.suite, facts.changes.removed)
-        asyncio.run(_run(store, gates, candidate, base, stored))
+        asyncio.run(_run(store, gates, Sides(candidate, base), name_code(candidate, base), stored))
     return decide(read_comparison(store, candidate.experiment, gates))
 
 
@@ -145,19 +160,22 @@ def _open_base(stack: ExitStack, candidate: Side, stored: Experiment | None, gat
     return base
 
 
-async def _run(store: Store, gates: Gates, candidate: Side, base: Side | None, stored: Experiment | None) -> None:
+async def _run(store: Store, gates: Gates, sides: Sides, code: Code, stored: Experiment | None) -> None:
+    candidate, base, solo = sides.candidate, sides.base, solo_of(sides.candidate)
     checkout, experiment, facts = candidate.checkout, candidate.experiment, candidate.experiment.facts
     async with open_runner(candidate, lambda trials: store.add_trials(trials)) as runner:
         await runner.start(candidate)
-        if base and (earlier := store.get(experiment.paired_with)):
-            base.adopt(earlier)
-        begin(store, candidate)
+        memory = begin_sides(store, Sides(candidate, base, solo), code, stored)
         runner.trajectories = store.trajectories(checkout.suite.name, checkout.options.cache_max_age)
         before = await prepare_stored(runner, store, stored, facts) if stored else None
+        memory = memory_of(before, facts) if before else memory
 
         async def compare_with(base: Side | None) -> None:
-            with_stored = Mode.SCREENED if base else Mode.STORED
-            facts.mode = with_stored if stored else Mode.PAIRED if base else Mode.ALONE
+            with_base, without = Mode.SCREENED if memory else Mode.PAIRED, Mode.STORED if stored else Mode.ALONE
+            facts.mode, steering = (with_base, memory) if base else (without, None)
+            sides = Sides(candidate, base, solo if steering else None)
+            runner.replays = bool(memory) and checkout.options.reuses_answers
+            runner.remembered = set(memory.trajectories) if memory else set()
             facts.command = _command(checkout, base)
             flaky = known_flaky(store, checkout.records, stored, experiment) if stored and not base else frozenset()
             comparison = Comparison(
@@ -166,12 +184,14 @@ async def _run(store: Store, gates: Gates, candidate: Side, base: Side | None, s
                 gates=gates,
                 candidate=candidate.observations,
                 base=base.observations if base else None,
-                stored=before,
+                stored=steering.latest if steering else before,
+                memory=steering,
+                solo=sides.solo,
                 known_flaky=flaky,
             )
-            await follow_plan(runner, store, comparison, candidate, base)
+            await follow_plan(runner, store, comparison, sides)
             facts.notes += [Note("pairwise_left_out")] if checkout.compares_outputs and not base else []
-            finish(runner, store, comparison, candidate, base)
+            finish(runner, store, comparison, sides)
 
         try:
             await compare_with(base)

@@ -7,7 +7,7 @@ from itertools import compress, takewhile
 from pathlib import Path
 
 from agentlens.commands.gates import gates_for
-from agentlens.commands.planning import begin, finish, follow
+from agentlens.commands.planning import Sides, begin, finish, follow
 from agentlens.core.errors import NoVerdict
 from agentlens.core.options import Options
 from agentlens.core.records import Experiment, Mode, Note
@@ -92,7 +92,6 @@ async def _run(store: Store, base: Side, candidate: Side) -> None:
             runner,
             store,
             takewhile(lambda step: step.purpose not in ("extend", "control"), plan(comparison)),
-            candidate,
-            base,
+            Sides(candidate, base),
         )
-        finish(runner, store, comparison, candidate, base)
+        finish(runner, store, comparison, Sides(candidate, base))

@@ -1,23 +1,28 @@
 """`power` and `--dry-run`: what stored trials say about runs that have not happened yet."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from agentlens.core.errors import UsageError
+from agentlens.core.errors import NoVerdict, UsageError
 from agentlens.core.metrics import COST, LATENCY
 from agentlens.core.options import Options
 from agentlens.core.records import CaseRecord, Experiment
 from agentlens.sides.checkout import Checkout
+from agentlens.sides.events import find_base
+from agentlens.sides.identity import lineage
+from agentlens.sides.side import working_tree
 from agentlens.stats.arrays import Floats
 from agentlens.stats.observations import Observations
 from agentlens.stats.power import Forecast, Power, likely_rates
 from agentlens.store import MARKED, open_store
 from agentlens.store.database import exists
 from agentlens.store.history import HISTORY, same_cases
+from agentlens.store.memory import recall
 from agentlens.store.store import Store
 from agentlens.suite.load_gates import check_gates_fit
 
@@ -33,6 +38,8 @@ class Past(NamedTuple):
     trials_per_case: float
     cost_usd: float | None
     latency_ms: float | None
+    remembered: int = 0
+    """How many trials of a case `check` would remember."""
 
 
 class Scenario(NamedTuple):
@@ -47,6 +54,8 @@ class Estimate(NamedTuple):
     expected_runs: float | None = None
     cost_usd: float | None = None
     seconds: float | None = None
+    remembered: int = 0
+    """Stored trials of a case."""
 
 
 def power(suite: Path, options: Options) -> tuple[Past, Iterator[Scenario]]:
@@ -55,6 +64,7 @@ def power(suite: Path, options: Options) -> tuple[Past, Iterator[Scenario]]:
     if past is None:
         raise UsageError(f"No trials of this suite are stored. Run `agentlens run {suite} --repetitions 3` first.")
     repetitions, size = checkout.suite.repetitions, len(past.rates)
+    remembered = _remembered(checkout, None)
     designs = [(1, repetitions), (1, repetitions + 2)]
     designs += [(times, repetitions) for times in (2, 4) if size <= _MOST_CASES_TO_MULTIPLY]
 
@@ -64,22 +74,39 @@ def power(suite: Path, options: Options) -> tuple[Past, Iterator[Scenario]]:
             for copy in range(times)
             for case in past.cases
         ]
-        return Scenario(size * times, repeats, Forecast(np.tile(past.rates, times), repeats, cases).power())
+        return Scenario(size * times, repeats, Forecast(np.tile(past.rates, times), repeats, cases, remembered).power())
 
-    return past, (scenario(*design) for design in designs)
+    return past._replace(remembered=remembered), (scenario(*design) for design in designs)
 
 
-def estimate(suite: Path, options: Options, *, sides: int, stored_baseline: bool = False) -> Estimate:
+def _remembered(checkout: Checkout, base: str | None) -> int:
+    """How many trials of a case `check` would remember."""
+    options, repository = checkout.options, checkout.repository
+    if not (repository and exists(options.db)) or options.fresh or options.cassette or options.shard:
+        return 0
+    with open_store(options.db) as store, suppress(NoVerdict):
+        if (commit := repository.resolve(base) if base else find_base(repository)) and not checkout.compares_outputs:
+            ancestors, like = lineage(repository, commit), working_tree(checkout).experiment
+            like.tree = ancestors[commit]
+            memory = recall(store, like, ancestors, checkout.records)[1]
+            return round(float(np.median(memory.tally[1]))) if memory else 0
+    return 0
+
+
+def estimate(
+    suite: Path, options: Options, *, sides: int, base: str | None = None, stored_baseline: bool = False
+) -> Estimate:
     checkout = Checkout(suite, options)
     check_gates_fit(checkout.gates, checkout.suite)
     cases, repetitions = len(checkout.cases), checkout.suite.repetitions
-    least = cases * repetitions * (1 if stored_baseline else sides)
+    remembered = _remembered(checkout, base) if sides == 2 and not stored_baseline else 0
+    least = cases * repetitions * (1 if stored_baseline or remembered else sides)
     past = _past(checkout)
     if past is None:
         return Estimate(cases, least)
     runs: float = least
     if sides == 2:
-        stored = round(past.trials_per_case) if stored_baseline else 0
+        stored = round(past.trials_per_case) if stored_baseline else remembered
         runs = Forecast(past.rates, repetitions, past.cases, stored).runs() * cases / len(past.rates)
     return Estimate(
         cases,
@@ -87,6 +114,7 @@ def estimate(suite: Path, options: Options, *, sides: int, stored_baseline: bool
         runs,
         cost_usd=None if past.cost_usd is None else runs * past.cost_usd,
         seconds=None if past.latency_ms is None else runs * past.latency_ms / 1000 / checkout.suite.concurrency,
+        remembered=remembered,
     )
 
 

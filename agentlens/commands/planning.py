@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import dataclasses
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from itertools import takewhile
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from agentlens.core.errors import DeadBase
-from agentlens.core.records import Mode, Note
+from agentlens.core.records import Facts, Note
 from agentlens.runner.runner import Runner
+from agentlens.sides.checkout import Checkout
 from agentlens.sides.side import Side
 from agentlens.stats.comparison import Comparison
 from agentlens.stats.controls import pass_only_alone, stopped_working
-from agentlens.stats.planner import Step, plan
+from agentlens.stats.observations import Observations
+from agentlens.stats.planner import Step, first_pairs, plan
 from agentlens.store.history import HISTORY
 from agentlens.verdict.decide import fails_on_a_change
 
@@ -28,59 +33,106 @@ def begin(store: Store, side: Side) -> None:
     """A resumed experiment's unscored trials are run again, since an outage may be what stopped it."""
     if side.experiment.id:
         store.remove_unscored(side.experiment)
-        store.observe(side.experiment, {case.id: at for at, case in enumerate(side.checkout.cases)}, side.observations)
+        load(store, side.checkout, side.observations)
     else:
         store.begin(side.experiment, side.checkout.records)
 
 
-async def follow_plan(runner: Runner, store: Store, comparison: Comparison, candidate: Side, base: Side | None) -> None:
+def load(store: Store, checkout: Checkout, into: Observations) -> None:
+    store.observe(into.experiment, {case.id: at for at, case in enumerate(checkout.cases)}, into)
+
+
+class Sides(NamedTuple):
+    candidate: Side
+    base: Side | None
+    solo: Observations | None = None
+    """The candidate's further trials alone, which have an experiment of their own."""
+
+    @property
+    def stored(self) -> list[Observations]:
+        """Those that have an experiment in the store."""
+        every = (self.candidate.observations, self.base and self.base.observations, self.solo)
+        return [each for each in every if each and each.experiment.id]
+
+
+def solo_of(candidate: Side) -> Observations:
+    own = candidate.experiment
+    experiment = replace(
+        own, id=0, name=f"{own.name}-solo", role="solo", selection=True, expendable=True, facts=Facts()
+    )
+    experiment.identity, experiment.paired_with, experiment.created_at = None, None, ""
+    return Observations(experiment, len(candidate.checkout.cases))
+
+
+@contextmanager
+def _running_solo(store: Store, candidate: Side, solo: Observations) -> Iterator[None]:
+    own = candidate.experiment, candidate.observations
+    if not solo.experiment.id:
+        store.begin(solo.experiment, candidate.checkout.records)
+        candidate.experiment.facts.solo = solo.experiment.id
+        store.update(candidate.experiment)
+    candidate.experiment, candidate.observations = solo.experiment, solo
+    try:
+        yield
+    finally:
+        candidate.experiment, candidate.observations = own
+
+
+async def follow_plan(runner: Runner, store: Store, comparison: Comparison, sides: Sides) -> None:
     """Raises DeadBase."""
+    candidate, base, _ = sides
     runner.one_at_a_time = Note("ran_alone") in comparison.facts.notes
     may_interfere = base and not (runner.one_at_a_time or getattr(base.subject.agent, "prompt", None))
     steps = takewhile(lambda _: not (may_interfere and pass_only_alone(comparison)), plan(comparison))
-    await follow(runner, store, steps, candidate, base)
+    await follow(runner, store, steps, sides)
     if base and may_interfere and pass_only_alone(comparison) and not runner.budget.stopped:
         comparison.facts.notes.append(Note("ran_alone"))
-        for side in (candidate, base):
-            store.remove_trials(side.experiment)
-            store.update(side.experiment)
-            side.observations.clear()
-        await follow_plan(runner, store, comparison, candidate, base)
+        for observations in sides.stored:
+            store.remove_trials(observations.experiment)
+            store.update(observations.experiment)
+            observations.clear()
+        await follow_plan(runner, store, dataclasses.replace(comparison), sides)
         return
     if candidate.experiment.shard and stopped_working(comparison).any():
         runner.budget.stopped = "cases that passed at first then failed on the base, so a service has stopped working"
     if base and not comparison.is_live() and (fails_on_a_change(comparison) or _only_raised(base)):
-        everyone = np.full(len(comparison.cases), comparison.rounds())
-        await follow(runner, store, [Step("extend", everyone, everyone)], candidate, base)
-        await follow(runner, store, plan(comparison), candidate, base)
+        await follow(runner, store, first_pairs(comparison, ~comparison.nobody()), sides)
+        await follow(runner, store, plan(comparison), sides)
 
 
-async def follow(runner: Runner, store: Store, steps: Iterable[Step], candidate: Side, base: Side | None) -> None:
+async def follow(runner: Runner, store: Store, steps: Iterable[Step], sides: Sides) -> None:
     """The base is started when a step first needs it."""
+    candidate, base, solo = sides
     for step in steps:
-        if base and base not in runner.agents and (step.base.any() or base.experiment.id):
+        if base and base not in runner.agents and len(base.observations.missing(step.base)[0]):
             await runner.start(base)
-            begin(store, base)
+            if not base.experiment.id:
+                begin(store, base)
             candidate.experiment.paired_with = base.experiment.id
             store.update(candidate.experiment)
         if step.purpose == "look" and candidate.checkout.compares_outputs:
             step = step._replace(candidate=np.maximum(step.base, step.candidate))
-        await runner.run(step.purpose, ({base: step.base} if base else {}) | {candidate: step.candidate}, step.alone)
+        with _running_solo(store, candidate, solo) if solo and step.purpose == "solo" else nullcontext():
+            wanted = ({base: step.base} if base else {}) | {candidate: step.candidate}
+            await runner.run(step.purpose, wanted, step.alone)
         if runner.budget.stopped:
             return
         if base and base.observations.errors:
             _require_living(store, base)
 
 
-def finish(runner: Runner, store: Store, comparison: Comparison, candidate: Side, base: Side | None) -> None:
+def finish(runner: Runner, store: Store, comparison: Comparison, sides: Sides) -> None:
+    candidate = sides.candidate
     candidate.experiment.facts.spend, candidate.experiment.facts.stopped = runner.spend, runner.budget.stopped
     _note_file_use(runner, store, candidate)
-    for side in (side for side in (candidate, base) if side and side.experiment.id):
-        experiment = side.experiment
-        experiment.complete = int(side.observations.depth().min()) >= comparison.screening
+    for observations in sides.stored:
+        experiment = observations.experiment
+        experiment.complete = int(observations.depth().min()) >= comparison.screening
         experiment.rounds = comparison.rounds()
-        if side is base and comparison.mode is Mode.SCREENED:  # It was asked only about the suspects.
-            experiment.selection, experiment.complete = not experiment.complete, not runner.budget.stopped
+        if observations is not candidate.observations and comparison.memory:  # It ran only some of the cases.
+            is_part = not experiment.complete or observations is sides.solo
+            experiment.selection, experiment.complete = is_part, not runner.budget.stopped
+        experiment.sound = True
         store.update(experiment)
 
 

@@ -85,6 +85,7 @@ def summarize(trial: Trial) -> Summary:
         replayed=bool(trace.model_calls) and all(call.source == "replayed" for call in trace.model_calls),
         truncated=bool(trace.model_calls) and trace.truncated,
         gap=(trace.unseen or trace.unpriced) if trace.cost_usd is None or trace.tokens is None else None,
+        model=trace.model_calls[0].model if trace.model_calls else None,
         trajectory=trace.trajectory,
         replays_left=trace.replays_left,
     )

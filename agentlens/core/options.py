@@ -54,6 +54,11 @@ class Options:
     make_runner: Callable[..., Any] | None = None
     """In place of `Runner`, to run the trials on other machines."""
 
+    @property
+    def reuses_answers(self) -> bool:
+        """A cassette has its own rules."""
+        return bool(self.cache_dir) and not (self.fresh or self.cassette)
+
 
 def read_shard(text: str) -> tuple[int, int]:
     number, _, total = text.partition("/")

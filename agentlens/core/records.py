@@ -180,6 +180,8 @@ class Summary(Struct, frozen=True, omit_defaults=True, gc=False):
     truncated: bool = False
     gap: str | None = None
     """Why its tokens or its cost are unknown, if they are."""
+    model: str | None = None
+    """The one that answered first."""
     trajectory: str | None = None
     replays_left: int = 0
 
@@ -346,6 +348,8 @@ class Facts(Struct, kw_only=True, omit_defaults=True):
     """Holds the candidate's further trials alone."""
     copied_from: int | None = None
     """An earlier check of the same code, whose trials this one began with."""
+    first_checked: str | None = None
+    """With `copied_from`: when those trials ran."""
     rechecked: int | None = None
     """Ran the open cases of two separate experiments again, in pairs."""
     other_cases: int = 0

@@ -165,7 +165,12 @@ def footer(verdict: Verdict) -> Iterator[str]:
         yield count(len(verdict.cases), "case") + protected
     if verdict.trials:
         cost = "" if verdict.spent_usd is None else f" for {amount('cost_usd', verdict.spent_usd)}"
-        yield count(verdict.trials, "agent run") + cost
+        free = f", {verdict.reused.replayed_trials:,} of them replayed" * bool(verdict.reused.replayed_trials)
+        yield count(verdict.trials, "agent run") + cost + free
+    if verdict.reused.stored_trials:
+        yield f"{count(verdict.reused.stored_trials, 'stored trial')} remembered"
+    if verdict.reused.oldest:
+        yield f"nothing reused is from before {verdict.reused.oldest[:10]}"
     calls = verdict.model_calls
     if reused := [f"{number:,} {how}" for how in ("shared", "replayed") if (number := getattr(calls, how))]:
         saved = f", saving {amount('cost_usd', calls.saved_usd)}" if calls.saved_usd else ""

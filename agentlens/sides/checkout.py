@@ -17,7 +17,7 @@ from agentlens.sides.evaluator_code import EvaluatorCode, digest
 from agentlens.sides.events import refuse_untrusted_code
 from agentlens.sides.git import LOCATION_VARIABLES
 from agentlens.sides.job_tokens import for_installers, without_job_powers
-from agentlens.sides.repository import Repository, uncommitted_changes
+from agentlens.sides.repository import Repository, fingerprint_of_changes, uncommitted_paths
 from agentlens.suite.fingerprint import case_fingerprints, fingerprint
 from agentlens.suite.load import load_suite
 from agentlens.suite.load_gates import load_gates
@@ -93,11 +93,15 @@ class Checkout:
         return fingerprint({case.id: case.fingerprint for case in self.all_records})
 
     @cached_property
-    def changes(self) -> str | None:
-        """A fingerprint of the uncommitted code, without the files that a run itself writes."""
+    def changed_paths(self) -> list[str]:
+        """Of the uncommitted code, without the files that a run itself writes."""
         own = (self.options.db, self.options.cassette, self.options.cache_dir)
         besides = [self.relative(Path(path)) for path in own if path]
-        return uncommitted_changes(self.repository, besides) if self.repository else None
+        return uncommitted_paths(self.repository, besides) if self.repository else []
+
+    @cached_property
+    def changes(self) -> str | None:
+        return fingerprint_of_changes(self.repository, self.changed_paths) if self.repository else None
 
     @property
     def settings(self) -> str | None:

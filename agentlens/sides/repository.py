@@ -262,22 +262,24 @@ class Repository:
         raise NoVerdict("The default branch is unknown: there is no `main` or `master`. Name the base with --base.")
 
 
-def uncommitted_changes(repository: Repository, besides: Sequence[str] = ()) -> str | None:
-    """None for a checkout that is clean but for what runs leave behind, and the paths in `besides`.
-
-    Large files count by size and time."""
-    digest = hashlib.sha256()
+def uncommitted_paths(repository: Repository, besides: Sequence[str] = ()) -> list[str]:
+    """Without what runs leave behind, and the paths in `besides`."""
     entries = repository.git.records("status", "--porcelain", "--untracked-files=all", "--no-renames")
-    entries = [entry for entry in entries if not (entry.startswith("??") and is_output(repository.root / entry[3:]))]
-    entries = [entry for entry in entries if not any(map(Path(entry[3:]).is_relative_to, besides))]
-    for entry in entries:
-        path = repository.root / entry[3:]
-        digest.update(os.fsencode(entry[3:]))
+    paths = [it[3:] for it in entries if not (it.startswith("??") and is_output(repository.root / it[3:]))]
+    return [path for path in paths if not any(map(Path(path).is_relative_to, besides))]
+
+
+def fingerprint_of_changes(repository: Repository, paths: Sequence[str]) -> str | None:
+    """None if there are none. Large files count by size and time."""
+    digest = hashlib.sha256()
+    for name in paths:
+        path = repository.root / name
+        digest.update(os.fsencode(name))
         if path.is_file():
             status = path.stat()
             small = status.st_size < 2**20 and os.access(path, os.R_OK)
             digest.update(path.read_bytes() if small else f"{status.st_size} {status.st_mtime_ns}".encode())
         elif (path / ".git").exists():
             inner = Repository(path)
-            digest.update(f"{inner.head()} {uncommitted_changes(inner)}".encode())
-    return digest.hexdigest()[:16] if entries else None
+            digest.update(f"{inner.head()} {fingerprint_of_changes(inner, uncommitted_paths(inner))}".encode())
+    return digest.hexdigest()[:16] if paths else None

@@ -21,7 +21,7 @@ _LEAST_MASS_BREAK = 12
 """Noise turns so many pairs one way, and none the other, once in 4,096 times."""
 
 # These decide only when to stop paying for pairs.
-MOST_PAIRS = 30
+MOST_PAIRS, MOST_PAIRS_AFTER_MEMORY = 30, 45
 MOST_SPOILED = 3
 _DOUBT_PER_FALSE_SUSPECT = 14.0
 _LEAST_DOUBT = 0.6
@@ -153,7 +153,11 @@ def _from_pairs(comparison: Comparison, base: Observations, screening: int) -> C
     plausible[late] = _odds_of_break(comparison, late, before[late], after[late]) >= _LATE_SUSPECT_ODDS
     plausible |= failed_screening(comparison) & (base.tally()[1] == 0) & (candidate.tally()[1] > 0)
     pairs = ((before >= FAILED) & (after >= FAILED)).sum(axis=1)
-    findings.undecided = plausible & ~findings.regressed & (pairs < screening + MOST_PAIRS)
+    findings.undecided = (
+        plausible
+        & ~findings.regressed
+        & (pairs < screening + (MOST_PAIRS_AFTER_MEMORY if comparison.memory else MOST_PAIRS))
+    )
     findings.run_again = findings.undecided & (spoiled.sum(axis=1) < screening + MOST_SPOILED)
     if screened := comparison.screened():  # The budget may have run out before the base was asked.
         findings.undecided |= (before[:, 0] == NOT_RUN) & (screened.suspects | screened.to_pursue())

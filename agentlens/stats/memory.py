@@ -97,7 +97,7 @@ def _usual_rates(passes: Ints, trials: Ints) -> Floats:
     fits, usual = likelihood(tallies[:, 0], tallies[:, 1], RATES), _USUAL
     for _ in range(_FITTING_STEPS):
         usual = (counts @ _normalized(fits * usual) + _USUAL_WEIGHT * _USUAL) / (counts.sum() + _USUAL_WEIGHT)
-    return usual
+    return np.asarray(usual)
 
 
 def _normalized(weights: Floats) -> Floats:

@@ -12,7 +12,14 @@ from agentlens.core.metrics import PASS_RATE, Metric
 from agentlens.stats.arrays import Mask
 from agentlens.stats.budget import LATE_SHARE, LOOKS, MOST_LOOKS, OTHER_METRICS_ALPHA, PASS_RATE_ALPHA, z_needed
 from agentlens.stats.comparison import WHOLE_SUITE, Means
-from agentlens.stats.intervals import Interval, Units, bounded_interval, log_ratio, paired_case_interval, skewed_interval
+from agentlens.stats.intervals import (
+    Interval,
+    Units,
+    bounded_interval,
+    log_ratio,
+    paired_case_interval,
+    skewed_interval,
+)
 from agentlens.stats.observations import FAILED, PASSED
 from agentlens.stats.screening import FADE
 

@@ -47,7 +47,7 @@ def plan(comparison: Comparison) -> Iterator[Step]:
         yield from _alone_against_memory(comparison)
     if screened := comparison.screened():
         # Memory only says where to look: the real base decides what this change is blamed for.
-        yield from _first_pairs(comparison, screened.to_ask_the_base | screened.contradicts_memory)
+        yield from first_pairs(comparison, screened.to_ask_the_base | screened.contradicts_memory)
     alone = comparison.nobody()
     if base and is_scored:
         # Only a pass of the base could make such a case a suspect, so the candidate waits for one.
@@ -62,14 +62,14 @@ def plan(comparison: Comparison) -> Iterator[Step]:
     while comparison.is_adaptive:
         cases = examine_cases(comparison)
         again = cases.run_again & comparison.counted
-        is_settled = comparison.one_break_blocks and (cases.regressed & comparison.counted).any()
+        is_settled = comparison.one_break_blocks and bool((cases.regressed & comparison.counted).any())
         if again.any():
             depth = np.minimum(comparison.candidate.depth(), (base or comparison.candidate).depth())
             yield Step("confirm", again * (depth + 1) * bool(base), again * (depth + 1), alone)
         elif comparison.memory and not comparison.is_live():
             if not _needs_every_pair(comparison, cases.regressed, is_settled):
                 break
-            yield from _first_pairs(comparison, ~comparison.nobody())
+            yield from first_pairs(comparison, ~comparison.nobody())
         elif is_settled:
             return
         elif not comparison.candidate.experiment.shard and (rounds := _extension(comparison, broken=cases.regressed)):
@@ -91,7 +91,7 @@ def _alone_against_memory(comparison: Comparison) -> Iterator[Step]:
         yield Step("solo", wanted * 0, wanted * (comparison.solo.depth() + 1))
 
 
-def _first_pairs(comparison: Comparison, cases: Mask) -> Iterator[Step]:
+def first_pairs(comparison: Comparison, cases: Mask) -> Iterator[Step]:
     """The base's half of them. It replays only where the candidate did, so that both answers are of the same age."""
     screening = comparison.screening
     replayed = comparison.candidate.replayed_at(screening).all(axis=1)

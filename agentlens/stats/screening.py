@@ -18,7 +18,7 @@ FADE = 0.15
 _OUTRIGHT, _OUTRIGHT_SHARE = 0.02, 0.65
 _CAN_BREAK = np.clip((RATES - 0.4) / 0.25, 0, 1)
 _CAN_HALVE = np.clip((RATES - 0.75) / 0.2, 0, 1)
-_CLEARED_ODDS, _SUSPECT_ODDS = 0.4, 40.0
+_CLEARED_ODDS, _SUSPECT_ODDS = 0.25, 40.0
 _MASS_BREAK_ODDS, _MASS_BREAK_CASES = 4.0, 10
 _NEW_CHECK_FAILURES = 3
 _MOST_DRAWS = 14
@@ -41,7 +41,7 @@ class Screening:
         self.passes, self.draws = np.sum([first.tally(repetitions), solo.tally()], axis=0)
         """Without the trials that only repeated a remembered one."""
         self._first_passes, self._first_draws = first.tally(repetitions)
-        self._got_worse = np.zeros(cases, dtype=bool)
+        self._got_worse, self._has_repeated = np.zeros((2, cases), dtype=bool)
         self.repeated = np.full((cases, repetitions), -1)
         """For each first trial that repeated one of `memory.latest`, the place of that."""
         self._replayed_all = first.replayed_at(repetitions).all(axis=1)
@@ -49,6 +49,11 @@ class Screening:
         self._new_failures: dict[int, list[frozenset[str]]] = {}
         for side, width in ((first, repetitions), (solo, solo.outcomes().shape[1])):
             self._read(side, width)
+        # No request or outcome has changed in these. Other branches' answers, which they may have replayed too, say
+        # no more of this change than the base's do.
+        self.is_untouched: Mask = self._replayed_all & self._has_repeated & ~self._got_worse
+        for counts in (self.passes, self.draws, self._first_passes, self._first_draws):
+            counts[self.is_untouched] = 0
 
     def _read(self, side: Observations, width: int) -> None:
         repeats = set()
@@ -59,6 +64,7 @@ class Screening:
                 self.passes[case] -= failed is None
                 self.draws[case] -= 1
                 repeats.add((case, at))
+                self._has_repeated[case] = True
                 if side is self._first:
                     self._first_passes[case] -= failed is None
                     self._first_draws[case] -= 1
@@ -73,12 +79,6 @@ class Screening:
                 self._new_failures.setdefault(case, []).extend(filter(None, new))
 
     @cached_property
-    def is_untouched(self) -> Mask:
-        """Cases whose trials all repeated remembered ones, and did no worse."""
-        untouched: Mask = self._replayed_all & (self.draws == 0) & ~self._got_worse
-        return untouched
-
-    @cached_property
     def _odds_of_break(self) -> Floats:
         chances = self._memory.chances
         unchanged = (chances * likelihood(self.passes, self.draws, RATES)).sum(axis=1)
@@ -90,7 +90,7 @@ class Screening:
     @cached_property
     def _new_check_failures(self) -> Ints:
         """How often a check that memory never saw fail has failed, if it did so in every draw."""
-        failures = np.zeros_like(self.draws)
+        failures: Ints = np.zeros_like(self.draws)
         for case, new in self._new_failures.items():
             failures[case] = len(new) * (len(new) == self.draws[case] and bool(new and frozenset.intersection(*new)))
         return failures
@@ -114,7 +114,8 @@ class Screening:
         is_known = memory.is_current & memory.latest.answered & (memory.tally[1] > 1)
         is_unscored = (outcomes == UNSCORED).all(axis=1) & (memory.tally[0] > 0)
         has_failed = (outcomes == FAILED).any(axis=1) & ~(memory.is_current & (self.passes > 0))
-        return self.suspects | is_unscored | (has_failed & ~is_known)
+        asked: Mask = self.suspects | is_unscored | (has_failed & ~is_known)
+        return asked
 
     @cached_property
     def contradicts_memory(self) -> bool:
@@ -169,4 +170,5 @@ class Screening:
         has_a_sign = (cases & (self.passes < self.draws) & (rates > 0.4)).any()
         is_open = has_a_sign and least < self._log_odds_of_fade(cases) < _LEANING
         wanted: Mask = cases & (telling >= _WORTH_A_RUN * telling.max()) & self._may_run_again
-        return wanted & ~self.suspects & (self.draws < self._repetitions + _MOST_LEANING_DRAWS) & is_open
+        wanted &= ~self.suspects & (self.draws < self._repetitions + _MOST_LEANING_DRAWS) & is_open
+        return wanted

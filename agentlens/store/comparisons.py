@@ -11,8 +11,10 @@ from agentlens.core.gates import Gates
 from agentlens.core.records import CaseChanges, CaseRecord, Experiment, Facts, Mode, Spend, Trial
 from agentlens.stats.cases import examine_cases
 from agentlens.stats.comparison import Comparison
+from agentlens.stats.memory import Memory
 from agentlens.stats.observations import Observations
 from agentlens.store.history import known_flaky, same_cases
+from agentlens.store.memory import read_memory
 
 if TYPE_CHECKING:
     from agentlens.store.store import Store
@@ -31,17 +33,30 @@ def read_comparison(store: "Store", candidate: Experiment, gates: Gates) -> Comp
 
     baseline, rechecked = store.get(facts.stored), store.get(facts.rechecked)
     decided_by_stored = baseline and facts.mode in (Mode.STORED, Mode.APART)
+    stored = read_stored(store, baseline, store.get(facts.rescored), cases) if baseline else None
+    memory = None
+    if facts.mode is Mode.SCREENED:
+        memory = memory_of(stored, facts) if stored else read_memory(store, candidate, cases)
     comparison = Comparison(
         mode=facts.mode,
         cases=cases,
         gates=gates,
         candidate=observed(candidate),
         base=observed(store.get(candidate.paired_with)) if facts.mode in (Mode.PAIRED, Mode.SCREENED) else None,
-        stored=read_stored(store, baseline, store.get(facts.rescored), cases) if baseline else None,
+        stored=memory.latest if memory else stored,
+        memory=memory,
+        solo=observed(store.get(facts.solo)) if memory else None,
         known_flaky=known_flaky(store, cases, baseline, candidate) if baseline and decided_by_stored else frozenset(),
         recheck=read_comparison(store, rechecked, Gates()) if rechecked else None,
     )
     return replace(comparison, examples=dict(_examples(store, comparison)))
+
+
+def memory_of(stored: Observations, facts: Facts) -> Memory:
+    """Where a stored baseline was named."""
+    ran = stored.experiment
+    is_same_tree = ran.tree is not None and ran.tree == facts.base_tree
+    return Memory.of(stored, is_current=is_same_tree or (ran.commit == facts.base_commit and not ran.dirty))
 
 
 def read_stored(
@@ -60,8 +75,15 @@ def read_stored(
 def against(store: "Store", candidate: Experiment, baseline: Experiment | None) -> Experiment:
     """The candidate, with the facts of a comparison that runs nothing: with `baseline`, or alone."""
     own = candidate.facts
-    is_whole = all(map(store.get, filter(None, (candidate.paired_with, own.stored, own.rescored))))
-    if baseline and baseline.id in (candidate.paired_with, own.stored) and is_whole and own.mode is not Mode.ALONE:
+    is_whole = all(
+        map(store.get, filter(None, (candidate.paired_with, own.stored, own.rescored, own.solo, *own.remembered)))
+    )
+    if (
+        baseline
+        and baseline.id in (candidate.paired_with, own.stored, *own.remembered[:1])
+        and is_whole
+        and own.mode is not Mode.ALONE
+    ):
         return msgspec.structs.replace(candidate, facts=msgspec.structs.replace(own, spend=Spend()))
     facts = Facts(stopped=None if candidate.complete else "it was interrupted, or is still running")
     if suite := candidate.suite_as_typed:

@@ -20,6 +20,7 @@ from agentlens.verdict.model import (
     MetricNote,
     MetricRow,
     Reliability,
+    Reused,
     UnprotectedGroup,
     Verdict,
 )
@@ -56,6 +57,7 @@ def decide(comparison: Comparison) -> Verdict:
         trials=facts.spend.trials,
         spent_usd=facts.spend.usd,
         model_calls=facts.spend.calls,
+        reused=_reused(comparison),
         baseline=_experiment_row(means.baseline) if means.baseline else None,
         candidate=_experiment_row(comparison.candidate),
         notes=tuple(notes(means, cases, protection, has_verdict=not error)),
@@ -82,6 +84,17 @@ def fails_on_a_change(comparison: Comparison) -> bool:
     """Whether a threshold on a metric's change fails."""
     rows = gate_rows(comparison, MetricTable(comparison), ())
     return any(row.status == "fail" and row.kind == "change" for row in rows)
+
+
+def _reused(comparison: Comparison) -> Reused:
+    facts, memory = comparison.facts, comparison.memory
+    times = (memory.oldest if memory else None, facts.spend.oldest_answer, facts.first_checked)
+    return Reused(
+        stored_trials=int(memory.tally[1].sum()) if memory else 0,
+        replayed_trials=facts.spend.replayed_trials,
+        oldest=min(filter(None, times), default=None),
+        same_as=facts.copied_from,
+    )
 
 
 def _experiment_row(side: Observations) -> ExperimentRow:

@@ -184,6 +184,13 @@ class FallRow(Struct, frozen=True):
     first_after: RunRow
 
 
+class Reused(Struct, frozen=True, kw_only=True):
+    stored_trials: Annotated[int, Meta(description="The base's and its ancestors', which steered the runs.")] = 0
+    replayed_trials: Annotated[int, Meta(description="Of `trials`: those that got only stored answers.")] = 0
+    oldest: Annotated[str | None, Meta(description="When the oldest of all that was reused ran.")] = None
+    same_as: Annotated[int | None, Meta(description="An earlier check of the same code, whose trials stand.")] = None
+
+
 class Verdict(Struct, frozen=True, kw_only=True):
     """AgentLens's JSON report."""
 
@@ -197,6 +204,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     trials: Annotated[int, Meta(description="Agent runs executed for this report.")] = 0
     spent_usd: Annotated[float | None, Meta(description="What those runs cost, where it is known.")] = None
     model_calls: ModelCalls = ModelCalls()
+    reused: Reused = Reused()
     baseline: ExperimentRow | None = None
     candidate: ExperimentRow | None = None
     notes: tuple[str, ...] = ()

@@ -4,7 +4,7 @@ import pytest
 from repos import Project
 
 from agentlens.core.errors import NoVerdict, UsageError
-from agentlens.sides.repository import Repository, uncommitted_changes
+from agentlens.sides.repository import Repository, uncommitted_paths
 
 SUITE = "".join(f"- id: case {number}\n" for number in range(20))
 
@@ -12,9 +12,9 @@ SUITE = "".join(f"- id: case {number}\n" for number in range(20))
 def test_find(project, tmp_path):
     project.write({"apps/bot/agent.py": ""})
     repository = Repository.find(project.root / "apps/bot")
-    assert (repository.root, repository.head()) == (project.root, None) and uncommitted_changes(repository)
+    assert (repository.root, repository.head()) == (project.root, None) and uncommitted_paths(repository)
     head = project.commit()
-    assert (repository.head(), uncommitted_changes(repository)) == (head, None)
+    assert (repository.head(), uncommitted_paths(repository)) == (head, [])
     assert Repository.find(tmp_path) is None
 
 
