@@ -118,9 +118,8 @@ def run_each_form(shop, cases):
     shop.agentlens("run", "suite.yaml")
     trials = shop.project.trials()
     assert len(trials) == len(cases)
-    return {
-        name: (it.trace.output, it.trace.traceback, it.failed_checks) for name, it in trials.items() if not it.passed
-    }
+    failed = {name: trial for name, trial in trials.items() if not trial.passed}
+    return [f"{name}: {it.trace.error or it.unscored or it.failed_checks}" for name, it in failed.items()]
 
 
 @pytest.mark.parametrize("name", [*OBJECTS, "litellm"])
