@@ -9,7 +9,7 @@ import numpy as np
 
 from agentlens.core.records import Failure
 from agentlens.stats.arrays import Floats, Ints, Mask, log_likelihood
-from agentlens.stats.observations import ERROR, PASSED, Observations
+from agentlens.stats.observations import ERROR, FAILED, Observations
 
 MOST_TRIALS = 20
 """Of a case. More would hardly sharpen its rate, and would be slower to follow a change."""
@@ -55,8 +55,11 @@ class Memory:
         memory = cls(stored, np.full(stored.cases, is_current), oldest=stored.experiment.created_at)
         for case, failures in stored.failures.items():
             memory.failed_checks[case].update(*map(failed_in, failures.values()))
-        for (case, repetition), name in stored.trajectories.items():
-            memory.trajectories[name] = Remembered(repetition, failure_of(stored, case, repetition))
+        outcomes = stored.outcomes().tolist()
+        for (case, at), name in stored.trajectories.items():
+            if outcomes[case][at] >= FAILED:
+                failed = None if outcomes[case][at] else failed_in(stored.failures.get(case, {}).get(at))
+                memory.trajectories[name] = Remembered(at, failed)
         return memory
 
     @cached_property
@@ -78,11 +81,6 @@ class Memory:
     def rates(self) -> Floats:
         rates: Floats = self.chances @ RATES
         return rates
-
-
-def failure_of(side: Observations, case: int, repetition: int) -> frozenset[str] | None:
-    has_passed = side.outcomes()[case, repetition] == PASSED
-    return None if has_passed else failed_in(side.failures.get(case, {}).get(repetition))
 
 
 def likelihood(passes: Ints, trials: Ints, rates: Floats) -> Floats:

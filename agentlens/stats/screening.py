@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from agentlens.stats.arrays import Floats, Ints, Mask
-from agentlens.stats.memory import MOST_TRIALS, RATES, Memory, failed_in, failure_of, likelihood
+from agentlens.stats.memory import MOST_TRIALS, RATES, Memory, failed_in, likelihood
 from agentlens.stats.observations import FAILED, UNSCORED, Observations
 
 FADE = 0.15
@@ -56,10 +56,10 @@ class Screening:
             counts[self.is_untouched] = 0
 
     def _read(self, side: Observations, width: int) -> None:
-        repeats = set()
+        repeats, outcomes = set(), side.outcomes().tolist()
         for (case, at), name in side.trajectories.items():
-            if at < width and (known := self._memory.trajectories.get(name)) and side.outcomes()[case, at] >= FAILED:
-                failed = failure_of(side, case, at)
+            if at < width and (known := self._memory.trajectories.get(name)) and outcomes[case][at] >= FAILED:
+                failed = None if outcomes[case][at] else failed_in(side.failures.get(case, {}).get(at))
                 self._got_worse[case] |= failed is not None and (known.failed is None or not failed <= known.failed)
                 self.passes[case] -= failed is None
                 self.draws[case] -= 1

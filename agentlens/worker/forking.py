@@ -61,16 +61,29 @@ class Load:
             seed(generator, a, version)
 
         random.Random.seed = noting  # type: ignore[method-assign, assignment]
-        self._random, self._state = random, random.getstate()
+        # Its functions are bound to one generator already. Model clients draw from that when they are imported.
+        drawing = [name for name in random.__all__ if hasattr(getattr(random, name), "__self__") and name != "getstate"]
+        self._random, self._originals = random, {name: getattr(random, name) for name in drawing}
+        vars(random).update({name: self._watched(it, "draws from `random`") for name, it in self._originals.items()})
+        vars(random).update({name: self._noting_seed(self._originals[name]) for name in ("seed", "setstate")})
+
+    def _noting_seed(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Whoever calls it: a fork would undo the seed."""
+
+        def noting(*args: Any, **kwargs: Any) -> Any:
+            self._obstacle = "it seeds `random`"
+            return function(*args, **kwargs)
+
+        return noting
 
     def obstacle(self) -> str | None:
         """Why copies would not be independent, if they would not."""
         self._is_over = True
+        vars(self._random).update(self._originals)
         if self._descriptors is None:
             return "only Linux shows what a process holds"
         opened = _open_descriptors() - self._descriptors
         checks: dict[str, Callable[[], object]] = {
-            "it seeds or draws from `random`": lambda: self._random.getstate() != self._state,
             "it keeps a file or connection open": lambda: not all(map(_can_be_shared, opened)),
             "it makes a temporary file": lambda: _temporary_files() - self._temporary,
             "it starts a process": _has_children,
