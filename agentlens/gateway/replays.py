@@ -85,6 +85,8 @@ class Replay:
     """Whether the case, the side's files or its variables hold a value."""
     pay: Callable[[], bool] | None = None
     """Asks the budget, for a trial that it admitted as a free one."""
+    remembered: Collection[str] = ()
+    """The names of the base's own trajectories, which come before those of other branches."""
     is_refused: bool = False
     """It needed the model, and the budget said no."""
 
@@ -129,16 +131,21 @@ class Replay:
         known = self._reading.answers.verdicts if self._reading and self.is_whole else {}
         return known.get(self.recorder.digest(question)) if known else None
 
-    def source_name(self, preferred: Collection[str]) -> str:
+    def source_name(self) -> str:
         names = self._taken[-1].names
-        return next((name for name in names if name in preferred), names[0])
+        return next((name for name in names if name in self.remembered), names[0])
+
+    def _is_foreign(self, trajectory: Trajectory) -> bool:
+        return not any(name in self.remembered for name in trajectory.names)
 
     def count_left(self) -> int:
         """How many more begin as it did. Those that could only repeat it, or go live where it did not, are used up."""
         left = 0
         for other in self._others() if self._taken else ():
             reading, went = self._retrace(other)
-            is_spent = reading is not None or went == "request"
+            # Where it has followed the base, a branch's requests would differ, and the other way round.
+            is_apart = self._is_foreign(other) != self._is_foreign(self._taken[-1])
+            is_spent = reading is not None or went == "request" or is_apart
             if self.is_whole and is_spent and went != "start":
                 self._used.add(label(other))
             else:
@@ -163,7 +170,8 @@ class Replay:
 
     def _others(self) -> Iterator[Trajectory]:
         opening = self.recorder.openings[0]
-        return (each for each in self.replays.unused(self.side, self.case) if opening in each.openings)
+        alike = (each for each in self.replays.unused(self.side, self.case) if opening in each.openings)
+        return iter(sorted(alike, key=self._is_foreign))
 
     def _find(self, asked: Asked) -> Call | None:
         if self._reading and (call := self._reading.take(asked)):

@@ -374,7 +374,9 @@ class Runner:
         if self.stored is None:
             return None
         pay = self.budget.pay if may_be_free and not attempt else None
-        return Replay(self.stored, case.id, side.name, follows, partial(self.written[side].holds, case), pay)
+        return Replay(
+            self.stored, case.id, side.name, follows, partial(self.written[side].holds, case), pay, self.remembered
+        )
 
     def _settle(self, attempt: Attempt, trace: Trace) -> Trace | None:
         """Charges the attempt, and names its trajectory. None if the budget has refused it."""
@@ -385,7 +387,7 @@ class Runner:
         self.budget.charge(trace, math.inf if is_free else log.saved_usd)
         if replay and is_free:
             self.budget.count_replayed(1, was_unpaid=replay.pay is not None)
-            return replace(trace, trajectory=replay.source_name(self.remembered), replays_left=replay.count_left())
+            return replace(trace, trajectory=replay.source_name(), replays_left=replay.count_left())
         if (replay and replay.recorder.has_calls) or any(call.source != "replayed" for call in log.calls):
             return replace(trace, trajectory=new_name(), replays_left=replay.count_left() if replay else 0)
         return trace

@@ -81,6 +81,12 @@ def _on_the_sides(comparison: Comparison) -> Iterator[str]:
         yield "The candidate passes far more often than the stored baseline did, so the base was run in its place."
     if earlier := comparison.facts.copied_from:
         yield f"This code was checked before, in experiment {earlier}, and those trials stand. `--fresh` runs it anew."
+    if found := comparison.facts.spend.first_difference:
+        where = f" after {name(found.after)}" if found.after else ""
+        yield (
+            f"Stored answers stopped fitting in {count(found.cases, 'case')}, where a request has "
+            f"{name(found.sent or '(nothing)')} in place of {name(found.stored or '(nothing)')}{where}."
+        )
     is_current = comparison.memory.is_current.any() if comparison.memory else False
     if stored and commit and stored.experiment.commit != commit and not (comparison.is_live() or is_current):
         yield f"The stored baseline is not from the base, {commit[:12]}, so its metrics may differ."

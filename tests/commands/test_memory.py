@@ -60,6 +60,7 @@ def test_a_change_pays_only_for_the_requests_that_it_alters(shop):
     assert (tool.code, calls) == (0, 1)
     prompt, calls = shop.check("Answer.", "Answer!")
     assert (prompt.code, calls) == (0, 2 * CASES)
+    assert any("stopped fitting in 12 cases" in note and "!" in note for note in prompt.report["notes"])
     fresh, calls = shop.check("", "", "--fresh")
     assert (fresh.code, calls, fresh.report["reused"]["oldest"]) == (0, 4 * CASES, None)
 
