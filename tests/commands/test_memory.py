@@ -79,8 +79,8 @@ def test_a_verdict_is_final_for_its_code_whatever_the_commit_or_the_gates(shop):
     shop.project.write({"gates.yaml": GATES + "\naccept: [{case: c3, reason: on purpose}]"})
     accepted, calls = shop.check()
     assert (accepted.code, calls) == (0, 0)
-    shown = shop.project.agentlens("report", str(first.report["candidate"]["id"]), "--json", "../shown.json")
-    assert json.loads((shop.project.root.parent / "shown.json").read_text())["cases"] == first.report["cases"], shown
+    stored = shop.project.agentlens("compare", *(first.report[side]["id"] for side in ("candidate", "baseline")))
+    assert stored.report["cases"] == first.report["cases"]
 
 
 def test_a_squash_merge_and_a_commit_of_docs_lose_nothing(shop):
