@@ -82,7 +82,7 @@ inputs:
     description: "A file of recorded model calls to replay. Calls that it lacks are made."
     default: ""
   cache-path:
-    description: "Where judges' verdicts and a stored baseline's model calls are cached."
+    description: "Where judges' verdicts are cached."
     default: ".agentlens/cache"
   cache-max-age:
     description: "The days after which a cached answer is dropped."

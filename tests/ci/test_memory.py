@@ -9,7 +9,8 @@ import pytest
 import yaml
 from actions import ROOT, Actions, needs_act
 from github import GitHub
-from shops import BREAK_C3, CHECK, agent, start, suite
+from model_server import Model
+from shops import ASK, BREAK_C3, CHECK, agent, start, suite
 
 from agentlens.ci.action.cached_store import set_aside_if_damaged
 from agentlens.starter.workflow import workflow_files
@@ -96,3 +97,22 @@ def test_only_a_damaged_store_from_a_cache_is_set_aside(project, monkeypatch, tm
             monkeypatch.setenv("AGENTLENS_INPUT_DB_FROM_CACHE", str(from_cache).lower())
             moves = from_cache and content != whole
             assert (bool(set_aside_if_damaged()), db.exists()) == (moves, not moves)
+
+
+@needs_act
+def test_a_second_push_and_a_re_run_reuse_the_firsts_trials(project, actions):
+    start(project, {"bot.py": agent("return ask(text)", top=ASK)}, cases=4)
+    with Model() as model:
+        workflow = yaml.safe_dump(
+            yaml.safe_load(workflows(project)[0].replace("\non:", "\n'on':")) | {"env": model.env}
+        )
+        edited = agent("return ask(text.upper())", top=ASK)
+        assert actions.pull_request(workflow, {"bot.py": edited}).passed
+        paid = len(model.requests)
+        for _ in range(3):  # Main moves on, out of a shallow clone's sight.
+            project.commit()
+        assert actions.pull_request(workflow, {"bot.py": f"{edited}# Only a comment.\n"}).passed
+        assert actions.run_again().passed
+        assert len(model.requests) == paid >= 4
+    assert len(actions.saved(PULL_REQUEST)) == 3 and not actions.saved(MAIN)
+    assert "Passed" in actions.comments[0]
