@@ -81,6 +81,9 @@ inputs:
   cassette:
     description: "A file of recorded model calls to replay. Calls that it lacks are made."
     default: ""
+  fresh:
+    description: "Use no stored trial or answer."
+    default: "false"
   cache-path:
     description: "Where judges' verdicts are cached."
     default: ".agentlens/cache"
@@ -176,6 +179,7 @@ runs:
         AGENTLENS_INPUT_CONCURRENCY: ${{ inputs.concurrency }}
         AGENTLENS_INPUT_PATHS: ${{ inputs.paths }}
         AGENTLENS_INPUT_FORCE_RUN: ${{ inputs.force-run }}
+        AGENTLENS_INPUT_FRESH: ${{ inputs.fresh }}
         AGENTLENS_INPUT_CASSETTE: ${{ inputs.cassette }}
         AGENTLENS_INPUT_CACHE_PATH: ${{ inputs.cache-path }}
         AGENTLENS_INPUT_CACHE_MAX_AGE: ${{ inputs.cache-max-age }}

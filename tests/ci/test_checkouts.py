@@ -246,3 +246,11 @@ def test_a_shallow_clone_gets_the_bases_ancestors_if_there_is_a_store_to_remembe
     for has_store in (False, True):
         assert runner.run()["passed"]
         assert (first in runner.workspace.git("rev-list", project.git("rev-parse", "main"))) == has_store
+
+
+def test_the_input_fresh_runs_a_repeated_check_again(project, runner):
+    start(project, cases=2)
+    runner.propose()
+    runner.check_out()
+    first, again, fresh = (runner.run({"fresh": each})["trials"] for each in ("false", "false", "true"))
+    assert again == 0 < first == fresh

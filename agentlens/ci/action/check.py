@@ -74,6 +74,7 @@ def _options(progress: Progress) -> Options:
         repetitions=repetitions,
         concurrency=inputs.number("concurrency", MOST_CONCURRENCY),
         env_files=[Path(path) for path in inputs.split(inputs.text("env-files"))],
+        fresh=inputs.flag("fresh"),
         cassette=Path(inputs.text("cassette")) if inputs.text("cassette") else None,
         cache_dir=None if inputs.flag("no-cache") else Path(inputs.text("cache-path")).absolute(),
         cache_max_age=inputs.number("cache-max-age", 3650) or CACHE_MAX_AGE_DAYS,
