@@ -159,12 +159,10 @@ class Shy:
         return "Shy(...)"
 
 
-@pytest.mark.parametrize(
-    "value", [Opaque(), Shy(), {"answer": Opaque()}, [iter("ab")], str(Opaque()), f"{iter('a')}", len]
-)
-def test_a_repr_is_never_scored(value):
-    with pytest.raises(UnreadableOutput):
-        trace_of(value)
+def test_a_repr_is_never_scored():
+    for value in [Opaque(), Shy(), {"answer": Opaque()}, [iter("ab")], str(Opaque()), f"{iter('a')}", len]:
+        with pytest.raises(UnreadableOutput):
+            trace_of(value)
 
 
 def test_a_model_has_its_own_json_form_and_an_image_is_a_data_url():
