@@ -16,7 +16,7 @@ from agentlens.core.records import Facts, Note
 from agentlens.runner.runner import Runner
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.side import Side
-from agentlens.stats.comparison import Comparison
+from agentlens.stats.comparison import Comparison, Means
 from agentlens.stats.controls import pass_only_alone, stopped_working
 from agentlens.stats.observations import Observations
 from agentlens.stats.planner import Step, first_pairs, plan
@@ -97,6 +97,10 @@ async def follow_plan(runner: Runner, store: Store, comparison: Comparison, side
         runner.budget.stopped = "cases that passed at first then failed on the base, so a service has stopped working"
     if base and not comparison.is_live() and (fails_on_a_change(comparison) or _only_raised(base)):
         await follow(runner, store, first_pairs(comparison, ~comparison.nobody()), sides)
+        await follow(runner, store, plan(comparison), sides)
+    if comparison.memory and Means(comparison).is_provisional and fails_on_a_change(comparison):
+        everyone = np.full(len(comparison.cases), comparison.screening + 1)
+        await follow(runner, store, [Step("extend", everyone, everyone)], sides)
         await follow(runner, store, plan(comparison), sides)
 
 

@@ -42,7 +42,9 @@ def begin_sides(store: Store, sides: Sides, code: Code, stored: Experiment | Non
     checkout, experiment, options = candidate.checkout, candidate.experiment, candidate.checkout.options
     if base and code.trees and not options.cassette:
         both = code.trees.without_gates, base.experiment.tree, base.experiment.model, stored and stored.id
-        experiment.identity = identity(checkout, candidate.environment, *both)
+        # A runner that works elsewhere may give the side no environment here.
+        python = candidate.environment.python if hasattr(candidate, "environment") else None
+        experiment.identity = identity(checkout, python, *both)
     may_reuse = base and not (options.fresh or options.cassette or experiment.id)
     earlier = same_check(store, experiment, options.cache_max_age) if may_reuse and options.reuses_answers else None
     if base and (resumed := store.get(experiment.paired_with)):

@@ -13,7 +13,6 @@ from typing import NamedTuple
 from agentlens import __version__
 from agentlens.core.secrets import is_credential
 from agentlens.sides.checkout import Checkout
-from agentlens.sides.environment import Environment
 from agentlens.sides.git import Git, GitFailed
 from agentlens.sides.repository import Repository
 from agentlens.suite.fingerprint import fingerprint
@@ -68,7 +67,7 @@ def lineage(repository: Repository, commit: str) -> dict[str, str]:
     return dict(line.split() for line in lines.splitlines())
 
 
-def identity(checkout: Checkout, environment: Environment, *code: object) -> str:
+def identity(checkout: Checkout, python: Path | None, *code: object) -> str:
     """Equal for two checks that would run the same trials. `code` names both sides'."""
     options, suite = checkout.options, checkout.suite
     variables = {
@@ -80,9 +79,7 @@ def identity(checkout: Checkout, environment: Environment, *code: object) -> str
     given = options.model, options.shard, options.share, options.python, suite.repetitions, suite.concurrency
     files = hashlib.sha256(suite.path.read_bytes()).hexdigest(), sorted(_carried(checkout.carry))
     place = checkout.relative(checkout.cwd), checkout.relative(suite.path)
-    return fingerprint(
-        [__version__, code, cases, given, checkout.settings, variables, files, place, _packages(environment)]
-    )
+    return fingerprint([__version__, code, cases, given, checkout.settings, variables, files, place, _packages(python)])
 
 
 def _carried(carry: Sequence[Path]) -> Iterator[str]:
@@ -94,6 +91,6 @@ def _carried(carry: Sequence[Path]) -> Iterator[str]:
                 yield f"{path.relative_to(top)} {status.st_size} {status.st_mtime_ns}"
 
 
-def _packages(environment: Environment) -> list[str]:
+def _packages(python: Path | None) -> list[str]:
     """Each folder's name has its package's version."""
-    return sorted(path.name for path in environment.python.parents[1].glob("lib/*/site-packages/*.dist-info"))
+    return sorted(path.name for path in python.parents[1].glob("lib/*/site-packages/*.dist-info")) if python else []

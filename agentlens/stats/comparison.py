@@ -149,7 +149,7 @@ class Comparison:
             return self.candidate.experiment.rounds or self.candidate.experiment.screening
         sides = [self.candidate, self.base] if self.base and self.is_live() else [self.candidate]
         whole = min(int(side.depth().min()) for side in sides)
-        return min(max(whole, self.screening), self.screening + (MOST_LOOKS if self.memory else LOOKS) - 1)
+        return min(max(whole, self.screening), self.screening + (MOST_LOOKS if self.memory else LOOKS - 1))
 
     def baseline_tally(self) -> tuple[Ints, Ints]:
         """Each case's passes and scored trials on the base, or the stored ones where the base has none."""
@@ -180,7 +180,12 @@ class Means:
         live = comparison.is_live()
         self.baseline = comparison.base if live else comparison.stored
         self.baseline_rounds = self.baseline.experiment.rounds if self.baseline and not live else self.rounds
-        self.look = self.rounds - comparison.screening + 1 if self.rounds and comparison.is_adaptive else None
+        # Memory chose to finish the first pairs, and their halves ran at different times. So they prove nothing.
+        self.is_provisional = bool(comparison.memory and live and self.rounds == comparison.screening)
+        self.skipped = comparison.screening if comparison.memory and live and not self.is_provisional else 0
+        self.look = None
+        if self.rounds and comparison.is_adaptive:
+            self.look = self.rounds - comparison.screening + (not self.skipped)
         self._drifted = comparison.nobody() if live else comparison.drifted()
         self._screened = None if live else comparison.screened()
         self._means: dict[str, tuple[Floats, Floats]] = {}
@@ -191,8 +196,10 @@ class Means:
 
     def of(self, metric: str) -> tuple[Floats, Floats]:
         if metric not in self._means:
-            after = self.comparison.candidate.means(metric, self.rounds)
-            before = self.baseline.means(metric, self.baseline_rounds) if self.baseline else np.full_like(after, np.nan)
+            after = self.comparison.candidate.means(metric, self.rounds, self.skipped)
+            before = np.full_like(after, np.nan)
+            if self.baseline:
+                before = self.baseline.means(metric, self.baseline_rounds, self.skipped)
             if self.baseline and self._screened and (repeats := (self._screened.repeated >= 0).all(axis=1)).any():
                 # A trial that repeats a stored one is compared with that, not with the luck of all the others.
                 before = np.where(repeats, self.baseline.means_at(metric, self._screened.repeated), before)

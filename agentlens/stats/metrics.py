@@ -47,6 +47,7 @@ class Finding:
     margin: Margin | None
     look: int | None
     alpha: float = 0.0
+    is_provisional: bool = False
     pairs: Pairs | None = None
     """Of the pass rate, where memory chose to test for a fall."""
 
@@ -103,6 +104,10 @@ class Finding:
 
     @property
     def regressed(self) -> bool:
+        return self.looks_regressed and not self.is_provisional
+
+    @property
+    def looks_regressed(self) -> bool:
         return self.harm > 0 and self._proven
 
     @property
@@ -137,9 +142,9 @@ class Finding:
 
     def deserves_fresh_round(self) -> bool:
         assert self.pairs and self.look
-        if self.look >= MOST_LOOKS or self.regressed or (self.look > 2 and (self.harm <= 0 or not self.beyond_margin)):
+        if self.look >= MOST_LOOKS or self.regressed or (self.look > 1 and (self.harm <= 0 or not self.beyond_margin)):
             return False
-        return self.pairs.evidence > _LEAST_EVIDENCE + _EVIDENCE_A_ROUND * (self.look - 1)
+        return self.pairs.evidence > _LEAST_EVIDENCE + _EVIDENCE_A_ROUND * self.look
 
     def _fade_ruled_out(self, look: int) -> bool:
         shortfall = (FADE * self.baseline - self.harm) * self.units.size.sum()
@@ -164,7 +169,15 @@ def find(means: Means, metric: Metric, scope: str, cases: Mask) -> Finding | Non
         before, after = (np.bincount(group, side).astype(float) for side in (units.baseline, units.candidate))
         units = Units(before, after, np.bincount(group))
     pairs = _pairs(means, cases) if (metric.name, scope) == (PASS_RATE, WHOLE_SUITE) else None
-    return Finding(metric, scope, units, means.comparison.margin(metric), means.look, pairs=pairs)
+    return Finding(
+        metric,
+        scope,
+        units,
+        means.comparison.margin(metric),
+        means.look,
+        is_provisional=means.is_provisional,
+        pairs=pairs,
+    )
 
 
 def _pairs(means: Means, cases: Mask) -> Pairs | None:
@@ -173,9 +186,11 @@ def _pairs(means: Means, cases: Mask) -> Pairs | None:
     Memory says how bold to be: in a steady case, a fade is far likelier than luck to be what turned the pair.
     """
     comparison = means.comparison
-    if not (comparison.memory and comparison.base and comparison.is_live()):
+    if not (comparison.memory and comparison.base and means.skipped):
         return None
-    before, after = (side.outcomes(means.rounds)[cases] for side in (comparison.base, comparison.candidate))
+    before, after = (
+        side.outcomes(means.rounds)[cases, means.skipped :] for side in (comparison.base, comparison.candidate)
+    )
     worse, better = (before == PASSED) & (after == FAILED), (before == FAILED) & (after == PASSED)
     rates = comparison.memory.rates[cases]
     falls, rises = 1 - (1 - FADE) * rates, (1 - FADE) * (1 - rates)
@@ -183,7 +198,7 @@ def _pairs(means: Means, cases: Mask) -> Pairs | None:
     gains = worse * np.log(2 * bet) + better * np.log(2 * (1 - bet))
     same = (before == after) & (after >= FAILED)
     interval = paired_case_interval(*(int(each.sum()) for each in (worse, better, same)))
-    return Pairs(float(gains[:, comparison.screening :].sum()), interval)
+    return Pairs(float(gains.sum()), interval)
 
 
 def examine_metrics(means: Means, leaving_out: Mask | None = None) -> list[Finding]:

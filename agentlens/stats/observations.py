@@ -154,18 +154,18 @@ class Observations:
         trials, unscored = self.counts(rounds)
         return unscored > MOST_UNSCORED * trials * (1 + other_cases / self.cases)
 
-    def values(self, metric: str, rounds: int | None = None) -> tuple[Ints, Floats]:
+    def values(self, metric: str, rounds: int | None = None, skipped: int = 0) -> tuple[Ints, Floats]:
         """The case and the value of each measurement."""
         triples = np.array(self._series.get(metric, ()), dtype=float).reshape(-1, 3)
         if rounds is not None:
-            triples = triples[triples[:, 1] < rounds]
+            triples = triples[(triples[:, 1] < rounds) & (triples[:, 1] >= skipped)]
         return triples[:, 0].astype(np.int64), triples[:, 2]
 
-    def means(self, metric: str, rounds: int | None = None) -> Floats:
-        """Each case's mean, NaN where it has no value."""
+    def means(self, metric: str, rounds: int | None = None, skipped: int = 0) -> Floats:
+        """Each case's mean, NaN where it has no value. Its first `skipped` repetitions are left out."""
         if metric == PASS_RATE:
-            return ratio(*self.tally(rounds))
-        cases, values = self.values(metric, rounds)
+            return ratio(*np.subtract(self.tally(rounds), self.tally(skipped)))
+        cases, values = self.values(metric, rounds, skipped)
         return ratio(np.bincount(cases, values, self.cases), np.bincount(cases, minlength=self.cases))
 
     def means_at(self, metric: str, repetitions: Ints) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 
 from agentlens.core.records import Mode
 from agentlens.stats.arrays import Ints, Mask
-from agentlens.stats.budget import LOOKS
+from agentlens.stats.budget import LOOKS, MOST_LOOKS
 from agentlens.stats.cases import examine_cases
 from agentlens.stats.comparison import Comparison, Means
 from agentlens.stats.controls import MOST_ALONE, controls_to_run, second_looks, spread
@@ -125,20 +125,12 @@ def _extension(comparison: Comparison, broken: Mask) -> int | None:
         return None
     if broken.any():  # A fall that the broken cases explain needs no further rounds.
         findings = _relevant(means, broken)
-    for found in findings:
-        if found.pairs and _may_have_faded(comparison, found):
-            return means.rounds + 1
-    is_leaning = any(found.deserves_another_round() or found.regressed for found in findings if not found.pairs)
-    return (
-        means.rounds + 1
-        if is_leaning and means.look < (LOOKS if comparison.base else _MOST_ROUNDS_AGAINST_STORED)
-        else None
-    )
-
-
-def _may_have_faded(comparison: Comparison, found: Finding) -> bool:
-    screened = comparison.screened()
-    had_reason = (
-        found.look != 1 or found.deserves_another_round() or (screened and screened.leans_down(comparison.counted))
-    )
-    return bool(had_reason or found.z > 1) and found.deserves_fresh_round()
+    if means.is_provisional:
+        screened = comparison.screened()
+        has_faded = screened and screened.leans_down(comparison.counted) and any(it.is_pass_rate for it in findings)
+        is_leaning = bool(has_faded) or any(it.deserves_another_round() for it in findings)
+    else:
+        is_leaning = any(it.deserves_fresh_round() if it.pairs else it.deserves_another_round() for it in findings)
+    most_looks = MOST_LOOKS if comparison.memory else LOOKS if comparison.base else _MOST_ROUNDS_AGAINST_STORED
+    is_open = is_leaning or any(found.looks_regressed for found in findings)
+    return means.rounds + 1 if is_open and means.look < most_looks else None

@@ -160,7 +160,8 @@ def test_dry_run_and_power_learn_from_stored_trials(project):
     assert not (project.root / ".agentlens").exists()
     assert project.agentlens("power", "suite.yaml").code == 2
     project.agentlens("run", "suite.yaml", "--repetitions", "3")
-    assert "about 24 runs: $12.00" in project.agentlens(*CHECK, "--dry-run").stdout
+    assert "about 24 runs: $12.00" in project.agentlens(*CHECK, "--dry-run", "--fresh").stdout
+    assert "about 12 runs: $6.00" in project.agentlens(*CHECK, "--dry-run").stdout
     rows = re.findall(r"^(\d+) +1 .* 100% .* ([\d.]+) points", project.agentlens("power", "suite.yaml").stdout, re.M)
     assert [cases for cases, _ in rows] == ["12", "24", "48"]
     assert float(rows[0][1]) > float(rows[2][1])

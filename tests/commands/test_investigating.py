@@ -82,7 +82,7 @@ def test_models_and_prompts_are_ranked_by_quality_and_cost(project, model):
 
 def test_prune_keeps_what_is_marked_recent_or_referred_to(project):
     start(project, cases=1)
-    for arguments in (("run", "suite.yaml", "--set-baseline"), ("run", "suite.yaml"), CHECK):
+    for arguments in (("run", "suite.yaml", "--set-baseline"), ("run", "suite.yaml"), (*CHECK, "--fresh")):
         project.agentlens(*arguments)
     assert "Removed 0" in project.agentlens("experiments", "prune", "--keep", "0").stdout
     assert (

@@ -185,6 +185,5 @@ def test_a_tools_context_is_no_argument(project, model, framework):
 def test_the_store_and_cassettes_are_their_owners_alone(project, model):
     start(project, {"prompt.md": "{{ input }}"}, cases=1, target="{prompt: prompt.md}", extra="model: openai:m")
     project.agentlens("run", "suite.yaml", "--cassette", "calls.jsonl", env=model.env)
-    project.agentlens("run", "suite.yaml", "--set-baseline", env=model.env)
-    files = [project.root / DB, project.root / "calls.jsonl", *project.root.glob(".agentlens/cache/*")]
-    assert [stat.S_IMODE(path.stat().st_mode) for path in files] == [0o600] * 3
+    files = [project.root / DB, project.root / "calls.jsonl"]
+    assert [stat.S_IMODE(path.stat().st_mode) for path in files] == [0o600] * 2

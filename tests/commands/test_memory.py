@@ -3,9 +3,12 @@
 import json
 
 import pytest
-from shops import CHECK, GATES
+import shops
+from shops import CHECK
 
 CASES = 12
+# A busy machine would otherwise have its slowness looked into, which costs calls.
+GATES = shops.GATES + "\nmargins: {latency_ms: {absolute: 60000}}"
 APP = """
 import json, os, urllib.request
 
@@ -79,7 +82,8 @@ def test_a_verdict_is_final_for_its_code_whatever_the_commit_or_the_gates(shop):
     shop.project.write({"gates.yaml": GATES + "\naccept: [{case: c3, reason: on purpose}]"})
     accepted, calls = shop.check()
     assert (accepted.code, calls) == (0, 0)
-    stored = shop.project.agentlens("compare", *(first.report[side]["id"] for side in ("candidate", "baseline")))
+    sides = (word for side in ("candidate", "baseline") for word in (f"--{side}", first.report[side]["id"]))
+    stored = shop.project.agentlens("compare", *sides)
     assert stored.report["cases"] == first.report["cases"]
 
 
@@ -136,3 +140,17 @@ def test_a_bug_that_breaks_every_case_costs_at_most_six_runs_a_case(shop, option
 def test_a_dry_run_knows_of_memory(shop):
     assert "at least 12 agent runs" in shop.paying(*CHECK, "--dry-run")[0].stdout
     assert "at least 24 agent runs" in shop.paying(*CHECK, "--dry-run", "--fresh")[0].stdout
+
+
+def test_a_machine_that_was_slow_while_the_candidate_ran_alone_blocks_nothing(project, tmp_path):
+    is_slow = f"os.path.exists('{tmp_path}/slow') and not os.path.exists('{tmp_path}/base')"
+    nap = f"import os, time; time.sleep(0.4 * ({is_slow}))"
+    shops.start(
+        project, {"bot.py": f"open('{tmp_path}/base', 'w')\n" + shops.agent(nap)}, extra=f"shared_files: [{tmp_path}]"
+    )
+    project.agentlens("run", "suite.yaml")
+    (tmp_path / "base").unlink()
+    (tmp_path / "slow").touch()
+    project.replace("bot.py", f"open('{tmp_path}/base', 'w')", "")
+    result = project.agentlens(*CHECK)
+    assert result.code == 0 and result.report["trials"] >= 4 * 12, result.output
