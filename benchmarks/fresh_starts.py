@@ -26,7 +26,10 @@ def checks(import_s: float, files: int) -> tuple[float, float]:
 
         def seconds(change: str) -> float:
             (root / "bot.py").write_text(code + change)
-            command, started = [sys.executable, "-m", "agentlens", "check", "suite.yaml"], time.perf_counter()
+            command, started = (
+                [sys.executable, "-m", "agentlens", "check", "suite.yaml", "--fresh"],
+                time.perf_counter(),
+            )
             subprocess.run([*command, "--base", "main"], cwd=root, check=True, capture_output=True)
             return time.perf_counter() - started
 

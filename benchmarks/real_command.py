@@ -74,6 +74,7 @@ def check(folder: Path, env: Mapping[str, str]) -> Any:
     # A cached verdict would make the checks depend on each other.
     arguments = [
         "check",
+        "--fresh",
         "suite.json",
         "--base",
         "main",

@@ -15,7 +15,7 @@ from tests.clusters import cluster
 
 COMMANDS = {
     "`run`": "run suite.json --name alone",
-    "`check`": "check suite.json --base main --name pr",
+    "`check`": "check suite.json --base main --name pr --fresh",
     "`compare`": "compare --candidate pr --baseline alone",
     **{
         f"`report` as {name}": f"report pr --format {name}"

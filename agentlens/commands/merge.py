@@ -27,7 +27,7 @@ def merge(databases: Sequence[str], options: Options) -> Verdict:
         whole = _whole(shards[0][1], options.name)
         spend = sum((shard.facts.spend for _, shard in shards), Spend())
         notes = list(dict.fromkeys(note for _, shard in shards for note in shard.facts.notes))
-        whole.facts = replace(whole.facts, spend=spend, other_cases=0, notes=notes)
+        whole.facts = replace(whole.facts, spend=spend, other_cases=0, notes=notes, copied_from=None)
         gates = gates_for(whole, None, options)
 
         store = stack.enter_context(open_store(options.db, create=True))

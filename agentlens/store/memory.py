@@ -131,7 +131,8 @@ def same_check(store: "Store", candidate: Experiment, most_days: float) -> Exper
     """The latest one that reached a verdict on the same code, and is still whole."""
     since = datetime.now(UTC) - timedelta(days=min(most_days, _OLDEST.days))
     for each in store.experiments(candidate.suite, _SEARCHED) if candidate.identity else ():
-        if each.identity == candidate.identity and each.complete and each.sound and not each.facts.stopped:
+        is_same = (each.identity, each.facts.base_tree) == (candidate.identity, candidate.facts.base_tree)
+        if is_same and each.complete and each.sound and not each.facts.stopped:
             parts = filter(None, (each.paired_with, each.facts.solo, *each.facts.remembered))
             is_young = datetime.fromisoformat(each.facts.first_checked or each.created_at) > since
             return each if is_young and all(map(store.get, parts)) else None
