@@ -14,7 +14,7 @@ from agentlens.core.options import Options
 from agentlens.core.records import CaseRecord, Experiment
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.events import find_base
-from agentlens.sides.identity import lineage
+from agentlens.sides.identity import carried, lineage
 from agentlens.sides.side import working_tree
 from agentlens.stats.arrays import Floats
 from agentlens.stats.observations import Observations
@@ -87,7 +87,7 @@ def _remembered(checkout: Checkout, base: str | None) -> int:
     with open_store(options.db) as store, suppress(NoVerdict):
         if (commit := repository.resolve(base) if base else find_base(repository)) and not checkout.compares_outputs:
             ancestors, like = lineage(repository, commit), working_tree(checkout).experiment
-            like.tree = ancestors[commit]
+            like.tree, like.carried = ancestors[commit], carried(checkout)
             memory = recall(store, like, ancestors, checkout.records)[1]
             return round(float(np.median(memory.tally[1]))) if memory else 0
     return 0

@@ -128,7 +128,7 @@ async def follow(runner: Runner, store: Store, steps: Iterable[Step], sides: Sid
 def finish(runner: Runner, store: Store, comparison: Comparison, sides: Sides) -> None:
     candidate = sides.candidate
     candidate.experiment.facts.spend, candidate.experiment.facts.stopped = runner.spend, runner.budget.stopped
-    _note_file_use(runner, store, candidate)
+    _note_file_use(runner, store, candidate, sides.base)
     for observations in sides.stored:
         experiment = observations.experiment
         experiment.complete = int(observations.depth().min()) >= comparison.screening
@@ -140,11 +140,11 @@ def finish(runner: Runner, store: Store, comparison: Comparison, sides: Sides) -
         store.update(experiment)
 
 
-def _note_file_use(runner: Runner, store: Store, candidate: Side) -> None:
+def _note_file_use(runner: Runner, store: Store, candidate: Side, base: Side | None) -> None:
     facts, written = candidate.experiment.facts, runner.likeness.written_outside()[:_MOST_WRITTEN]
     facts.written = tuple(candidate.checkout.secrets.hide(str(path)) for path in written)
     earlier = {path for each in store.experiments(candidate.experiment.suite, HISTORY) for path in each.facts.written}
-    facts.notes += runner.likeness.notes(earlier, runner.one_at_a_time)
+    facts.notes += [it for it in runner.likeness.notes(earlier, runner.one_at_a_time, base) if it not in facts.notes]
 
 
 def _only_raised(base: Side) -> bool:

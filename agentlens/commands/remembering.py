@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from agentlens.commands.planning import Sides, begin, load
 from agentlens.core.records import Experiment, Note
-from agentlens.sides.identity import Trees, identity, lineage, working_trees
+from agentlens.sides.identity import Trees, carried, identity, lineage, working_trees
 from agentlens.sides.side import Side
 from agentlens.stats.memory import Memory
 from agentlens.stats.observations import Observations
@@ -29,8 +29,10 @@ def name_code(candidate: Side, base: Side | None) -> Code:
     """Before any of it has run, and so could have written a file."""
     repository, trees = candidate.checkout.repository, working_trees(candidate.checkout)
     candidate.experiment.tree = trees.candidate if trees else None
+    candidate.experiment.carried = carried(candidate.checkout)
     if not (base and base.commit and repository):
         return Code(trees, {})
+    base.experiment.carried = candidate.experiment.carried
     ancestors = lineage(repository, base.commit)
     candidate.experiment.facts.base_tree = base.experiment.tree = next(iter(ancestors.values()))
     return Code(trees, ancestors)
@@ -44,7 +46,7 @@ def begin_sides(store: Store, sides: Sides, code: Code, stored: Experiment | Non
         both = code.trees.without_gates, base.experiment.tree, base.experiment.model, stored and stored.id
         # A runner that works elsewhere may give the side no environment here.
         python = candidate.environment.python if hasattr(candidate, "environment") else None
-        experiment.identity = identity(checkout, python, *both)
+        experiment.identity = identity(checkout, python, *both, experiment.carried)
     may_reuse = base and not (options.fresh or options.cassette or experiment.id)
     earlier = same_check(store, experiment, options.cache_max_age) if may_reuse and options.reuses_answers else None
     if base and (resumed := store.get(experiment.paired_with)):

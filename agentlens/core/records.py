@@ -395,6 +395,8 @@ class Experiment(Struct, kw_only=True):
     """A fingerprint of the uncommitted changes."""
     tree: str | None = None
     """Git's name for its files, committed or not. A squash merge or a rebase can leave it the same."""
+    carried: str | None = None
+    """A fingerprint of the ignored files that the suite carries or leaves out, if any."""
     identity: str | None = None
     """Of a check: a fingerprint of all that could change its trials, on either side."""
     sound: bool = True

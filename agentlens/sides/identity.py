@@ -4,8 +4,9 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from agentlens.sides.repository import Repository
 from agentlens.suite.fingerprint import fingerprint
 
 _MOST_ANCESTORS = 1000
+_SMALL_BYTES, _MOST_READ = 2**20, 200
 # These tell one shell or CI job from the next. Any that is missing here only costs a repeated check its reuse.
 _OF_THE_SESSION = re.compile(
     r"(GITHUB|RUNNER|ACTIONS?|INPUT|AGENTLENS|CI|GITLAB|GIT|SSH|XDG|TERM|ITERM|TMUX|VSCODE|SYSTEMD|PYTEST|STATE|DBUS)(_.*)?"
@@ -77,18 +79,25 @@ def identity(checkout: Checkout, python: Path | None, *code: object) -> str:
     }
     cases = [(case.id, case.fingerprint, case.code) for case in checkout.records]
     given = options.model, options.shard, options.share, options.python, suite.repetitions, suite.concurrency
-    files = hashlib.sha256(suite.path.read_bytes()).hexdigest(), sorted(_carried(checkout.carry))
+    files = hashlib.sha256(suite.path.read_bytes()).hexdigest(), [each[1:] for each in _carried_files(checkout.carry)]
     place = checkout.relative(checkout.cwd), checkout.relative(suite.path)
     return fingerprint([__version__, code, cases, given, checkout.settings, variables, files, place, _packages(python)])
 
 
-def _carried(carry: Sequence[Path]) -> Iterator[str]:
-    for top in carry:
-        inside = (Path(folder, name) for folder, _, names in os.walk(top) for name in names)
-        for path in (top, *inside) if top.is_file() else inside:
-            with suppress(OSError):
-                status = path.stat()
-                yield f"{path.relative_to(top)} {status.st_size} {status.st_mtime_ns}"
+def carried(checkout: Checkout) -> str | None:
+    """The same on another machine, so without the files' times. Only the first small files are read."""
+    files = [(os.path.relpath(path, checkout.root), size) for path, size, _ in _carried_files(checkout.carry)]
+    small = islice((checkout.root / name for name, size in files if size < _SMALL_BYTES), _MOST_READ)
+    contents = [hashlib.sha256(path.read_bytes()).hexdigest() for path in small if os.access(path, os.R_OK)]
+    left_out = list(map(checkout.relative, checkout.left_out))
+    return fingerprint([files, contents, left_out]) if files or left_out else None
+
+
+def _carried_files(carry: Sequence[Path]) -> list[tuple[Path, int, int]]:
+    """Each with its size and time."""
+    inside = (Path(folder, name) for top in carry for folder, _, names in os.walk(top) for name in names)
+    files = sorted(path for path in (*carry, *inside) if path.is_file() and path.suffix != ".pyc")
+    return [(path, (status := path.stat()).st_size, status.st_mtime_ns) for path in files]
 
 
 def _packages(python: Path | None) -> list[str]:

@@ -3,9 +3,8 @@
 import filecmp
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import permutations
 from pathlib import Path
 
 from agentlens.core.errors import NoVerdict
@@ -23,6 +22,7 @@ _PATH_IN_TEXT = re.compile(r"[\w.@+/-]*[./][\w.@+/-]*\w")
 _SCRIPTS = (".py", ".sh", ".js", ".mjs", ".ts", ".ipynb")
 _COUNTER_BYTES = 64
 _MOST_NAMED = 5
+_FEW_FILES = 2
 
 
 class Likeness:
@@ -48,6 +48,9 @@ class Likeness:
                 )
         unsettled = [path for path in self._looked_for if path not in self.made_anew]
         self.made_anew.update(path for path in unsettled if any(_was_made(side, path) for side in sides))
+        # A trial that failed may not have come to write its own file of that kind.
+        kinds = Counter((path.parent, path.suffix) for path in self.made_anew if path.parent != self._looked_for[path])
+        self.made_anew.update(path for path in unsettled if kinds[path.parent, path.suffix] > _FEW_FILES)
         checkout, has_failed = sides[0].checkout, bool(messages) or any(side.observations.failures for side in sides)
         lacking = [path for path in unsettled if path not in self.made_anew]
         if in_checkout := [checkout.relative(path) for path in lacking if self._looked_for[path] == checkout.root]:
@@ -65,7 +68,8 @@ class Likeness:
         uses = _outside_uses(self._sides)
         return sorted(path for path, kinds in uses.items() if _was_written(self._sides[0], path, kinds))
 
-    def notes(self, written_earlier: Collection[str], run_alone: bool) -> Iterator[Note]:
+    def notes(self, written_earlier: Collection[str], run_alone: bool, base: Side | None = None) -> Iterator[Note]:
+        """`base` need not have been started, as when memory stood in for it."""
         yield from sorted(self.elsewhere, key=str)
         if not (sides := self._sides):
             return
@@ -74,10 +78,10 @@ class Likeness:
             yield Note("shared_file", cause=checkout.secrets.hide(str(path)))
         for path in sorted(path for path in self.made_anew if path.is_relative_to(checkout.root))[:1]:
             yield Note("started_without", cause=checkout.relative(path))
-        for base in (side for side in sides if side.is_base and side.checkout.carry):
-            yield from _carried_from_change(base, sides)
-        for base, candidate in permutations(sides, 2):
-            yield from version_notes(base, candidate) if base.is_base and not candidate.is_base else ()
+        if base := next((side for side in (base, *sides) if side and side.is_base), None):
+            yield from _carried_from_change(base, sides) if checkout.carry else ()
+            for candidate in (side for side in sides if not side.is_base):
+                yield from version_notes(base, candidate)
 
 
 def _named(paths: Sequence[object]) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from agentlens.core.records import Note
 from agentlens.sides.environment import Environment, search_path
 from agentlens.sides.lock_files import declaration, nearest_project, pinned_versions
+from agentlens.sides.paths import counterpart
 from agentlens.sides.side import Side
 
 
@@ -14,7 +15,7 @@ def version_notes(base: Side, candidate: Side) -> Iterator[Note]:
     checkout, where = candidate.checkout, candidate.environment
     if checkout.options.install or candidate.subject.build:
         return
-    before, after = _declaration(base.environment), _declaration(where)
+    before, after = _declaration(where, base.tree or where.root), _declaration(where, where.root)
     if not (before and after) or before.read_bytes() == after.read_bytes():
         return
     old, new = pinned_versions(before), pinned_versions(after)
@@ -35,6 +36,6 @@ def _installed_versions(side: Side, names: set[str]) -> dict[str, str]:
     return {name: each.version for name in names for each in islice(distributions(name=name, path=folders), 1)}
 
 
-def _declaration(where: Environment) -> Path | None:
-    project = nearest_project(where.root, where.cwd, where.suite_folder)
-    return declaration(project, where.root) if project else None
+def _declaration(where: Environment, tree: Path) -> Path | None:
+    project = nearest_project(tree, *(counterpart(each, where.root, tree) for each in (where.cwd, where.suite_folder)))
+    return declaration(project, tree) if project else None

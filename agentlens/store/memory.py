@@ -55,11 +55,15 @@ def _related(store: "Store", like: Experiment, lineage: Mapping[str, str]) -> It
         if each.tree in trees or (each.tree is None and each.commit in lineage and not each.dirty):
             # A shallow clone lacks the ancestors, but each check has noted its base.
             trees.update(filter(None, [each.facts.base_tree]))
-            is_alike = (each.model, each.settings) == (like.model, like.settings) and each.role in _ROLES
+            is_alike = _conditions(each) == _conditions(like) and each.role in _ROLES
             is_usable = each.complete and each.sound and datetime.fromisoformat(each.created_at) > since
             if is_alike and is_usable and each.id not in copied:
                 yield each
             copied.add(each.facts.copied_from if is_usable else None)
+
+
+def _conditions(experiment: Experiment) -> tuple[str | None, ...]:
+    return experiment.model, experiment.settings, experiment.carried
 
 
 class _Rows(Observations):

@@ -127,7 +127,7 @@ def test_rescore_keeps_to_its_time(project):
 
 def test_verbose_logs_each_step(project):
     start(project, cases=1)
-    for arguments in (("--verbose", *CHECK), (*CHECK, "-v")):
+    for arguments in (("--verbose", *CHECK), (*CHECK, "-v", "--fresh")):
         log = project.agentlens(*arguments).stderr
         assert all(
             words in log for words in ("git worktree add", "Starting the base", "c0, repetition 1, base: passed")
