@@ -154,3 +154,17 @@ def test_a_machine_that_was_slow_while_the_candidate_ran_alone_blocks_nothing(pr
     project.replace("bot.py", f"open('{tmp_path}/base', 'w')", "")
     result = project.agentlens(*CHECK)
     assert result.code == 0 and result.report["trials"] >= 4 * 12, result.output
+
+
+@pytest.mark.parametrize("swallows", [False, True])
+@pytest.mark.parametrize("calls", [8, 2 * CASES])
+def test_a_spend_cap_hides_no_break(shop, swallows, calls):
+    if swallows:
+        polite = "\nanswer = run\ndef run(order):\n    try: return answer(order)\n    except OSError: return 'Sorry'\n"
+        shop.project.commit({"app.py": APP + polite})
+    limit = len(shop.model.requests) + calls
+    refusal = 400, {"error": {"message": "You have had your share."}}
+    shop.model.trouble = lambda request: refusal if len(shop.model.requests) > limit else None
+    shop.project.replace("app.py", "Answer.", "Answer!")
+    result, _ = shop.check("return reply", 'return "" if order == "c11" else reply')
+    assert result.code in (1, 3), result.output
