@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from contextlib import AbstractContextManager, ExitStack, suppress
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -176,6 +177,8 @@ async def _run(store: Store, gates: Gates, sides: Sides, code: Code, stored: Exp
             sides = Sides(candidate, base, solo if steering else None)
             runner.replays = bool(memory) and checkout.options.reuses_answers
             runner.remembered = set(memory.trajectories) if memory else set()
+            if memory:
+                runner.sight.expect_calls(case.id for case in compress(checkout.cases, memory.latest.called_model))
             facts.command = _command(checkout, base)
             flaky = known_flaky(store, checkout.records, stored, experiment) if stored and not base else frozenset()
             comparison = Comparison(

@@ -57,7 +57,7 @@ class Options:
     @property
     def reuses_answers(self) -> bool:
         """A cassette has its own rules."""
-        return bool(self.cache_dir) and not (self.fresh or self.cassette)
+        return bool(self.cache_dir) and self.share and not (self.fresh or self.cassette)
 
 
 def read_shard(text: str) -> tuple[int, int]:

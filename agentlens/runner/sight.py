@@ -1,5 +1,7 @@
 """Tells a program that made no call from one whose calls go past the gateway. One trial cannot; the others can."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from agentlens.core.records import Trace
@@ -18,6 +20,10 @@ class Sight:
             self._cases.add(case)
         if trace.tool_calls or trace.asked_a_model:
             self._sides.add(side)
+
+    def expect_calls(self, cases: Iterable[str]) -> None:
+        """In cases whose stored trials asked a model."""
+        self._cases.update(cases)
 
     def would_have_seen(self, side: str, case: str) -> bool:
         """Where the case asks a model at other times, the call may just have gone another way."""

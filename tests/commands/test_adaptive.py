@@ -41,7 +41,7 @@ def test_a_fixed_case_is_observed_only_until_it_is_proven(project):
     start(project, {"bot.py": agent(BREAK_C3)})
     project.write({"bot.py": agent()})
     assert "observed only" in project.agentlens(*CHECK).named("cases", "c3")["note"]
-    proven = project.agentlens(*CHECK, "--repetitions", "8").named("cases", "c3")
+    proven = project.agentlens(*CHECK, "--repetitions", "8", "--fresh").named("cases", "c3")
     assert (proven["status"], proven["note"]) == ("improved", "")
 
 

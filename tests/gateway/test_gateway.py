@@ -48,7 +48,7 @@ def test_a_refactoring_makes_one_sides_calls_and_both_are_charged(project, model
         result.report["spent_usd"] == pytest.approx(12 * cost["candidate"]) == result.report["model_calls"]["saved_usd"]
     )
     assert "24 model calls made, 24 shared, saving $" in result.stdout
-    assert project.agentlens(*CHECK, "--no-share", env=model.env).report["model_calls"]["live"] == 48
+    assert project.agentlens(*CHECK, "--no-share", "--fresh", env=model.env).report["model_calls"]["live"] == 48
 
 
 def test_confirmation_runs_share_nothing(project, model):

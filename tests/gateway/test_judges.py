@@ -34,7 +34,8 @@ def test_verdicts_are_shared_and_cached_except_in_confirmation_runs(project, mod
     project.write({"bot.py": agent(BREAK_C3)})
     result = project.agentlens(*CHECK, env=model.env)
     assert result.cases("regressed") == ["c3"] and "by its case" in result.stdout
-    assert len(model.requests) == 4 + 1 + result.report["trials"] - 8
+    # The three outputs that are as before cost nothing; every other trial is new, or confirms.
+    assert len(model.requests) == 4 + result.report["trials"] - 3 - 1  # The run alone repeats the first's question.
     assert "tokens" not in {row["name"] for row in result.report["metrics"]} and result.report["spent_usd"] > 0
     project.agentlens("cache", "clear")
     assert "0 entries" in project.agentlens("cache", "stats").stdout
