@@ -110,7 +110,8 @@ def _open_descriptors() -> set[int]:
 
 def _temporary_files() -> set[str]:
     folder = os.environ.get("TMPDIR", "")
-    return set(os.listdir(folder)) if os.path.isdir(folder) else set()
+    names = os.listdir(folder) if os.path.isdir(folder) else ()
+    return {name for name in names if not name.endswith(".lock")}  # A lock is there to be shared.
 
 
 def _can_be_shared(descriptor: int) -> bool:

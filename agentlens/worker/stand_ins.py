@@ -20,6 +20,8 @@ _YEAR = re.compile(r"\b20\d\d(?=-\d\d-\d\d)")
 
 known_tools: set[str] = set()
 """Those whose calls a stand-in can take."""
+served_tools: set[str] = set()
+"""Those of them that an MCP server has listed."""
 awaited_tools: set[str] = set()
 """Those that the suite names, and that a server or the agent has yet to provide."""
 

@@ -76,14 +76,14 @@ STATUSES = {"1001": "shipped", "1002": "delayed", "1003": "cancelled"}
 PROMPT = """You answer with Python code. `lookup_order(number)` returns the status of an order.
 
 Task: Where is order 52?
-<code>
+```python
 final_answer(lookup_order("52"))
-</code>
+```
 
 Task: Has order 907 left?
-<code>
+```python
 final_answer(lookup_order("907"))
-</code>
+```
 
 Answer the next task in the same way, with code only."""
 
@@ -97,7 +97,7 @@ def lookup_order(number: str) -> str:
     return STATUSES.get(str(number), "unknown")
 
 model = OpenAIModel("MODEL", os.environ["VLLM_BASE_URL"], "none", max_tokens=24, flatten_messages_as_text=True)
-agent = CodeAgent([lookup_order], model, max_steps=1)
+agent = CodeAgent([lookup_order], model, max_steps=1, code_block_tags="markdown")
 agent.prompt_templates["system_prompt"] = PROMPT
 '''
 
@@ -121,5 +121,5 @@ def test_a_frameworks_agent_whose_model_calls_tools_is_gated(project, real_model
         assert result.named("metrics", "pass_rate")["baseline"] == 1 and result.named("metrics", "tokens")["baseline"]
         return result.code, result.cases("regressed")
 
-    assert check("order 52", "order 53") == (0, [])
+    assert check("STATUSES", "STATUS_OF_ORDER") == (0, [])
     assert check('"1002":', '"2002":') == (1, ["delayed"])

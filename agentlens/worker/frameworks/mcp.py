@@ -10,7 +10,7 @@ from typing import Any
 from agentlens.worker.frameworks.base import Adapter, Reply, is_a
 from agentlens.worker.plain import plain
 from agentlens.worker.recording import MCP, Call, current
-from agentlens.worker.stand_ins import RUN, known_tools
+from agentlens.worker.stand_ins import RUN, known_tools, served_tools
 
 
 class MCPClient(Adapter):
@@ -41,6 +41,7 @@ class MCPClient(Adapter):
     def _noted(self, listing: Any) -> Any:
         self._schemas.update((tool["name"], tool.get("outputSchema")) for tool in map(_on_the_wire, listing.tools))
         known_tools.update(self._schemas)
+        served_tools.update(self._schemas)
         return listing
 
     async def _result(self, call: Call, name: str, real: Any) -> Any:

@@ -8,17 +8,18 @@ from typing import Any
 from agentlens.worker.frameworks.base import Adapter, Reply, Turn, is_dialogue, plumbing
 from agentlens.worker.frameworks.tool_classes import after_init, records_itself
 from agentlens.worker.recording import RECORDED, Calling, recorded
-from agentlens.worker.stand_ins import known_tools
+from agentlens.worker.stand_ins import known_tools, served_tools
 
 
 class _Invocation(Calling):
     def __init__(self, tool: Any) -> None:
-        self._name, self._function = tool.name, getattr(tool, "__wrapped__", None)
+        self._tool, self._function = tool, getattr(tool, "__wrapped__", None)
 
     def describe(self, /, *args: Any, **kwargs: Any) -> tuple[str, Any] | None:
         context, text = args
-        name = getattr(context, "tool_name", self._name)  # A copy of the tool may have another.
-        if records_itself(self._function, name):
+        name = getattr(context, "tool_name", self._tool.name)  # A copy of the tool may have another.
+        is_served = name in served_tools and getattr(self._tool, "_mcp_server_ref", None) is not None
+        if is_served or records_itself(self._function, name):
             return None
         try:
             return name, json.loads(text or "{}")

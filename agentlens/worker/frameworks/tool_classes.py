@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from agentlens.worker.frameworks.base import plumbing
 from agentlens.worker.recording import RECORDED, Calling, given_arguments, recorded
-from agentlens.worker.stand_ins import known_tools
+from agentlens.worker.stand_ins import known_tools, served_tools
 from agentlens.worker.tools import functions_in
+
+_MCP_WRAPPERS = re.compile(r"(langchain|google\.adk|crewai|llama_index|dspy|smolagents|mcpadapt).*mcp|mcpadapt")
 
 
 class ToolClass(Calling):
@@ -37,12 +40,16 @@ class ToolClass(Calling):
         return given_arguments(signature, args, kwargs) if signature.parameters or args else kwargs
 
     def is_plumbing(self, tool: Any) -> bool:
-        home = getattr(self.function(tool), "__module__", None) or type(tool).__module__
-        return self.name(tool) in self.plumbing and home.startswith(self.package)
+        return self.name(tool) in self.plumbing and self._home(tool).startswith(self.package)
+
+    def _home(self, tool: Any) -> str:
+        return str(getattr(self.function(tool), "__module__", None) or type(tool).__module__)
 
     def describe(self, /, *args: Any, **kwargs: Any) -> tuple[str, Any] | None:
         tool, name = args[0], self.name(args[0])
-        if records_itself(self.function(tool), name):
+        # The MCP client records a server's tool, and gives a fault the form that a server would.
+        is_served = name in served_tools and bool(_MCP_WRAPPERS.match(self._home(tool)))
+        if is_served or records_itself(self.function(tool), name):
             return None
         (plumbing.add if self.is_plumbing(tool) else plumbing.discard)(name)
         return name, self.arguments(tool, args[1:], kwargs)
