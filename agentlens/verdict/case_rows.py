@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from agentlens.core.media import without_files
 from agentlens.core.records import CaseRecord, Mode, ToolCall, Trial
 from agentlens.core.values import as_text, shorten
 from agentlens.stats.cases import examine_cases, lost_ground
@@ -174,4 +175,4 @@ def _short(call: ToolCall | None) -> ToolCall | None:
 
 
 def _excerpt(value: Any) -> str:
-    return shorten(as_text(value, indent=1), _LONGEST_TEXT)
+    return shorten(without_files(as_text(value, indent=1)), _LONGEST_TEXT)
