@@ -63,7 +63,7 @@ def _related(store: "Store", like: Experiment, lineage: Mapping[str, str]) -> It
 
 
 def _conditions(experiment: Experiment) -> tuple[str | None, ...]:
-    return experiment.model, experiment.settings, experiment.carried
+    return experiment.agent, experiment.model, experiment.settings, experiment.carried
 
 
 class _Rows(Observations):
