@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import sqlalchemy as sa
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, PendingRollbackError
 
 from agentlens.core.errors import NoVerdict, UsageError
 from agentlens.core.locations import make_parent, private
@@ -27,16 +27,19 @@ def connect(location: str, *, create: bool) -> Iterator[sa.Connection]:
         raise UsageError(
             f"{shown}: no driver for this database ({error}). PostgreSQL needs the `postgres` extra."
         ) from None
-    opened = False
+    opened, failures = False, list[BaseException]()
+    sa.event.listen(engine, "handle_error", lambda context: failures.append(context.original_exception))
     try:
         with engine.connect() as connection:
             _prepare(connection, str(shown))
             opened = True
             yield connection
-    except DBAPIError as error:
+    except (DBAPIError, PendingRollbackError) as error:
+        # After a commit has failed, the next write says only that, and not why.
+        cause = error.orig if isinstance(error, DBAPIError) else next(reversed(failures), error)
         if opened:
-            raise NoVerdict(f"{shown}: {error.orig}. The trials stored before this are kept.") from None
-        raise UsageError(f"{shown}: {error.orig}. It was left as it is; restore it or pass another --db.") from None
+            raise NoVerdict(f"{shown}: {cause}. The trials stored before this are kept.") from None
+        raise UsageError(f"{shown}: {cause}. It was left as it is; restore it or pass another --db.") from None
 
 
 def exists(location: str) -> bool:
