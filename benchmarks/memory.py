@@ -77,6 +77,7 @@ def measure(cell: Cell, profile: str, count: int) -> Result:
             repetitions=cell.repetitions,
         )
         assert comparison.base
+        comparison.facts.copied_from = 1
         again = sum(
             len(comparison.base.missing(step.base)[0])
             + len(comparison.observations_for(step.purpose).missing(step.candidate)[0])

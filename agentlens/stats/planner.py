@@ -49,7 +49,8 @@ def plan(comparison: Comparison) -> Iterator[Step]:
         # Memory only says where to look: the real base decides what this change is blamed for.
         yield from first_pairs(comparison, screened.to_ask_the_base | screened.contradicts_memory)
     alone = comparison.nobody()
-    if base and is_scored:
+    # An earlier check of the same code has taken its looks, before any late first pairs could suggest more.
+    if base and is_scored and not comparison.facts.copied_from:
         # Only a pass of the base could make such a case a suspect, so the candidate waits for one.
         looks = second_looks(comparison)
         alone = spread(looks, MOST_ALONE)
