@@ -66,16 +66,6 @@ def _conditions(experiment: Experiment) -> tuple[str | None, ...]:
     return experiment.agent, experiment.model, experiment.settings, experiment.carried
 
 
-class _Rows(Observations):
-    def clear(self) -> None:
-        self.rows: list[tuple[int, bool, Summary]] = []
-
-    def add(self, case: int, repetition: int, passed: bool | None, summary: Summary) -> None:
-        # A trial that a cassette answered is no draw of its own.
-        if passed is not None and (summary.trajectory or not summary.replayed):
-            self.rows.append((case, passed, summary))
-
-
 class _Reader:
     """Is given experiments from the newest to the oldest."""
 
@@ -92,12 +82,17 @@ class _Reader:
 
     def read(self, experiment: Experiment) -> bool:
         """Whether it added a trial."""
-        found, before = _Rows(experiment, 0), sum(self.trials)
-        self._store.observe(experiment, same_cases(self._store, experiment, self._cases), found)
-        self.rows += len(found.rows)
+        same, before = same_cases(self._store, experiment, self._cases), sum(self.trials)
+        # A trial that a cassette answered is no draw of its own.
+        found = [
+            (same[case], passed, summary)
+            for case, _, passed, summary in self._store.summaries(experiment)
+            if case in same and passed is not None and (summary.trajectory or not summary.replayed)
+        ]
+        self.rows += len(found)
         week = datetime.fromisoformat(experiment.created_at).isocalendar()[:2]
         is_current = self._tree is not None and experiment.tree == self._tree
-        for case, passed, summary in found.rows:
+        for case, passed, summary in found:
             self._models[case] = self._models[case] or summary.model
             is_new = summary.trajectory not in self._memory.trajectories and self.trials[case] < MOST_TRIALS
             if is_new and summary.model in (None, self._models[case]):

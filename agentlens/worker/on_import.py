@@ -40,13 +40,12 @@ _finder = _Finder()
 
 
 def when_imported(name: str, patch: Patch) -> None:
-    """At once, if it has been imported already."""
-    if name in sys.modules:
-        _apply(patch, sys.modules[name])
-        return
+    """Also at once, if it has been imported already."""
     if not _finder.patches:
         sys.meta_path.insert(0, _finder)
     _finder.patches.setdefault(name, []).append(patch)
+    if name in sys.modules:
+        _apply(patch, sys.modules[name])
 
 
 def _apply(patch: Patch, module: Any) -> None:

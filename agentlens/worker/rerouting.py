@@ -6,7 +6,6 @@ Done inside the HTTP libraries, this sees the address and the proxy that the age
 from __future__ import annotations
 
 import functools
-import importlib.util
 import json
 import os
 import sys
@@ -16,6 +15,7 @@ from typing import Any
 
 from agentlens.worker import file_use, unseen
 from agentlens.worker.model_apis import TEXT, grpc_kind, is_model_socket, is_readable, unreadable_kind
+from agentlens.worker.on_import import when_imported
 from agentlens.worker.recording import current
 
 NO_PROXY = "none"
@@ -234,38 +234,11 @@ _PATCHES: dict[str, Callable[[Any], None]] = {
 }
 
 
-class _PatchOnImport:
-    """Importing these libraries just to patch them would slow every worker's start."""
-
-    def __init__(self) -> None:
-        self._finding: set[str] = set()
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name not in _PATCHES or name in self._finding:
-            return None
-        self._finding.add(name)
-        try:
-            spec: Any = importlib.util.find_spec(name)
-        finally:
-            self._finding.discard(name)
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_and_patch(module: Any) -> None:
-                execute(module)
-                with suppress(AttributeError):  # A module of the user's that only shares the name.
-                    _PATCHES[name](module)
-
-            spec.loader.exec_module = execute_and_patch
-        return spec
-
-
 def reroute_model_calls() -> None:
     if not _gateway():
         return
-    sys.meta_path.insert(0, _PatchOnImport())
-    for name in _PATCHES.keys() & sys.modules.keys():
-        _PATCHES[name](sys.modules[name])
+    for name, patch in _PATCHES.items():
+        when_imported(name, patch)
 
 
 def move_to_gateway(address: str, source: str) -> None:
