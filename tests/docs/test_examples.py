@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sys
 from hashlib import sha256
+from importlib import import_module
+from pathlib import Path
 from textwrap import indent
 from urllib.request import urlopen
 
@@ -53,6 +55,8 @@ def statuses(result):
 
 
 def test_every_block_runs_or_says_why_not():
+    for file in Path(__file__).parent.glob("test_*.py"):
+        import_module(f"docs.{file.stem}")
     assert set(BLOCKS) == {*RUN_HERE, *RUN_ELSEWHERE, *NOT_RUN}, "give each block a test with `@runs`"
     assert [line for line in LINES_NOT_RUN if line not in "".join(BLOCKS.values())] == []
     for test in RUN_ELSEWHERE.values():
