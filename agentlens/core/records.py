@@ -99,6 +99,8 @@ class Trace(Struct, frozen=True, omit_defaults=True):
     """Whatever else the agent reported, for the suite's own evaluators."""
     metrics: dict[str, float] = {}
     """The values of the suite's own metrics."""
+    is_mixed: bool = False
+    """The output is a mapping that may hold what the agent only read, such as documents, beside its reply."""
     turns: tuple["Turn", ...] = ()
     """Of a conversation. The other fields then add them up, and `output` is the last reply."""
 

@@ -80,6 +80,8 @@ class Evaluator(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     shorthand: ClassVar[str | None] = None
     """The option that a bare value sets, as in `{contains: "1234"}`."""
 
+    reads_as_text: ClassVar[bool] = False
+    """Whether it takes all of the output for what the agent said."""
     asks_a_judge: ClassVar[bool] = False
     needs_rival: ClassVar[bool] = False
     needs_usual_output: ClassVar[bool] = False

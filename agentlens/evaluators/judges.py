@@ -121,6 +121,7 @@ def _read_variables(prompt: Path, modified_ns: int) -> frozenset[str]:
 
 class _Judge(Evaluator, frozen=True, kw_only=True):
     asks_a_judge: ClassVar[bool] = True
+    reads_as_text: ClassVar[bool] = True
 
     model: str | None = None
     """By default the suite's `judge`."""

@@ -26,6 +26,7 @@ class Number(Evaluator, frozen=True, kw_only=True):
     """The output is the number, or a text that gives it."""
 
     shorthand: ClassVar[str | None] = "value"
+    reads_as_text: ClassVar[bool] = True
 
     value: Any = UNSET
     tolerance: Annotated[float, Meta(ge=0)] = 0.0

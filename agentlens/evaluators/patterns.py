@@ -69,6 +69,7 @@ def search(
 
 class Regex(Evaluator, frozen=True, kw_only=True):
     shorthand: ClassVar[str | None] = "pattern"
+    reads_as_text: ClassVar[bool] = True
 
     pattern: str | None = None
     ignore_case: bool = False

@@ -72,6 +72,11 @@ async def _score_check(check: Check, sample: Sample) -> Score:
         if content is None:
             return _unanswered(check, sample.expected, f"there is no file {check.in_file}")
         sample = replace(sample, output=content)
+    elif sample.trace.is_mixed and check.field is None and check.evaluator.reads_as_text:
+        raise CannotScore(
+            f"the output has the fields {show(list(sample.output))}, and not all of them need be the reply; "
+            "name the one to check with `field:`"
+        )
     if check.unfence:
         sample = replace(sample, output=unfenced(sample.output))
     if check.field is not None:

@@ -24,6 +24,7 @@ _STANDS_ALONE = rf"(?V1)[{_UNSPACED}]\p{{M}}*|[\p{{P}}--[\p{{ASCII}}\u2019]]"
 
 class _Likeness(Evaluator, frozen=True, kw_only=True):
     shorthand: ClassVar[str | None] = "value"
+    reads_as_text: ClassVar[bool] = True
     library: ClassVar[tuple[str, str]]
     """Its module, and the extra that installs it."""
 

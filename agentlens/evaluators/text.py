@@ -43,6 +43,8 @@ class ValueEvaluator(Evaluator, frozen=True, kw_only=True):
 class FragmentEvaluator(ValueEvaluator, frozen=True, kw_only=True):
     """Looks for a piece of the output, so an empty value would pass everything."""
 
+    reads_as_text: ClassVar[bool] = True
+
     def __post_init__(self) -> None:
         if self.value == "":
             raise ValueError("`value` is empty, which every output matches")
@@ -144,6 +146,7 @@ class Label(ValueEvaluator, frozen=True, kw_only=True):
 
 class EditDistance(ValueEvaluator, frozen=True, kw_only=True):
     shorthand: ClassVar[str | None] = "max_distance"
+    reads_as_text: ClassVar[bool] = True
 
     max_distance: int | None = None
 

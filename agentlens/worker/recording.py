@@ -37,7 +37,7 @@ class Recording:
         self.usage: list[tuple[str, float]] = []
         self.printed: list[str] = []
         self.caught: str | None = None
-        self.graph_run: tuple[Any, Any] | None = None
+        self.graph_run: Any = None
         """The input and the final state of the last graph that ran. Nothing else tells a state from any mapping."""
 
 

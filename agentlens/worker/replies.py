@@ -23,7 +23,9 @@ def read_to_the_end(value: Any, awaiter: Awaiter) -> Any:
         value = inner
     if type(value) is dict and "output" in value and REPORTED & value.keys():
         output = read_to_the_end(value["output"], awaiter)
-        return {**value, "output": output.output if isinstance(output, Reply) else output}
+        if isinstance(output, Reply):
+            return {**value, "output": output.output, "is_mixed": output.is_mixed}
+        return {**value, "output": output}
     return value
 
 

@@ -16,6 +16,8 @@ from agentlens.worker.transcripts import Message
 
 REPORTED = {"tool_calls", "messages", "steps", "tokens", "usage", "cost_usd", "agents"}
 MODEL_CLIENTS = {"openai", "anthropic", "groq", "cohere", "mistralai", "litellm", "google", "ollama"}
+_ONLY_READ = ("context", "contexts", "docs", "documents", "source_documents", "retrieval_context", "intermediate_steps")
+"""Where an output keeps what the agent was given, beside what it said."""
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 
 
@@ -41,14 +43,14 @@ def returned(
     `recorded` are the tool calls that the worker saw, and `news` leaves out the messages of earlier turns.
     """
     if isinstance(value, Reply):
-        trace = {"output": plain_output(value.output), "details": plain(value.details)}
+        trace = {**_output(value.output, value.is_mixed), "details": plain(value.details)}
         agents = {"agents": [{"name": name} for name in value.agents]} if len(value.agents) > 1 else {}
         return {**trace, **agents, **_dialogue(news(transcripts.read(plain(value.messages))), recorded)}
     fields: Any = value if isinstance(value, (str, dict)) else plain(value)
     if not is_described(fields, metrics):
-        return {"output": plain_output(value)}
-    output, value = plain_output(fields["output"]), plain(fields)
-    trace = {"output": output, "details": value.get("details")}
+        return _output(value)
+    trace, value = _output(fields["output"], fields.get("is_mixed") is True), plain(fields)
+    trace["details"] = value.get("details")
     usage = {name: amount for name, amount in (value.get("usage") or {}).items() if _is_known(amount)}
     parts = [usage.get(f"{part}_tokens") for part in ("input", "output", "prompt", "completion")]
     if "total_tokens" in usage or any(part is not None for part in parts):
@@ -68,6 +70,13 @@ def returned(
     if calls := [_reported_call(call) for call in value.get("tool_calls") or ()]:
         trace["tool_calls"] = calls
     return dict(trace, tools_recorded=True) if value.get("tool_calls") is not None else trace
+
+
+def _output(value: Any, is_mixed: bool = False) -> dict[str, Any]:
+    output = plain_output(value)
+    if is_mixed or (isinstance(output, dict) and any(output.get(name) for name in _ONLY_READ)):
+        return {"output": output, "is_mixed": True}
+    return {"output": output}
 
 
 def _dialogue(messages: list[Message], recorded: Sequence[dict[str, Any]]) -> dict[str, Any]:

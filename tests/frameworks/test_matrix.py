@@ -152,3 +152,54 @@ def test_a_servers_tools_over_http_are_recorded_mocked_and_faulted_in_each_clien
         case("faulted", "1001", {"contains": "service unavailable"}, faults=raising),
     ]
     assert run_each_form(shop, cases) == []
+
+
+STATES = """
+from typing import TypedDict
+import dspy
+from langchain_core.documents import Document
+from langgraph.graph import START, StateGraph
+
+def graph(reply, writes):
+    builder = StateGraph(TypedDict("State", {"question": str, "notes": list, reply: str}))
+    builder.add_node("find", lambda state: {"notes": ["Returns take 30 days."]})
+    builder.add_node("write", lambda state: {reply: "Ask us."} if writes else {})
+    return builder.add_edge(START, "find").add_edge("find", "write").compile()
+
+def joker():
+    builder = StateGraph(TypedDict("State", {"question": str, "joke": str}))
+    return builder.add_node("tell", lambda state: {"joke": "30 days"}).add_edge(START, "tell").compile()
+
+ASKED = {"question": "How long?"}
+FORMS = {
+    "state": lambda: graph("summary", True).invoke(ASKED),
+    "no reply": lambda: graph("summary", False).invoke(ASKED),
+    "updates": lambda: graph("summary", True).stream(ASKED),
+    "values": lambda: graph("summary", True).astream(ASKED, stream_mode="values"),
+    "described": lambda: {"output": graph("summary", True).invoke(ASKED), "steps": 2},
+    "documents": lambda: {"summary": "Ask us.", "found": [Document("Returns take 30 days.")]},
+    "own": lambda: {"summary": "Ask us.", "context": ["Returns take 30 days."]},
+    "prediction": lambda: dspy.Prediction(passages=["Returns take 30 days."], summary="Ask us."),
+    "answer": lambda: graph("answer", True).stream(ASKED),
+    "no answer": lambda: graph("answer", False).invoke(ASKED),
+    "one field": lambda: joker().invoke(ASKED),
+}
+
+def run(form):
+    return FORMS[form]()
+"""
+
+
+def test_no_check_takes_what_the_agent_only_read_for_its_reply(app):
+    mixed = ["state", "no reply", "updates", "values", "described", "documents", "own", "prediction"]
+    wanted = dict.fromkeys(mixed) | {"answer": False, "no answer": False, "one field": True}
+    cases = [{"id": form, "input": form, "evaluators": [{"contains": "30 days"}]} for form in wanted]
+    named = [{"contains": "Ask us", "field": "summary"}]
+    cases += [{"id": f"{form} by field", "input": form, "evaluators": named} for form in mixed]
+    wanted |= {f"{form} by field": form != "no reply" for form in mixed}
+    shop = app("langgraph")
+    shop.project.commit({"states.py": STATES, "suite.yaml": yaml.safe_dump({"agent": "states:run", "cases": cases})})
+    assert shop.agentlens("run", "suite.yaml").code == 3
+    trials = shop.project.trials()
+    assert {name: trial.passed for name, trial in trials.items()} == wanted
+    assert "name the one to check with `field:`" in trials["state"].unscored

@@ -98,12 +98,20 @@ class Turn:
 
 
 class Reply:
-    """`messages` may have any shape that `transcripts` reads, and `agents` are those that had the run in turn."""
+    """`messages` may have any shape that `transcripts` reads, and `agents` are those that had the run in turn.
+
+    An output `is_mixed` if it is a mapping in which the reply cannot be told from what the agent only read.
+    """
 
     def __init__(
-        self, output: Any, messages: Sequence[Any] = (), agents: Sequence[str] = (), details: Any = None
+        self,
+        output: Any,
+        messages: Sequence[Any] = (),
+        agents: Sequence[str] = (),
+        details: Any = None,
+        is_mixed: bool = False,
     ) -> None:
-        self.output, self.messages, self.details = output, list(messages), details
+        self.output, self.messages, self.details, self.is_mixed = output, list(messages), details, is_mixed
         self.agents = [name for place, name in enumerate(agents) if not place or name != agents[place - 1]]
 
 

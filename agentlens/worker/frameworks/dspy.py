@@ -45,7 +45,8 @@ class DSPy(Adapter):
         fields = dict(result.items())
         said = {name: value for name, value in fields.items() if name not in _WORKINGS} or fields
         details = {name: value for name, value in fields.items() if name not in said}
-        return Reply(next(iter(said.values())) if len(said) == 1 else said, details=details or None)
+        output = next(iter(said.values())) if len(said) == 1 else said
+        return Reply(output, details=details or None, is_mixed=len(said) > 1)
 
     def read_stream(self, chunks: list[Any]) -> Any:
         return self.read(chunks[-1])

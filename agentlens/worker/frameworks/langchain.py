@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any
+from collections.abc import AsyncIterator, Iterator
+from typing import Any, NamedTuple
 
 from agentlens.worker import transcripts
 from agentlens.worker.frameworks.base import Adapter, Reply, Turn, is_a, plumbing
@@ -12,6 +13,7 @@ from agentlens.worker.frameworks.tool_classes import ToolClass, after_init
 from agentlens.worker.on_import import when_imported
 from agentlens.worker.plain import plain
 from agentlens.worker.recording import current
+from agentlens.worker.results import REPORTED
 
 _REPLY_KEYS = ("structured_response", "answer", "final_answer", "output", "response", "reply", "result", "generation")
 _INTERRUPT = "__interrupt__"
@@ -69,7 +71,7 @@ class LangChain(Adapter):
 
         def read(result: Any) -> Any:
             session.state = result
-            return _final_state(result, given) if isinstance(result, dict) else result
+            return _final_state(result, given, graph) if isinstance(result, dict) else result
 
         async def run_async() -> Any:
             return read(await agent.ainvoke(given, config, **options))
@@ -81,11 +83,12 @@ class LangChain(Adapter):
             return Reply(_text(result))
         if is_a(result, "langgraph", "GraphOutput"):
             return _final_state({**result.value, _INTERRUPT: result.interrupts}, None)
-        recording = current()
-        if recording and recording.graph_run and recording.graph_run[1] is result and isinstance(result, dict):
-            return _final_state(result, recording.graph_run[0])
+        if isinstance(result, dict) and (run := _graph_run()) and run.result is result:
+            return _final_state(result, run.given, run.graph)
         if isinstance(result, dict) and "output" not in result and _are_messages(result.get("messages")):
             return _final_state(result, None)
+        if isinstance(result, dict) and _has_documents(result) and not REPORTED & result.keys():
+            return Reply(result, is_mixed=True)
         return _final_state({"messages": result}, None) if _are_messages(result) else None
 
     def read_stream(self, chunks: list[Any]) -> Any:
@@ -101,28 +104,65 @@ class LangChain(Adapter):
             return _final_state(chunks[-1], None)
         if chunks[-1].get("event") == "on_chain_end":
             return chunks[-1]["data"]["output"]
+        run = _graph_run()
+        if run and chunks[-1] and chunks[-1].keys() <= {*run.graph.channels, _INTERRUPT}:
+            return _final_state(chunks[-1], run.given, run.graph)
         state: dict[str, Any] = {"messages": []}
         for update in (each for chunk in chunks for each in chunk.values() if isinstance(each, dict)):
             added = update.get("messages") or []
             state |= {**update, "messages": state["messages"] + (added if isinstance(added, list) else [added])}
+        if run and all(chunk.keys() <= {*run.graph.nodes, _INTERRUPT} for chunk in chunks):
+            return _final_state(state, run.given, run.graph)
         return _final_state(state, None) if _are_messages(state["messages"]) else None
 
 
-def _note_runs(graphs: Any) -> None:
-    invoke, ainvoke = graphs.invoke, graphs.ainvoke
+class _GraphRun(NamedTuple):
+    graph: Any
+    given: Any
+    result: Any = None
+    """None if it was streamed."""
 
-    def noted(given: Any, result: Any) -> Any:
+
+def _graph_run() -> _GraphRun | None:
+    """The trial's last."""
+    recording = current()
+    return recording.graph_run if recording else None
+
+
+def _note_runs(graphs: Any) -> None:
+    invoke, ainvoke, stream, astream = graphs.invoke, graphs.ainvoke, graphs.stream, graphs.astream
+
+    def noted(graph: Any, given: Any, result: Any = None) -> Any:
         if recording := current():
-            recording.graph_run = given, result
+            recording.graph_run = _GraphRun(graph, given, result)
         return result
 
+    @functools.wraps(invoke)
     def invoke_and_note(self: Any, input: Any, *args: Any, **kwargs: Any) -> Any:
-        return noted(input, invoke(self, input, *args, **kwargs))
+        return noted(self, input, invoke(self, input, *args, **kwargs))
 
+    @functools.wraps(ainvoke)
     async def ainvoke_and_note(self: Any, input: Any, *args: Any, **kwargs: Any) -> Any:
-        return noted(input, await ainvoke(self, input, *args, **kwargs))
+        return noted(self, input, await ainvoke(self, input, *args, **kwargs))
 
-    graphs.invoke, graphs.ainvoke = functools.wraps(invoke)(invoke_and_note), functools.wraps(ainvoke)(ainvoke_and_note)
+    # At the end, so that a graph is noted after its subgraphs.
+    @functools.wraps(stream)
+    def stream_and_note(self: Any, input: Any, *args: Any, **kwargs: Any) -> Iterator[Any]:
+        yield from stream(self, input, *args, **kwargs)
+        noted(self, input)
+
+    @functools.wraps(astream)
+    async def astream_and_note(self: Any, input: Any, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        chunks = astream(self, input, *args, **kwargs)
+        try:
+            async for chunk in chunks:
+                yield chunk
+        finally:
+            await chunks.aclose()
+        noted(self, input)
+
+    graphs.invoke, graphs.ainvoke = invoke_and_note, ainvoke_and_note
+    graphs.stream, graphs.astream = stream_and_note, astream_and_note
 
 
 def _graph_input(graph: Any, turn: Turn) -> Any:
@@ -162,7 +202,7 @@ def _is_async_only(step: Any) -> bool:
     return not getattr(step, "func", None) and bool(getattr(step, "afunc", None) or getattr(step, "coroutine", None))
 
 
-def _final_state(state: dict[str, Any], given: Any) -> Reply:
+def _final_state(state: dict[str, Any], given: Any, graph: Any = None) -> Reply:
     """A state holds the question and the documents too, which a check must not take for the reply."""
     asked = given if isinstance(given, dict) else {"input": given}
     echoed = [name for name in asked if name in state and plain(asked[name]) == plain(state[name])]
@@ -179,8 +219,21 @@ def _final_state(state: dict[str, Any], given: Any) -> Reply:
     elif has_answered:
         output = _text(messages[-1]) if _is_message(messages[-1]) else read[-1]["content"]
     else:
-        output, rest = rest or "", {}
+        # A graph leaves out the fields that no node wrote, and the reply may be one of them.
+        channels = getattr(graph, "output_channels", None)
+        fields = {*rest, *(channels if isinstance(channels, list) else ())} - {*asked, _INTERRUPT}
+        if not rest or fields & {*_REPLY_KEYS}:
+            return Reply("", messages, speakers, rest or None)
+        is_state = isinstance(channels, list) or bool(messages or echoed)
+        return Reply(
+            rest, messages, speakers, is_mixed=_has_documents(rest) or (is_state and len(fields | {*rest}) > 1)
+        )
     return Reply(output, messages, speakers, rest or None)
+
+
+def _has_documents(fields: dict[str, Any]) -> bool:
+    lists = (value for value in fields.values() if isinstance(value, list) and value)
+    return any(is_a(each[0], "langchain_core", "Document") for each in lists)
 
 
 def _is_message(value: Any) -> bool:
