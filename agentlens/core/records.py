@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, field
 from msgspec.structs import replace
 
 from agentlens.core.gates import Acceptance
@@ -55,6 +55,29 @@ class ModelCall(Struct, frozen=True, omit_defaults=True, kw_only=True):
         return None if self.input_tokens is None else self.input_tokens + (self.output_tokens or 0)
 
 
+class Document(Struct, frozen=True, omit_defaults=True):
+    """One that the agent retrieved."""
+
+    text: str | None = None
+    id: str | None = None
+    source: str | None = None
+    """The file or address that it is a part of."""
+
+
+class StateChange(Struct, frozen=True, omit_defaults=True):
+    path: tuple[str | int, ...]
+    before: Any = UNSET
+    after: Any = UNSET
+
+
+class StateReading(Struct, frozen=True, omit_defaults=True):
+    """What the suite's `state` function returned after the agent."""
+
+    value: Any = None
+    changes: tuple[StateChange, ...] | None = None
+    """Since `setup`. None if the state was not read then."""
+
+
 class Trace(Struct, frozen=True, omit_defaults=True):
     """What one run of the agent did. A measure that is None is unknown, not zero."""
 
@@ -101,6 +124,11 @@ class Trace(Struct, frozen=True, omit_defaults=True):
     """The values of the suite's own metrics."""
     is_mixed: bool = False
     """The output is a mapping that may hold what the agent only read, such as documents, beside its reply."""
+    context: tuple[Document, ...] | None = None
+    """What the agent retrieved, in order. None if that could not be seen."""
+    state: StateReading | None = None
+    former_state: StateReading | None = None
+    """The same state as the base's `state` function reads it, where the change has edited that function."""
     turns: tuple["Turn", ...] = ()
     """Of a conversation. The other fields then add them up, and `output` is the last reply."""
 

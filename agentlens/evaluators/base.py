@@ -85,6 +85,7 @@ class Evaluator(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     asks_a_judge: ClassVar[bool] = False
     needs_rival: ClassVar[bool] = False
     needs_usual_output: ClassVar[bool] = False
+    reads_state: ClassVar[bool] = False
 
     def evaluate(self, sample: Sample) -> Outcome | Awaitable[Outcome]:
         raise NotImplementedError

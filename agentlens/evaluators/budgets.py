@@ -13,13 +13,17 @@ from agentlens.evaluators.reasons import listing, show
 _TRANSFER = "transfer_to_"
 
 
-def require_tool_calls(trace: Trace, patterns: Sequence[str] = ()) -> None:
-    """Raises CannotScore if the trace may lack calls: to any tool, or to those that the `patterns` name."""
+def unknown_calls(trace: Trace, patterns: Sequence[str] = ()) -> str | None:
+    """The calls that the trace may lack: to any tool, or to those that the `patterns` name."""
     if trace.unseen is None or trace.tools_recorded:
-        return
-    unwatched = [pattern for pattern in patterns if not fnmatch.filter(trace.watched_tools, pattern)]
-    if unwatched or not trace.watched_tools:
-        what = f"calls to {listing(unwatched)}" if unwatched else "the tool calls"
+        return None
+    if unwatched := [pattern for pattern in patterns if not fnmatch.filter(trace.watched_tools, pattern)]:
+        return f"calls to {listing(unwatched)}"
+    return None if trace.watched_tools else "the tool calls"
+
+
+def require_tool_calls(trace: Trace, patterns: Sequence[str] = ()) -> None:
+    if what := unknown_calls(trace, patterns):
         raise CannotScore(
             f"{what} are unknown, since {trace.unseen}. Have the agent return `tool_calls`, even when there are none, "
             "or list a Python agent's tools under `tools`"
