@@ -323,6 +323,7 @@ NoteKind = Literal[
     "base_accepted_as_broken",
     "base_out_of_reach",
     "gates_edited",
+    "gates_of_other_suites",
     "no_stored_baseline",
     "stored_code_out_of_reach",
     "pairwise_ran_base",
@@ -384,6 +385,8 @@ class Facts(Struct, kw_only=True, omit_defaults=True):
     """Ran the open cases of two separate experiments again, in pairs."""
     other_cases: int = 0
     """How many the other shards have."""
+    suites: int = 1
+    """How many were checked together, this one included. They share the chance of a false alarm equally."""
     changes: CaseChanges = CaseChanges()
     accepted_before: tuple[Acceptance, ...] = ()
     """The `accept` entries that the base had already, and that therefore no longer count."""
