@@ -8,6 +8,7 @@ from agentlens.core.records import Trace, Turn
 from agentlens.core.values import as_text
 from agentlens.gateway.call_log import CallLog
 from agentlens.runner.agents.base import Attempt, History, Slot
+from agentlens.runner.retrieval import whole_context, with_context
 from agentlens.runner.scorer import Scorer
 from agentlens.runner.sight import trusted
 from agentlens.suite.model import SimulatedUser
@@ -21,9 +22,9 @@ _ROLE = (
 
 
 async def converse(attempt: Attempt, slot: Slot, scorer: Scorer, aside: CallLog) -> Trace:
-    case, log = attempt.case, attempt.log
+    case, log, retrievers = attempt.case, attempt.log, scorer.suite.retrievers
     if not (case.turns or case.user):
-        return await slot.finish(await log.settle(await slot.say(case.input, None)))
+        return await slot.finish(with_context(await log.settle(await slot.say(case.input, None)), retrievers))
     script, turns = [case.input, *case.turns], list[Turn]()
     history: list[dict[str, Any]] = []
     fault = None
@@ -37,12 +38,12 @@ async def converse(attempt: Attempt, slot: Slot, scorer: Scorer, aside: CallLog)
                 fault = f"the simulated user failed: {aside.miss or aside.outage or aside.refusal}"
             if message is None or message.strip(" \n.\"'*").endswith(DONE):
                 break
-        reply = await log.settle(await slot.say(message, history))
+        reply = with_context(await log.settle(await slot.say(message, history)), retrievers)
         turns.append(Turn(message, reply))
         if reply.error or reply.fault:
             break
         history += [{"role": "user", "content": message}, {"role": "assistant", "content": reply.output}]
-    whole = _added_up(turns)
+    whole = replace(_added_up(turns), context=whole_context([turn.reply for turn in turns], retrievers))
     return await slot.finish(replace(whole, fault=fault) if fault else whole)
 
 

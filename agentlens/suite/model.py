@@ -130,6 +130,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     side_effects: Annotated[tuple[str, ...], Meta(description="Tools that run only if mocked or allowed.")] = ()
     allow_side_effects: tuple[str, ...] = ()
     record_tools: Annotated[tuple[str, ...], Meta(description="Tools whose calls a cassette holds too.")] = ()
+    retrievers: Annotated[tuple[str, ...], Meta(description="Tools whose results are the retrieved context.")] = ()
 
 
 class Subject(Struct, frozen=True, kw_only=True):
@@ -143,6 +144,7 @@ class Subject(Struct, frozen=True, kw_only=True):
     agents: Annotated[tuple[Function, ...], Meta(description="Sub-agents, to nest in the trace.")] = ()
     build: Annotated[Argv, Meta(description="Run once in a copy of each side's tree, first.")] | None = None
     setup: Function | None = None
+    state: Annotated[Function, Meta(description="Returns the state that the agent has left.")] | None = None
     teardown: Function | None = None
 
     @property

@@ -10,7 +10,8 @@ from agentlens.evaluators.workspace import FilesChanged, Verify
 from agentlens.suite.model import AgentKind, Case
 from agentlens.suite.parsing.problems import Place, quoted
 
-_FOR_PYTHON = ("deps", "tools", "agents", "setup", "teardown", "side_effects", "allow_side_effects", "record_tools")
+_FOR_PYTHON = ("deps", "tools", "agents", "side_effects", "allow_side_effects", "record_tools")
+_FOR_PROGRAMS = ("setup", "state", "teardown", "retrievers")
 
 
 def report_unused(fields: Mapping[str, Any], cases: Sequence[Case], place: Place) -> None:
@@ -18,12 +19,19 @@ def report_unused(fields: Mapping[str, Any], cases: Sequence[Case], place: Place
     if isinstance(agent, AgentKind):
         for key in filter(fields.get, _FOR_PYTHON):
             place.at(key).report(f"`{key}` works only with a Python agent; remove it.")
+        for key in () if agent.command or agent.http else filter(fields.get, _FOR_PROGRAMS):
+            place.at(key).report(f"`{key}` works only with a Python, `command` or `http` agent; remove it.")
         if agent.prompt and fields.get("metrics"):
             place.at("metrics").report("a prompt returns no `metrics`; remove them.")
         for key in fields.get("params", {}).keys() & {"model", "messages"} if agent.prompt else ():
             place.at("params").at(key).report(f"`params` cannot set `{key}`, which would replace the suite's own.")
     report_unused_in_cases(cases, agent, fields.get("gateway", True), place)
     for case in cases:
+        if not fields.get("state") and any(check.evaluator.reads_state for check in case.checks):
+            problem = (
+                "a `state` check needs a function that reads the state; add `state: module:function` to the suite."
+            )
+            place.reading.problems.add(case.file, case.line, problem)
         if case.user and case.user.max_turns <= (scripted := 1 + len(case.turns)):
             problem = f"the simulated user would never speak; raise its `max_turns` above {scripted}."
             place.reading.problems.add(case.file, case.line, problem)
