@@ -12,6 +12,8 @@ _TRIALS_TO_SHOW_A_COST = 10
 @dataclass
 class Budget:
     options: Options
+    together: list["Budget"] = field(default_factory=list, repr=False, compare=False)
+    """Those of every suite in the command, which this one joins. The limits hold for their sum."""
     trials: int = 0
     replayed: int = 0
     """Those of `trials` that cost nothing. --max-trials does not count them."""
@@ -26,6 +28,10 @@ class Budget:
     _unpriced: str | None = None
     _began: float = field(default_factory=time.monotonic)
 
+    def __post_init__(self) -> None:
+        self.together.append(self)
+        self._began = self.together[0]._began
+
     def seconds_left(self) -> float | None:
         return None if self.options.max_time is None else self.options.max_time - (time.monotonic() - self._began)
 
@@ -39,7 +45,7 @@ class Budget:
             self.out_of_time()
         elif not may_be_free and self._is_used_up:
             self._out_of_trials()
-        elif options.max_cost is not None and (self.spent_usd or 0) >= options.max_cost:
+        elif options.max_cost is not None and sum(it.spent_usd or 0 for it in self.together) >= options.max_cost:
             self.stopped = self.stopped or f"it reached --max-cost {options.max_cost:g}"
         elif options.max_cost is not None and self.spent_usd is None and self._answered >= _TRIALS_TO_SHOW_A_COST:
             cause = self._unpriced or "the agent reports no cost; use --max-trials"
@@ -62,8 +68,8 @@ class Budget:
 
     @property
     def _is_used_up(self) -> bool:
-        paid = self.trials - self.replayed - self._unpaid
-        return self.options.max_trials is not None and paid >= self.options.max_trials
+        paid = (each.trials - each.replayed - each._unpaid for each in self.together)
+        return self.options.max_trials is not None and sum(paid) >= self.options.max_trials
 
     def _out_of_trials(self) -> None:
         self.stopped = self.stopped or f"it reached --max-trials {self.options.max_trials}"
