@@ -131,10 +131,10 @@ def _from_pairs(comparison: Comparison, base: Observations, screening: int) -> C
     suspect[suspicions.case] = True
 
     # A shard cannot see the others' cases, so it assumes the worst of them. What it settles then holds for the whole.
-    unseen = comparison.facts.other_cases
+    unseen, needed = comparison.facts.other_cases, 1 / (comparison.error_share * CASES_ALPHA)
     each_case = (1 - _SUSPECTS_SHARE) / (len(suspect) + unseen)
     rows = np.flatnonzero(better.sum(axis=1) > 3)  # No fewer pairs could prove a fix.
-    findings.improved[rows] = each_case * _e_values(after[rows], before[rows]).max(axis=1) >= 1 / CASES_ALPHA
+    findings.improved[rows] = each_case * _e_values(after[rows], before[rows]).max(axis=1) >= needed
 
     # Each case stakes its share of the budget. A suspect's larger stake rides only on pairs run after it was picked.
     rows = np.flatnonzero(suspect | worse.any(axis=1))
@@ -142,7 +142,7 @@ def _from_pairs(comparison: Comparison, base: Observations, screening: int) -> C
     is_fresh = np.arange(width) >= suspicions.start[:, None]
     fresh = _e_values(np.where(is_fresh, suspicions.before, NOT_RUN), suspicions.after) * suspicions.share[:, None]
     np.add.at(stake, np.searchsorted(rows, suspicions.case), _SUSPECTS_SHARE / max(suspect.sum() + unseen, 1) * fresh)
-    findings.regressed[rows] = stake.max(axis=1) >= 1 / CASES_ALPHA
+    findings.regressed[rows] = stake.max(axis=1) >= needed
     at_once = _suspects_at_once(comparison, base)
     findings.regressed[at_once] |= _mass_break(worse[at_once, screening:], better[at_once, screening:])
 
@@ -164,7 +164,8 @@ def _from_pairs(comparison: Comparison, base: Observations, screening: int) -> C
     if findings.undecided.any():
         tallies = np.column_stack((*comparison.baseline_tally(), *candidate.tally()))
         is_clean = (tallies[:, 0] == tallies[:, 1]) & (tallies[:, 2] == 0) & ~spoiled.any(axis=1)
-        findings.doubtful = findings.undecided & (~is_clean | noise_explains(findings.undecided, tallies))
+        is_noise = noise_explains(findings.undecided, tallies, comparison.error_share)
+        findings.doubtful = findings.undecided & (~is_clean | is_noise)
     return findings
 
 
@@ -259,12 +260,15 @@ def _from_tallies(comparison: Comparison, baseline: Observations) -> CaseFinding
             before, after = baseline.failure_shares(case, None), candidate.failure_shares(case, None)
             if ERROR not in before and any(after[check] == 1 and check not in before for check in checks):
                 tallies[case, 0] = tallies[case, 1]
-    regressed = proven_worse(tallies)
+    share = comparison.error_share
+    regressed = proven_worse(tallies, share)
     base_passes, base_trials, passes, trials = tallies.T
     flipped = (base_passes > 0) & (base_passes == base_trials) & (passes == 0) & (trials > 0)
     undecided = (flipped & ~comparison.among(comparison.known_flaky)) | ((base_passes > 0) & (trials == 0))
     undecided &= ~regressed
-    doubtful = undecided & ((trials == 0) | (bool(undecided.any()) and noise_explains(flipped, tallies)))
+    doubtful = undecided & ((trials == 0) | (bool(undecided.any()) and noise_explains(flipped, tallies, share)))
     # The candidate alone can still show that such a case is flaky.
     run_again = undecided & (candidate.depth() < comparison.screening + 4) & comparison.is_adaptive
-    return CaseFindings(regressed, undecided, doubtful, run_again, improved=proven_worse(tallies[:, [2, 3, 0, 1]]))
+    return CaseFindings(
+        regressed, undecided, doubtful, run_again, improved=proven_worse(tallies[:, [2, 3, 0, 1]], share)
+    )

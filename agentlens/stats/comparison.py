@@ -55,6 +55,11 @@ class Comparison:
         return self.candidate.experiment.facts
 
     @property
+    def error_share(self) -> float:
+        """This suite's part of the chance of a false alarm."""
+        return 1 / self.facts.suites
+
+    @property
     def screening(self) -> int:
         return self.candidate.experiment.screening or 1
 

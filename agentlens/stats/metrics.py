@@ -210,10 +210,11 @@ def examine_metrics(means: Means, leaving_out: Mask | None = None) -> list[Findi
     # A metric on which no case differs cannot raise an alarm, so it needs no share.
     rates = [finding for finding in findings if finding.differs and finding.metric.name == PASS_RATE]
     others = [finding for finding in findings if finding.differs and finding.metric.name != PASS_RATE]
+    share = means.comparison.error_share
     for finding in rates:
-        finding.alpha = PASS_RATE_ALPHA / len(rates)
+        finding.alpha = share * PASS_RATE_ALPHA / len(rates)
     # A proven regression hands its share on, as in Holm's method.
-    freed = PASS_RATE_ALPHA - sum(finding.alpha for finding in rates if not finding.regressed)
+    freed = share * PASS_RATE_ALPHA - sum(finding.alpha for finding in rates if not finding.regressed)
     for finding in others:
-        finding.alpha = (OTHER_METRICS_ALPHA + freed) / len(others)
+        finding.alpha = (share * OTHER_METRICS_ALPHA + freed) / len(others)
     return findings

@@ -11,20 +11,20 @@ from agentlens.stats.budget import CASES_ALPHA
 _NOISE_ALPHA = 0.05
 
 
-def proven_worse(tallies: Ints) -> Mask:
+def proven_worse(tallies: Ints, error_share: float = 1) -> Mask:
     """Fisher's test, corrected for the number of cases. Each row has passes and trials before, then after."""
     distinct, which = np.unique(tallies, axis=0, return_inverse=True)
     counts = np.bincount(which.ravel())
     chance, least = np.array([_fisher(*map(int, tally)) for tally in distinct]).T
     # Tarone: cases that could never reach the bound need no share of the budget.
-    tests = 1
-    while (able := counts[least <= CASES_ALPHA / tests].sum()) > tests:
+    tests, alpha = 1, error_share * CASES_ALPHA
+    while (able := counts[least <= alpha / tests].sum()) > tests:
         tests = min(able, math.ceil(tests * 1.05))
-    proven: Mask = (chance <= CASES_ALPHA / tests)[which.ravel()]
+    proven: Mask = (chance <= alpha / tests)[which.ravel()]
     return proven
 
 
-def noise_explains(flipped: Mask, tallies: Ints) -> bool:
+def noise_explains(flipped: Mask, tallies: Ints, error_share: float = 1) -> bool:
     """Whether the suite shows noise elsewhere, and chance could have turned so many cases from all passes to none."""
     base_passes, base_trials, passes, trials = tallies.T
     total = base_passes + passes
@@ -37,7 +37,7 @@ def noise_explains(flipped: Mask, tallies: Ints) -> bool:
     chances: Floats = np.ones(1)
     for (before, after), count in zip(sizes.tolist(), counts.tolist(), strict=True):
         chances = np.convolve(chances, binomial(count, 1 / math.comb(before + after, before)))
-    return bool(chances[(flipped & could_flip).sum() :].sum() > _NOISE_ALPHA * (1 + 1e-9))
+    return bool(chances[(flipped & could_flip).sum() :].sum() > error_share * _NOISE_ALPHA * (1 + 1e-9))
 
 
 def binomial(trials: int, chance: float) -> Floats:
