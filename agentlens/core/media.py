@@ -34,8 +34,12 @@ def image_in(file: re.Match[str]) -> str | None:
     return _image_url(file["data"] or file["bare"]) or (file[0] if is_declared else None)
 
 
+def _may_hold_files(text: str) -> bool:
+    return any(map(text.__contains__, _SIGNS))
+
+
 def replace_files(text: str, replacement: Callable[[re.Match[str]], str]) -> str:
-    return _FILE.sub(replacement, text) if any(sign in text for sign in _SIGNS) else text
+    return _FILE.sub(replacement, text) if _may_hold_files(text) else text
 
 
 def with_notes_for_files(text: str) -> str:
@@ -59,4 +63,4 @@ def is_other_file(value: object) -> bool:
 
 def without_files(text: str) -> str:
     """With `…` for each file's Base64, which tells a reader nothing, and in which any short word turns up by chance."""
-    return replace_files(text, lambda file: f"{file['header'] or ''}…")
+    return _FILE.sub(r"\g<header>…", text) if _may_hold_files(text) else text

@@ -71,14 +71,17 @@ def measures(trial: Trial) -> dict[str, float]:
     if trial.score is None:
         return {}
     found = {name: value for name, read in _MEASURED if (value := read(trial)) is not None and math.isfinite(value)}
-    return found | {f"{SCORE}.{score.name}": score.value for score in trial.scores} | trial.trace.metrics
+    for score in trial.scores:
+        found[f"{SCORE}.{score.name}"] = score.value
+    found.update(trial.trace.metrics)
+    return found
 
 
 def summarize(trial: Trial) -> Summary:
     trace = trial.trace
     return Summary(
         measures(trial),
-        labels=tuple((score.name, *score.labels) for score in trial.scores if score.labels),
+        labels=tuple([(score.name, *score.labels) for score in trial.scores if score.labels]),
         failure=_failure(trial) if trial.passed is False else None,
         unscored=trial.unscored and shorten(trial.unscored, 4000),
         called_model=bool(trace.model_calls),

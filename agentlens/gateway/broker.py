@@ -70,8 +70,8 @@ class Broker:
             log.keep_results(request.wire.tool_results(request.data))
         content = self._content(request)
         key = hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()[:24]
-        occurrence = log.sent[key]
-        log.sent[key] += 1
+        occurrence = log.sent.get(key, 0)
+        log.sent[key] = occurrence + 1
         log.pending.append((started, request))
         replay = log.replay
         sent = replay.recorder.send(request, content) if replay else None

@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from agentlens.core.records import ModelCall, ToolCall, Trace
@@ -22,8 +22,7 @@ if TYPE_CHECKING:
 _LONGEST_TAIL_S = 30
 
 
-@dataclass(eq=False)
-class CallLog:
+class CallLog(Struct, eq=False):
     case: str
     repetition: int
     side: str
@@ -32,17 +31,17 @@ class CallLog:
     paired: bool = False
     """The other side runs this case and repetition too, so it may want the same answers."""
     faults: Sequence[Fault] = ()
-    struck: set[str] = field(default_factory=set)
+    struck: set[str] = set()
     """The faults of the model's API that have been dealt."""
-    calls: list[ModelCall] = field(default_factory=list)
-    tools: list[RequestedTool] = field(default_factory=list)
-    results: dict[int, Any] = field(default_factory=dict)
+    calls: list[ModelCall] = []
+    tools: list[RequestedTool] = []
+    results: dict[int, Any] = {}
     """By position in `tools`."""
-    sent: Counter[str] = field(default_factory=Counter)
-    to_record: list[Recorded] = field(default_factory=list)
-    last_messages: list[Any] = field(default_factory=list)
+    sent: dict[str, int] = {}
+    to_record: list[Recorded] = []
+    last_messages: list[Any] = []
     replay: "Replay | None" = None
-    pending: list[tuple[float, Request]] = field(default_factory=list)
+    pending: list[tuple[float, Request]] = []
     """Each with the time that it was sent."""
     was_delayed: bool = False
     _settled: tuple[int, int] = (0, 0)
@@ -52,7 +51,7 @@ class CallLog:
     outage: str | None = None
     refusal: str | None = None
     """Each stands only until a later call succeeds: the agent may have a fallback."""
-    unanswered: dict[str, str] = field(default_factory=dict)
+    unanswered: dict[str, str] = {}
     """Requests that an outage left without an answer. A trial that then fails may not be the agent's fault."""
     miss: str | None = None
     ambiguous: bool = False
@@ -69,11 +68,11 @@ class CallLog:
 
     @property
     def saved_usd(self) -> float:
-        return sum(call.cost_usd or 0 for call in self.calls if call.source != "live")
+        return sum(call.cost_usd or 0 for call in self.calls if call.source != "live") if self.calls else 0
 
     @property
     def spent_usd(self) -> float:
-        return sum(call.cost_usd or 0 for call in self.calls if call.source == "live")
+        return sum(call.cost_usd or 0 for call in self.calls if call.source == "live") if self.calls else 0
 
     def keep_results(self, results: Iterable[tuple[str, Data, str]]) -> None:
         """Each request repeats the earlier results, so the newest of an id are those of its newest calls."""
@@ -156,7 +155,7 @@ class CallLog:
 
 
 def _steps(trace: Trace, calls: list[ModelCall]) -> int | None:
-    answers = sum(call.api != "embeddings" for call in calls)
+    answers = sum(call.api != "embeddings" for call in calls) if calls else 0
     if trace.unseen and (answers or not (trace.tools_recorded or trace.watched_tools or trace.tool_calls)):
         return None
     return answers or len(trace.tool_calls) + 1

@@ -68,8 +68,8 @@ class Budget:
 
     @property
     def _is_used_up(self) -> bool:
-        paid = (each.trials - each.replayed - each._unpaid for each in self.together)
-        return self.options.max_trials is not None and sum(paid) >= self.options.max_trials
+        most = self.options.max_trials
+        return most is not None and sum(it.trials - it.replayed - it._unpaid for it in self.together) >= most
 
     def _out_of_trials(self) -> None:
         self.stopped = self.stopped or f"it reached --max-trials {self.options.max_trials}"

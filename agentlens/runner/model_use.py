@@ -45,7 +45,7 @@ class ModelUse:
     def notice(self, side: Side, trace: Trace) -> None:
         if side.experiment.model_override and not (trace.error or trace.fault):
             self._answered[side].update(call.model for call in trace.model_calls if call.api != "embeddings")
-        if any(call.swapped for call in trace.model_calls):
+        if trace.model_calls and any(call.swapped for call in trace.model_calls):
             self._swapped.add(side.model)
 
     def require(self, agents: Mapping[Side, Agent]) -> None:

@@ -4,14 +4,15 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from agentlens.core.errors import NoVerdict
 from agentlens.core.records import Trace
-from agentlens.gateway.gateway import Gateway
+from agentlens.gateway.call_log import CallLog
+from agentlens.gateway.gateway import Endpoint, Gateway
 from agentlens.runner.agents.base import Attempt, LoadFailure
 from agentlens.runner.process import Reply, WorkerProcess
 from agentlens.sides.checkout import Checkout
@@ -76,16 +77,23 @@ class _Worker:
         return not self.retired and (self.process.alive or bool(self.load_failure) or not self.loaded.done())
 
     async def ask(self, request: Mapping[str, Any]) -> Reply:
+        return self._refusal() or self._received(await self.process.ask(request, self._timeout_s))
+
+    async def ask_in_turn(self, requests: Sequence[Mapping[str, Any]]) -> list[Reply]:
+        if refusal := self._refusal():
+            return [refusal]
+        return list(map(self._received, await self.process.ask_in_turn(requests, self._timeout_s)))
+
+    def _refusal(self) -> Reply | None:
         self.loaded.result()  # Raises if it loaded the wrong side's code.
-        if failure := self.load_failure:
-            self.retired = True
-            problem = failure.error or failure.fault
-            return Reply(Trace(fault=f"a further worker failed to load: {problem}", printed=failure.printed))
-        reply = await self.process.ask(request, self._timeout_s)
-        self.retired |= reply.lost
-        return self._received(reply)
+        if not (failure := self.load_failure):
+            return None
+        self.retired = True
+        problem = failure.error or failure.fault
+        return Reply(Trace(fault=f"a further worker failed to load: {problem}", printed=failure.printed))
 
     def _received(self, reply: Reply) -> Reply:
+        self.retired |= reply.lost and not self.load_failure
         if reply.environ:
             self._secrets.learn(reply.environ)
         if reply.strays:
@@ -229,18 +237,37 @@ class Pool:
         slots = 1 if alone else self._slots
         group = self._group((attempt.round, attempt.number, slots) if attempt else (0, 0, slots))
         worker, trial = await group.take(), os.urandom(16).hex()
-        holders = (worker, self._original) if worker.process.is_copy else (worker,)
-        endpoints = [holder.endpoint for holder in holders if holder and holder.endpoint]
-        if attempt:
-            for endpoint in endpoints:
-                endpoint.trials[trial] = attempt.log
+        logs = {trial: attempt.log} if attempt else {}
+        self._enter(worker, logs)
         try:
             yield Lease(worker, trial, slots > 1)
         finally:
-            for endpoint in endpoints:
+            self._leave(group, worker, logs)
+
+    async def run_batch(self, attempts: Sequence[Attempt], requests: Sequence[Mapping[str, Any]]) -> list[Reply]:
+        """The first attempts of one round, in a worker that has one slot."""
+        group = self._group((attempts[0].round, 0, 1))
+        worker, logs = await group.take(), {os.urandom(16).hex(): attempt.log for attempt in attempts}
+        self._enter(worker, logs)
+        try:
+            return await worker.ask_in_turn([{**it, "trial": trial} for it, trial in zip(requests, logs, strict=True)])
+        finally:
+            self._leave(group, worker, logs)
+
+    def _endpoints(self, worker: _Worker) -> list[Endpoint]:
+        holders = (worker, self._original) if worker.process.is_copy else (worker,)
+        return [holder.endpoint for holder in holders if holder and holder.endpoint]
+
+    def _enter(self, worker: _Worker, logs: Mapping[str, CallLog]) -> None:
+        for endpoint in self._endpoints(worker):
+            endpoint.trials.update(logs)
+
+    def _leave(self, group: _WorkerGroup, worker: _Worker, logs: Mapping[str, CallLog]) -> None:
+        for endpoint in self._endpoints(worker):
+            for trial in logs:
                 endpoint.trials.pop(trial, None)
-            worker.retired |= worker.process.is_copy and self._source is None
-            group.give_back(worker)
+        worker.retired |= worker.process.is_copy and self._source is None
+        group.give_back(worker)
 
     async def end_round(self, gracefully: bool = True) -> None:
         groups, closing, self._groups, self._closing = self._groups.values(), self._closing, {}, []

@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ from agentlens.core.values import encode_written
 from agentlens.runner.agents.base import timed_out
 from agentlens.sides.environment import Environment
 from agentlens.worker.forking import FORK, WAIT
+from agentlens.worker.server import END_OF_TURN
 
 MAX_PRINTED_BYTES = 32_000
 EXIT_GRACE_S = 2.0
@@ -36,12 +38,14 @@ class Reply(msgspec.Struct):
 
 class _Envelope(msgspec.Struct):
     id: int
-    trace: msgspec.Raw
-    strays: list[str]
-    environ: dict[str, str]
+    trace: msgspec.Raw = msgspec.Raw()
+    strays: list[str] = []
+    environ: dict[str, str] = {}
+    left_out: bool = False
 
 
-_encode = msgspec.json.Encoder(enc_hook=encode_written).encode
+_LEFT_OUT = Reply(Trace())
+_encode_lines = msgspec.json.Encoder(enc_hook=encode_written).encode_lines
 _decode_envelope = msgspec.json.Decoder(_Envelope).decode
 _decode_trace = msgspec.json.Decoder(Trace, strict=False).decode
 
@@ -103,7 +107,8 @@ class WorkerProcess(asyncio.Protocol):
         os.set_blocking(self._output, False)
         self._loop.add_reader(self._output, self._read_output)
         self._transport: asyncio.Transport | None = None
-        self._printed = bytearray()
+        self._printed = deque([b""])
+        """For each turn that has ended and is still to be answered, and for what runs now."""
         self._partial = bytearray()
         self._waiting: dict[int, asyncio.Future[Reply]] = {}
         self._sent = 0
@@ -123,13 +128,34 @@ class WorkerProcess(asyncio.Protocol):
         return await self.ask(settings, timeout_s)
 
     async def ask(self, request: Mapping[str, Any], timeout_s: float) -> Reply:
-        if not self.alive:
-            return Reply(Trace(error=cause_of_death(self._process.returncode)), lost=True)
-        assert self._transport
-        number, self._sent = self._sent, self._sent + 1
-        reply: asyncio.Future[Reply] = self._loop.create_future()
-        self._waiting[number] = reply
-        self._transport.write(_encode({**request, "id": number}) + b"\n")
+        ((number, reply),) = self._send([{**request}])
+        return await self._in_time(number, reply, timeout_s)
+
+    async def ask_in_turn(self, requests: Sequence[Mapping[str, Any]], timeout_s: float) -> list[Reply]:
+        """The replies to those that ran. Each one's time starts when the one before it has been answered."""
+        replies = []
+        for number, awaited in self._send([{**request, "turn": turn} for turn, request in enumerate(requests)]):
+            reply = awaited.result() if awaited.done() else await self._in_time(number, awaited, timeout_s)
+            if reply is not _LEFT_OUT:
+                replies.append(reply)
+            if reply.lost:
+                break
+        return replies
+
+    def _send(self, requests: Sequence[dict[str, Any]]) -> list[tuple[int, asyncio.Future[Reply]]]:
+        sent = [(number, self._loop.create_future()) for number in range(self._sent, self._sent + len(requests))]
+        self._sent += len(requests)
+        self._waiting.update(sent)
+        for request, (number, _) in zip(requests, sent, strict=True):
+            request["id"] = number
+        if self.alive:
+            assert self._transport
+            self._transport.write(_encode_lines(requests))
+        else:
+            self.connection_lost(None)
+        return sent
+
+    async def _in_time(self, number: int, reply: asyncio.Future[Reply], timeout_s: float) -> Reply:
         timer = self._loop.call_later(timeout_s, self._time_out, number, timeout_s)
         try:
             return await reply
@@ -141,8 +167,13 @@ class WorkerProcess(asyncio.Protocol):
         if b"\n" not in data:
             return
         *lines, self._partial = self._partial.split(b"\n")
+        self._read_output()
         for line in lines:
             envelope = _decode_envelope(line)
+            if envelope.left_out:
+                if waiting := self._take(envelope.id):
+                    waiting.set_result(_LEFT_OUT)
+                continue
             try:
                 trace = _decode_trace(envelope.trace)
             except msgspec.ValidationError as error:
@@ -161,27 +192,36 @@ class WorkerProcess(asyncio.Protocol):
         late = Reply(timed_out(timeout_s), lost=True)
         self._loop.call_later(0.05, self._answer, number, late)  # Time for the stack dump to arrive.
 
-    def _answer(self, number: int, reply: Reply) -> None:
+    def _take(self, number: int) -> asyncio.Future[Reply] | None:
         waiting = self._waiting.pop(number, None)
-        if waiting is None or waiting.done():
+        return None if waiting is None or waiting.done() else waiting
+
+    def _answer(self, number: int, reply: Reply) -> None:
+        if not (waiting := self._take(number)):
             return
-        if self.alive:
+        if reply.lost:
             self._read_output()
-        if self._printed or reply.trace.printed:
-            printed = (self._printed.decode(errors="replace") + reply.trace.printed)[-MAX_PRINTED_BYTES:]
-            self._printed.clear()
+        output = self._printed.popleft()
+        if not self._printed:
+            self._printed.append(b"")
+        if output or reply.trace.printed:
+            printed = (output.decode(errors="replace") + reply.trace.printed)[-MAX_PRINTED_BYTES:]
             reply.trace = msgspec.structs.replace(reply.trace, printed=printed)
         waiting.set_result(reply)
 
     def _read_output(self) -> None:
+        if self.alive:
+            self._drain_output()
+
+    def _drain_output(self) -> None:
         try:
             chunk = os.read(self._output, 2**20)
         except BlockingIOError:
             return
         if not chunk:
             self._loop.remove_reader(self._output)
-        self._printed += chunk
-        del self._printed[:-MAX_PRINTED_BYTES]
+        parts = (self._printed.pop() + chunk).split(END_OF_TURN)
+        self._printed += (part[-MAX_PRINTED_BYTES:] for part in parts)
 
     async def finish(self) -> None:
         """Let the agent's exit handlers flush their logs and traces, then kill what is left."""
@@ -201,7 +241,7 @@ class WorkerProcess(asyncio.Protocol):
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
-        self._read_output()
+        self._drain_output()
         self._loop.remove_reader(self._output)
         os.close(self._output)
         os.close(self._lifeline)

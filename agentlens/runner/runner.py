@@ -5,14 +5,16 @@ import logging
 import math
 import resource
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
-from itertools import count, groupby
+from itertools import count, groupby, islice
+from operator import attrgetter, itemgetter
 from pathlib import Path
+from typing import cast
 
 import msgspec
 import numpy as np
@@ -29,6 +31,7 @@ from agentlens.gateway.gateway import Gateway
 from agentlens.gateway.replays import Replay, Replays, new_name
 from agentlens.runner.agents import make_agent
 from agentlens.runner.agents.base import Agent, Attempt, LoadFailure, RunAlone
+from agentlens.runner.batches import BatchSize, Ran, RunsBatches
 from agentlens.runner.budget import Budget
 from agentlens.runner.conversation import converse
 from agentlens.runner.model_use import ModelUse, model_to_swap, require_model_for_outputs
@@ -114,6 +117,21 @@ class _Pair:
         """A finished run whose checks need the other side's."""
 
 
+class _Due(msgspec.Struct):
+    """A trial that is still to be scored."""
+
+    side: Side
+    case: int
+    repetition: int
+    round: int
+    pair: _Pair
+    place: int
+    """In its pair."""
+    fresh: bool
+    replays: bool
+    ran: Ran | None = None
+
+
 @dataclass
 class Runner:
     checkout: Checkout
@@ -146,6 +164,7 @@ class Runner:
         self._finished: list[Finished] = []
         self._has_finished = asyncio.Event()
         self._unscored_in_a_row = 0
+        self._batch_size = BatchSize()
         self._stored: Replays | None = None
         self._undecided: list[tuple[Side, int, Trial, Trace, TrialServices]] = []
         """Trials that made no call in sight, and whose checks wait for what the others show."""
@@ -315,21 +334,25 @@ class Runner:
     async def carry_out(self, purpose: str, schedule: Schedule, pace: Pace) -> None:
         """Here, on this machine."""
 
-        def trials() -> Iterator[tuple[Side, int, int, _Pair]]:
-            for (case, repetition), entries in groupby(schedule, key=lambda entry: entry[1:]):
-                sides = [side for side, _, _ in entries]
-                pair = _Pair(len(sides))
-                yield from ((side, case, repetition, pair) for side in sides)
+        def trials() -> Iterator[_Due]:
+            for (case, repetition), entries in groupby(schedule, key=itemgetter(1, 2)):
+                sides = list(map(itemgetter(0), entries))
+                pair, round = _Pair(len(sides)), repetition * (pace is Pace.OVERLAPPING)
+                for place, side in enumerate(sides):
+                    yield _Due(side, case, repetition, round, pair, place, purpose in _FRESH, replays)
 
-        queue = trials()
-
-        async def fill_slot() -> None:
+        async def fill_slot(queue: Iterator[_Due], left_over: list[_Due]) -> None:
             async with self.slots or nullcontext():
-                await self._work_through(queue, purpose, pace)
+                await self._work_through(queue, left_over, may_batch)
 
-        async with asyncio.TaskGroup() as tasks:
-            for _ in range(1 if pace is Pace.ALONE else min(self.checkout.suite.concurrency, len(schedule))):
-                tasks.create_task(fill_slot())
+        replays, may_batch = self.may_replay(purpose), pace is not Pace.ALONE and self._may_batch
+        queue, waiting = trials(), len(schedule)
+        while waiting and not self.budget.stopped:
+            left_over: list[_Due] = []
+            async with asyncio.TaskGroup() as tasks:
+                for _ in range(1 if pace is Pace.ALONE else min(self.checkout.suite.concurrency, waiting)):
+                    tasks.create_task(fill_slot(queue, left_over))
+            queue, waiting = iter(sorted(left_over, key=attrgetter("repetition", "case", "place"))), len(left_over)
         while self._undecided:
             side, index, trial, trace, services = self._undecided.pop()
             if self.sight.would_have_seen(side.name, trial.case):
@@ -338,7 +361,9 @@ class Runner:
 
     async def _score(self, case: Case, trace: Trace, services: TrialServices, known: Sequence[Score] = ()) -> Trial:
         sample = Sample(case.input, trace.output, trace, services, case.expected, case.metadata, files=case.files)
-        checks = case.checks if services.rival else [each for each in case.checks if not each.evaluator.needs_rival]
+        checks = case.checks
+        if self.scorer.needs_rival and not services.rival:
+            checks = tuple(each for each in checks if not each.evaluator.needs_rival)
         trial = await score_trial(checks, sample, case.id, services.log.repetition, case.min_score, known)
         if services.outage and trial.passed is False:
             trial = replace(trial, passed=None, score=None, unscored=services.outage)
@@ -350,33 +375,63 @@ class Runner:
         hidden = self.checkout.secrets.hide(trial)
         return trial if hidden is trial else replace(hidden, case=case.id)
 
-    async def _work_through(self, queue: Iterator[tuple[Side, int, int, _Pair]], purpose: str, pace: Pace) -> None:
-        broker, fresh, replays = self.gateway.broker, purpose in _FRESH, self.may_replay(purpose)
-        for side, index, repetition, pair in queue:
-            may_be_free = replays and (self.budget.options.max_trials is None or self.has_stored(side, index))
-            if not self.budget.admit(may_be_free=may_be_free):
+    @property
+    def _may_batch(self) -> bool:
+        """Not where a limit is kept trial by trial, or where a check waits, or may look at what a trial just left."""
+        options = self.budget.options
+        is_limited = options.max_trials is not None or options.max_cost is not None or self.budget.only_replays
+        agents_can = all(getattr(agent, "runs_batches", False) for agent in self.agents.values())
+        return agents_can and not (is_limited or self.scorer.reaches_outside)
+
+    async def _work_through(self, queue: Iterator[_Due], left_over: list[_Due], may_batch: bool) -> None:
+        """`left_over` gets the trials of a batch that was cut short, so that all slots can share them."""
+        broker = self.gateway.broker
+        while batch := list(islice(queue, self._batch_size.trials if may_batch else 1)):
+            if len(batch) > 1 and self.budget.admit(runs=0):
+                await self._run_batch(batch)
+                left_over += (due for due in batch if not due.ran)
+                batch = [due for due in batch if due.ran]
+            for due in batch:
+                may_be_free = self._may_be_free(due)
+                if not self.budget.admit(may_be_free=may_be_free):
+                    return
+                await self._run_trial(due, may_be_free)
+                due.pair.left -= 1
+                if not due.pair.left:
+                    broker.end_pair(self.cases[due.case].id, due.repetition)
+                if broker.out_of_money:
+                    self.budget.stopped = self.checkout.secrets.hide(
+                        f"the provider's quota is used up ({broker.out_of_money})"
+                    )
+
+    async def _run_batch(self, batch: Sequence[_Due]) -> None:
+        """One part at a time, so that it takes one slot, and each pair runs in its own order."""
+        parts = defaultdict[tuple[int, int, Side], list[_Due]](list)
+        for due in batch:
+            parts[due.round, due.place, due.side].append(due)
+        for (_, _, side), part in sorted(parts.items(), key=lambda each: each[0][:2]):
+            attempts = [self._attempt(due, self._may_be_free(due)) for due in part]
+            traces = await cast(RunsBatches, self.agents[side]).run_batch(attempts)
+            for due, attempt, trace in zip(part, attempts, traces, strict=False):
+                due.ran = Ran(attempt, trace)
+            if len(traces) < len(part):
                 return
-            new_log = partial(CallLog, self.cases[index].id, repetition, side.name, fresh, pair.sides > 1)
-            new_replay = partial(self._new_replay, side, self.cases[index], replays, may_be_free)
-            await self._run_trial(side, index, pair, new_log, new_replay, repetition * (pace is Pace.OVERLAPPING))
-            pair.left -= 1
-            if not pair.left:
-                broker.end_pair(self.cases[index].id, repetition)
-            if broker.out_of_money:
-                self.budget.stopped = self.checkout.secrets.hide(
-                    f"the provider's quota is used up ({broker.out_of_money})"
-                )
+
+    def _may_be_free(self, due: _Due) -> bool:
+        return due.replays and (self.budget.options.max_trials is None or self.has_stored(due.side, due.case))
 
     def has_stored(self, side: Side, index: int) -> bool:
         return bool(self.stored and self.stored.unused(side.name, self.cases[index].id))
 
-    def _new_replay(self, side: Side, case: Case, follows: bool, may_be_free: bool, attempt: int) -> Replay | None:
-        if self.stored is None:
-            return None
-        pay = self.budget.pay if may_be_free and not attempt else None
-        return Replay(
-            self.stored, case.id, side.name, follows, partial(self.written[side].holds, case), pay, self.remembered
-        )
+    def _attempt(self, due: _Due, may_be_free: bool, number: int = 0, alone: bool = False) -> Attempt:
+        side, case = due.side, self.cases[due.case]
+        log = CallLog(case.id, due.repetition, side.name, due.fresh, due.pair.sides > 1, case.faults)
+        log.model = model_to_swap(side, self.agents[side])
+        if stored := self.stored:
+            pay = self.budget.pay if may_be_free and not number else None
+            is_written = partial(self.written[side].holds, case)
+            log.replay = Replay(stored, case.id, side.name, due.replays, is_written, pay, self.remembered)
+        return Attempt(case, log, alone, due.round, number)
 
     def _settle(self, attempt: Attempt, trace: Trace) -> Trace | None:
         """Charges the attempt, and names its trajectory. None if the budget has refused it."""
@@ -388,27 +443,20 @@ class Runner:
         if replay and is_free:
             self.budget.count_replayed(1, was_unpaid=replay.pay is not None)
             return replace(trace, trajectory=replay.source_name(), replays_left=replay.count_left())
-        if (replay and replay.recorder.has_calls) or any(call.source != "replayed" for call in log.calls):
+        if (replay and replay.recorder.has_calls) or (log.calls and any(it.source != "replayed" for it in log.calls)):
             return replace(trace, trajectory=new_name(), replays_left=replay.count_left() if replay else 0)
         return trace
 
-    async def _run_trial(
-        self,
-        side: Side,
-        index: int,
-        pair: _Pair,
-        new_log: Callable[[], CallLog],
-        new_replay: Callable[[int], Replay | None],
-        round: int,
-    ) -> None:
+    async def _run_trial(self, due: _Due, may_be_free: bool) -> None:
         """A fault is not the agent's, so the trial gets further chances."""
-        case, broker, delays, alone = self.cases[index], self.gateway.broker, list(RETRY_DELAYS_S), False
+        side, broker, delays, alone = due.side, self.gateway.broker, list(RETRY_DELAYS_S), False
         for number in count():
-            attempt, aside = Attempt(case, new_log(), alone, round, number), new_log()
-            attempt.log.faults, attempt.log.model = case.faults, model_to_swap(side, self.agents[side])
-            replay = attempt.log.replay = aside.replay = new_replay(number)
+            ran, due.ran = due.ran, None
+            attempt = ran.attempt if ran else self._attempt(due, may_be_free, number, alone)
+            case, replay = attempt.case, attempt.log.replay
+            aside = CallLog(case.id, due.repetition, side.name, due.fresh, due.pair.sides > 1, replay=replay)
             try:
-                async with self.agents[side].slot(attempt) as slot:
+                async with ran or self.agents[side].slot(attempt) as slot:
                     trace = await converse(attempt, slot, self.scorer, aside)
                     if attempt.log.misuse:
                         self.budget.stopped = self.model_use.misuse = self.checkout.secrets.hide(attempt.log.misuse)
@@ -425,7 +473,8 @@ class Runner:
                         if replay and (outage or aside.unanswered or trace.unseen or trace.timed_out):
                             replay.recorder.is_sound = False
                         trace = self.repeats.checked(side.name, case.id, trace)
-                        await self._conclude(side, index, pair, trace, services)
+                        self._batch_size.notice(trace)
+                        await self._conclude(side, due.case, due.pair, trace, services)
                         return
             except RunAlone:
                 self.budget.spend(attempt.log.spent_usd or None)
@@ -439,7 +488,7 @@ class Runner:
 
     async def _conclude(self, side: Side, index: int, pair: _Pair, trace: Trace, services: TrialServices) -> None:
         case = self.cases[index]
-        if pair.sides > 1 and any(check.evaluator.needs_rival for check in case.checks):
+        if self.scorer.needs_rival and pair.sides > 1 and any(check.evaluator.needs_rival for check in case.checks):
             if pair.waiting is None:
                 services.slot, pair.waiting = None, (side, trace, services)
                 return

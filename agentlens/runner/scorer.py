@@ -2,8 +2,8 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+from inspect import iscoroutinefunction
 from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -40,6 +40,9 @@ class Scorer:
         checks = chain(self.suite.properties, *(case.checks for case in self._cases))
         self._evaluators = list({id(check.evaluator): check.evaluator for check in checks}.values())
         self.functions = sorted({function for each in self._evaluators for function in each.functions()})
+        self.needs_rival = any(each.needs_rival for each in self._evaluators)
+        is_any_async = any(iscoroutinefunction(each.evaluate) for each in self._evaluators)
+        self.reaches_outside = is_any_async or bool(self.functions or set(self._models()))
         self._checkout = checkout
         self._pool: Pool | None = None
         self._unstructured: set[str] = set()
@@ -133,8 +136,7 @@ class Scorer:
             await self._pool.close(gracefully)
 
 
-@dataclass
-class TrialServices:
+class TrialServices(msgspec.Struct):
     scorer: Scorer
     log: CallLog
     """Of the judge and the simulated user, whose calls are not the agent's."""

@@ -16,9 +16,9 @@ class Sight:
         """Those in which some side asked a model."""
 
     def notice(self, side: str, case: str, trace: Trace) -> None:
-        if trace.asked_a_model:
+        if asked := trace.model_calls and trace.asked_a_model:
             self._cases.add(case)
-        if trace.tool_calls or trace.asked_a_model:
+        if trace.tool_calls or asked:
             self._sides.add(side)
 
     def expect_calls(self, cases: Iterable[str]) -> None:

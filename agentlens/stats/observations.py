@@ -1,5 +1,6 @@
 """One side's trials as numbers: small enough to hold for any suite, while the traces stay in the store."""
 
+import struct
 from array import array
 from collections import defaultdict
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ MOST_UNSCORED = 0.05
 ERROR = "(error)"
 """In place of a check's name: the agent raised, crashed or timed out."""
 _ERRORS_KEPT = 20
+_triple = struct.Struct("3d").pack
 
 
 class Observations:
@@ -52,9 +54,9 @@ class Observations:
 
     def add(self, case: int, repetition: int, passed: bool | None, summary: Summary) -> None:
         self._widen(repetition + 1)
-        self._outcomes[case, repetition] = UNSCORED if passed is None else passed
+        self._outcomes[case, repetition] = UNSCORED if passed is None else PASSED if passed else FAILED
         for metric, value in summary.measures.items():
-            self._series[metric].extend((case, repetition, value))
+            self._series[metric].frombytes(_triple(case, repetition, value))
         if summary.labels:
             self.labels += [(case, repetition, *each) for each in summary.labels]
         if summary.called_model:

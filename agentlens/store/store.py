@@ -22,6 +22,7 @@ _MARK = sa.text(
     "INSERT INTO baselines (suite, experiment) VALUES (:suite, :experiment)"
     " ON CONFLICT (suite) DO UPDATE SET experiment = excluded.experiment"
 )
+_ADD_TRIALS = "INSERT INTO trials (experiment, case_id, repetition, passed, summary, record) VALUES ({})"
 _encoder = msgspec.json.Encoder(enc_hook=encode_written)
 _decode_trial = msgspec.json.Decoder(Trial).decode
 _decode_summary = msgspec.json.Decoder(Summary).decode
@@ -50,18 +51,13 @@ class Store:
 
     def add_trials(self, finished: Sequence[Finished]) -> None:
         rows = [
-            {
-                "experiment": experiment,
-                "case_id": trial.case,
-                "repetition": trial.repetition,
-                "passed": trial.passed,
-                "summary": _json(summary),
-                "record": _json(trial),
-            }
+            (experiment, trial.case, trial.repetition, trial.passed, _json(summary), _json(trial))
             for experiment, trial, summary in finished
         ]
         if rows:
-            self._db.execute(trials.insert(), rows)
+            # Past SQLAlchemy's handling of each value, which takes longer than the insert.
+            marks = ", ".join(["?" if self._db.dialect.paramstyle == "qmark" else "%s"] * len(rows[0]))
+            self._db.exec_driver_sql(_ADD_TRIALS.format(marks), rows)
             self._db.commit()
 
     def add_whole(self, experiment: Experiment, cases: Sequence[CaseRecord], trials: Iterable[Trial]) -> None:

@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -20,6 +21,12 @@ from agentlens.worker.rerouting import move_to_gateway, reroute_model_calls
 from agentlens.worker.targets import BadTarget
 
 MAX_TRACE_BYTES = 64 * 2**20
+END_OF_TURN = b"\0agentlens: end of turn\0"
+"""Follows what each trial of a batch has printed."""
+_SLOW_TURN_S = 0.02
+"""After a trial that takes longer, the rest of its batch is better spread over all the workers."""
+
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class _Channel:
@@ -30,23 +37,27 @@ class _Channel:
         # Closed only by the exit of the process, which is how the runner learns of it.
         self.requests = os.fdopen(descriptor, "rb", closefd=False)
         self._descriptor = descriptor
+        self._output = os.dup(1)  # The agent may point that elsewhere.
         self._lock = threading.Lock()
         self._owner = os.getpid()
 
     def close(self) -> None:
         os.close(self._descriptor)
+        os.close(self._output)
 
-    def send(self, message: dict[str, Any]) -> None:
+    def send(self, message: dict[str, Any], ends_turn: bool = False) -> None:
         if os.getpid() != self._owner:
             os._exit(0)  # A copy that the agent forked has returned into our code.
-        line = json.dumps(message, ensure_ascii=False).encode(errors="replace") + b"\n"
+        line = _to_json(message).encode(errors="replace") + b"\n"
         if len(line) > MAX_TRACE_BYTES:
             error = f"the output and tool calls take {len(line) >> 20} MiB; the limit is {MAX_TRACE_BYTES >> 20} MiB"
-            self.send(dict(message, trace={"error": error}))
+            self.send(dict(message, trace={"error": error}), ends_turn)
             return
         for stream in (sys.stdout, sys.stderr):
             with suppress(Exception):  # The agent may have closed or replaced it.
                 stream.flush()
+        if ends_turn:
+            os.write(self._output, END_OF_TURN)
         with self._lock:
             unsent = memoryview(line)
             while unsent:
@@ -77,6 +88,7 @@ def _die_with_parent(lifeline: int) -> None:
 
 class _Worker:
     code: Agent | Functions
+    _was_slow = False
 
     def __init__(self, descriptor: int) -> None:
         self._channel = _Channel(descriptor)
@@ -113,9 +125,9 @@ class _Worker:
             move_to_gateway(*own["gateway"])
         self.reply(0, {})
 
-    def reply(self, number: int, trace: dict[str, Any]) -> None:
+    def reply(self, number: int, trace: dict[str, Any], ends_turn: bool = False) -> None:
         news = {"strays": self._guard.strays(), "environ": self._environment.news(number)}
-        self._channel.send({"id": number, "trace": trace, **news})
+        self._channel.send({"id": number, "trace": trace, **news}, ends_turn)
 
     def answer_all(self) -> None:
         slots = self.settings["slots"]
@@ -131,11 +143,15 @@ class _Worker:
                 self._answer(line)
 
     def _answer(self, line: bytes) -> None:
-        request = json.loads(line)
+        request, started = json.loads(line.decode()), time.monotonic()
+        if request.get("turn") and self._was_slow:
+            self._channel.send({"id": request["id"], "left_out": True})
+            return
         try:
-            self.reply(request["id"], self.code.trial(request))
+            self.reply(request["id"], self.code.trial(request), "turn" in request)
         except Exception as error:
-            self.reply(request["id"], results.raised(error))
+            self.reply(request["id"], results.raised(error), "turn" in request)
+        self._was_slow = time.monotonic() - started > _SLOW_TURN_S
 
 
 def serve(descriptor: int, lifeline: int, orders: int | None = None) -> None:
