@@ -38,6 +38,13 @@ class Outputs(Struct, frozen=True, kw_only=True):
     path: Annotated[str, Meta(description="A file per case, such as out/{id}.json, or one JSON or JSONL file.")]
 
 
+class JUnit(Struct, frozen=True, kw_only=True):
+    """A command that runs the project's tests, and writes their results as JUnit XML."""
+
+    command: Argv
+    path: Annotated[str, Meta(description="The XML that it writes; a glob, if it writes several files.")]
+
+
 class PromptfooPair(Struct, frozen=True, kw_only=True):
     """One of promptfoo's prompts and one of its providers, as `import promptfoo` writes them."""
 
@@ -56,10 +63,19 @@ class AgentKind(Struct, frozen=True, kw_only=True):
     http: Service | None = None
     outputs: Outputs | None = None
     promptfoo: PromptfooPair | None = None
+    pytest: Annotated[str, Meta(description="A folder or file of tests, each of which is a case.")] | None = None
+    junit: JUnit | None = None
+    test_files: Annotated[tuple[str, ...], Meta(description="Globs of further files that belong to the tests.")] = ()
+    under_test: Annotated[tuple[str, ...], Meta(description="Globs of files among the tests that are code.")] = ()
 
     def __post_init__(self) -> None:
-        if sum(kind is not None for kind in (self.command, self.prompt, self.http, self.outputs, self.promptfoo)) != 1:
-            raise ValueError("give exactly one of `command`, `prompt`, `http`, `outputs` and `promptfoo`")
+        kinds = self.command, self.prompt, self.http, self.outputs, self.promptfoo, self.pytest, self.junit
+        if sum(kind is not None for kind in kinds) != 1:
+            raise ValueError(
+                "give exactly one of `command`, `prompt`, `http`, `outputs`, `promptfoo`, `pytest` and `junit`"
+            )
+        if (self.test_files or self.under_test) and not (self.pytest or self.junit):
+            raise ValueError("`test_files` and `under_test` go with `pytest` or `junit`")
         if self.sandbox and not self.command:
             raise ValueError("only a `command` can have a `sandbox`")
         if self.command and len(self.command) == 1 and " " in self.command[0] and "/" not in self.command[0].split()[0]:
@@ -148,10 +164,17 @@ class Subject(Struct, frozen=True, kw_only=True):
     teardown: Function | None = None
 
     @property
+    def tests(self) -> AgentKind | None:
+        """The agent, if it is the project's own tests. They are then the cases too."""
+        return self.agent if isinstance(self.agent, AgentKind) and (self.agent.pytest or self.agent.junit) else None
+
+    @property
     def label(self) -> str:
         kind = self.agent
         if isinstance(kind, str):
             return kind
+        if self.tests:
+            return " ".join(kind.junit.command) if kind.junit else f"pytest {kind.pytest}"
         argv = kind.command or (kind.http and kind.http.start) or (kind.outputs and kind.outputs.command)
         prompt = kind.promptfoo.prompt if kind.promptfoo else kind.prompt
         return " ".join(argv) if argv else prompt.name if prompt else ""
