@@ -334,6 +334,7 @@ NoteKind = Literal[
     "not_run_again",
     "suite_borrowed",
     "ran_alone",
+    "pairs_of_last_push",
     "shared_file",
     "started_without",
     "carried_from_change",
@@ -381,6 +382,12 @@ class Facts(Struct, kw_only=True, omit_defaults=True):
     """An earlier check of the same code, whose trials this one began with."""
     first_checked: str | None = None
     """With `copied_from`: when those trials ran."""
+    previous: int | None = None
+    """The branch's last check, if cases broke in it."""
+    broke_before: tuple[str, ...] = ()
+    """Those cases."""
+    broken: tuple[str, ...] = ()
+    """The cases that this check confirmed, for the branch's next."""
     rechecked: int | None = None
     """Ran the open cases of two separate experiments again, in pairs."""
     other_cases: int = 0
@@ -423,6 +430,9 @@ class Experiment(Struct, kw_only=True):
     complete: bool = False
     shard: tuple[int, int] | None = None
     commit: str | None = None
+    branch: str | None = None
+    subject: str | None = None
+    """Of the commit, or the title of its pull request."""
     dirty: bool = False
     changes: str | None = None
     """A fingerprint of the uncommitted changes."""

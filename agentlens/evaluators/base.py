@@ -138,3 +138,5 @@ class Check(Struct, frozen=True):
     in_file: str | None = None
     turn: int | str | None = None
     unfence: bool = False
+    any_expected: bool = False
+    """The case's `expected` lists several right answers, of which one is enough."""

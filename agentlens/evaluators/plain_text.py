@@ -59,5 +59,5 @@ def readable(value: Any) -> str:
 def searchable(output: Any, sought: Iterable[str]) -> list[str]:
     """The texts in which to look: the readable one, and the output's JSON if that differs."""
     text = as_text(output)
-    texts = dict.fromkeys((unescaped(text), text))
-    return list(texts if any("base64" in each for each in sought) else map(without_files, texts))
+    texts = [text] if (plain := unescaped(text)) == text else [plain, text]
+    return texts if "base64" in " ".join(sought) else list(map(without_files, texts))

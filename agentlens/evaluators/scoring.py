@@ -36,13 +36,12 @@ async def score_trial(
 
     scores: list[Score] = []
     causes: list[str] = []
+    by_name = {score.name: score for score in known}
     passed, earned, possible = True, 0.0, 0.0
     for check in checks:
         for _ in range(ATTEMPTS):
             try:
-                score = next((each for each in known if each.name == check.name), None) or await _score_check(
-                    check, sample
-                )
+                score = by_name.get(check.name) or await _score_check(check, sample)
                 break
             except CannotScore as error:
                 cause = f"{check.name}: {error}"
@@ -65,6 +64,8 @@ async def score_trial(
 
 
 async def _score_check(check: Check, sample: Sample) -> Score:
+    if check.any_expected:
+        return await _score_any_expected(check, sample)
     if check.turn is not None:
         return await _score_turns(check, sample)
     if check.in_file is not None:
@@ -93,6 +94,16 @@ async def _score_check(check: Check, sample: Sample) -> Score:
     if not isinstance(outcome, Outcome) or not 0 <= outcome.score <= 1:
         raise CannotScore(f"the evaluator returned {outcome!r}, not an Outcome with a score from 0 to 1")
     return _apply_options(check, outcome)
+
+
+async def _score_any_expected(check: Check, sample: Sample) -> Score:
+    """A negated check has to hold for every answer."""
+    scores = []
+    for answer in sample.expected:
+        scores.append(await _score_check(replace(check, any_expected=False), replace(sample, expected=answer)))
+        if scores[-1].passed != check.negate:
+            return scores[-1]
+    return (min if check.negate else max)(scores, key=lambda score: score.value)
 
 
 async def _score_turns(check: Check, sample: Sample) -> Score:
@@ -128,5 +139,6 @@ def _unanswered(check: Check, expected: Any, reason: str) -> Score:
     """There was nothing to look at, which fails a negated check too."""
     labels = None
     if isinstance(check.evaluator, Label) and not check.negate:
+        expected = expected[0] if check.any_expected else expected
         labels = check.evaluator.labels_without_answer(narrow_expected(expected, check.field))
     return Score(check.name, 0.0, False, one_line(reason), labels)

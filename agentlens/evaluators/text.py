@@ -69,7 +69,8 @@ class ExactMatch(ValueEvaluator, frozen=True, kw_only=True):
                 return Outcome(0.0, False, f"{not_json(sample.output)}, instead of {show(wanted)}")
         if self.trim and isinstance(output, str) and isinstance(wanted, str):
             output, wanted = output.strip(), wanted.strip()  # So that the reason points past the spaces.
-        if found := findings(differences(output, wanted, fold=self.fold)):
+        is_same_text = isinstance(output, str) and isinstance(wanted, str) and output == wanted
+        if not is_same_text and (found := findings(differences(output, wanted, fold=self.fold))):
             return Outcome(0.0, False, found)
         return Outcome(1.0, True, f"got {show(output)}")
 
@@ -97,19 +98,20 @@ class Contains(FragmentEvaluator, frozen=True, kw_only=True):
 
     def evaluate(self, sample: Sample) -> Outcome:
         wanted = self.any or self.all or self.wanted(sample.expected)
-        fragments = [as_text(value) for value in (wanted if isinstance(wanted, list | tuple) else (wanted,))]
+        fragments = list(map(as_text, wanted)) if isinstance(wanted, (list, tuple)) else [as_text(wanted)]
         texts = searchable(sample.output, fragments)
-        text, searched = texts[0], [self.fold(each) for each in texts]
+        text, searched = texts[0], list(map(self.fold, texts))
         found: list[str] = []
         missing: list[str] = []
         position = 0
         for fragment in fragments:
-            at = next((place for each in searched if (place := each.find(self.fold(fragment))) >= 0), -1)
-            if at < 0:
-                missing.append(show(fragment))
+            for each in searched:
+                if (at := each.find(self.fold(fragment))) >= 0:
+                    position = position if found else at
+                    found.append(show(fragment))
+                    break
             else:
-                position = position if found else at
-                found.append(show(fragment))
+                missing.append(show(fragment))
         if found and (self.any or not missing):
             return Outcome(1.0, True, f"found {listing(found)} in {excerpt(text, position)}")
         return Outcome(len(found) / len(found + missing), False, f"did not find {listing(missing)} in {show(text)}")

@@ -50,6 +50,7 @@ class _Function:
 
     def run(self, turn: Turn) -> Any:
         keywords = plain(self._keywords) if self._keywords else {}  # A copy: the agent may change them.
+        turn = turn.split() if "history" in self._wanted else turn
         offered = {"history": turn.history or [], "session_id": turn.session.id, "deps": turn.session.deps}
         given = {name: offered[name] for name in self._wanted}
         if turn.history is None:

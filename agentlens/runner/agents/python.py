@@ -1,7 +1,7 @@
 """A Python function, in worker processes."""
 
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -43,6 +43,8 @@ class PythonAgent:
         replays = suite.record_tools if self._reuse.is_offline else ()
         guards = {"side_effects": suite.side_effects, "allowed": suite.allow_side_effects, "must_replay": replays}
         self._guards = {name: tools for name, tools in guards.items() if tools}
+        has_conversations = any(case.turns or case.user for case in suite.cases)
+        self.runs_batches = suite.concurrency <= suite.processes and not (has_conversations or suite.record_tools)
 
     async def start(self) -> dict[str, str]:
         described = await self._pool.start()
@@ -50,8 +52,8 @@ class PythonAgent:
         self._state.remember()  # With what the load has made, which copies of the worker count on.
         return described
 
-    @asynccontextmanager
-    async def slot(self, attempt: Attempt) -> AsyncIterator[Slot]:
+    def _prepare(self, attempt: Attempt) -> dict[str, Any]:
+        """Gives what all its requests have in common."""
         case, log = attempt.case, attempt.log
         common: dict[str, Any] = {"case": case.id, "input": case.input, **self._guards}
         if log.fresh:
@@ -63,6 +65,14 @@ class PythonAgent:
         if self._suite.record_tools:
             common["recorded_tools"] = self._recorded_tools(attempt)
         log.unseen = None if self._suite.gateway else SWITCHED_OFF
+        return common
+
+    async def run_batch(self, attempts: Sequence[Attempt]) -> list[Trace]:
+        return [reply.trace for reply in await self._pool.run_batch(attempts, list(map(self._prepare, attempts)))]
+
+    @asynccontextmanager
+    async def slot(self, attempt: Attempt) -> AsyncIterator[Slot]:
+        case, log, common = attempt.case, attempt.log, self._prepare(attempt)
         is_conversation, called = bool(case.turns or case.user), list[str]()
 
         # An agent may remember a conversation in its process, so all the turns go to one.

@@ -73,7 +73,13 @@ class Turn:
     @property
     def dialogue(self) -> list[Message]:
         """With the earlier turns."""
-        return [*(self.history or ()), {"role": "user", "content": self.input}]
+        return [*(self.history or ()), *self.messages]
+
+    def split(self) -> Turn:
+        """For an agent that takes the newest message apart from the history, when the input is a dialogue."""
+        if not is_dialogue(self.input) or self.input[-1]["role"] != "user" or "content" not in self.input[-1]:
+            return self
+        return Turn(self.input[-1]["content"], self.dialogue[:-1], self.session)
 
     @property
     def images(self) -> list[str]:
