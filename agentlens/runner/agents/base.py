@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from agentlens.core.messages import is_messages
 from agentlens.core.records import Trace
 from agentlens.evaluators.base import Finished
 from agentlens.gateway.call_log import CallLog
@@ -63,4 +64,6 @@ def timed_out(seconds: float, printed: str = "") -> Trace:
 
 
 def with_history(message: Any, history: History | None) -> Any:
-    return message if history is None else [*history, {"role": "user", "content": message}]
+    if history is None:
+        return message
+    return [*history, *(message if is_messages(message) else [{"role": "user", "content": message}])]
