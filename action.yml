@@ -4,7 +4,7 @@ branding: {icon: search, color: blue}
 
 inputs:
   suite:
-    description: "The suite file."
+    description: "A suite file, a folder of them, or several of these, one a line. All get one verdict."
     required: true
   gates:
     description: "The gates file. Without one, results never fail the job."
@@ -49,7 +49,7 @@ inputs:
     description: "Fetches the base and publishes the report. The agent never gets it."
     default: "${{ github.token }}"
   marker:
-    description: "Tells this comment from others. Give each suite its own."
+    description: "Tells this comment from others. Give each use of the action its own."
     default: "agentlens-report"
   check-run:
     description: "Also publish a check run, with annotations on the broken cases."
@@ -123,7 +123,7 @@ outputs:
     description: "The candidate's name."
     value: ${{ steps.publish.outputs.candidate-experiment }}
   score:
-    description: "The candidate's mean score, from 0 to 1."
+    description: "The candidate's mean score, from 0 to 1. Of several suites, the lowest."
     value: ${{ steps.publish.outputs.score }}
   skipped:
     description: "`true` if `paths` skipped the run."

@@ -5,25 +5,37 @@ A failed gate is a verdict whose `passed` is False. What exits 2 or 3 before the
 
 import asyncio
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, TypeVar, Unpack
 
-from agentlens.commands import check as checking
 from agentlens.commands import compare as comparing
+from agentlens.commands import suites as checking
 from agentlens.commands.reports import with_reports
 from agentlens.core.errors import AgentLensError, NoVerdict, UsageError
 from agentlens.core.limits import MOST_CONCURRENCY, MOST_REPETITIONS
 from agentlens.core.locations import default_cache, default_db
 from agentlens.core.options import CassetteMode, Options, read_shard
 from agentlens.report import FORMATS, renderer
-from agentlens.verdict.model import Verdict
+from agentlens.verdict.model import AnyVerdict, CombinedVerdict, Verdict
 
-__all__ = ["AgentLensError", "NoVerdict", "Settings", "UsageError", "Verdict", "check", "compare", "render", "run"]
+__all__ = [
+    "AgentLensError",
+    "CombinedVerdict",
+    "NoVerdict",
+    "Settings",
+    "UsageError",
+    "Verdict",
+    "check",
+    "compare",
+    "render",
+    "run",
+]
 
 File = str | os.PathLike[str]
+Result = TypeVar("Result", bound=AnyVerdict)
 
 _READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("gates", "cassette", "cache_dir"), Path),
@@ -68,16 +80,18 @@ class Settings(TypedDict, total=False):
     csv: File | None
 
 
-def run(suite: File, *, set_baseline: bool = False, **settings: Unpack[Settings]) -> Verdict:
-    """The working tree alone, with the absolute gates."""
-    return _call(lambda options: checking.run(Path(suite), options, set_baseline), settings)
+def run(suite: File | Iterable[File], *, set_baseline: bool = False, **settings: Unpack[Settings]) -> AnyVerdict:
+    """The working tree alone, with the absolute gates. Several suites, or a folder, give a `CombinedVerdict`."""
+    paths = _paths(suite)
+    return _call(lambda options: checking.run(paths, options, set_baseline), settings, paths)
 
 
 def check(
-    suite: File, *, base: str | None = None, baseline: str | None = None, **settings: Unpack[Settings]
-) -> Verdict:
-    """The working tree against a base commit, or against a stored baseline."""
-    return _call(lambda options: checking.check(Path(suite), options, base, baseline), settings)
+    suite: File | Iterable[File], *, base: str | None = None, baseline: str | None = None, **settings: Unpack[Settings]
+) -> AnyVerdict:
+    """Against a base commit or a stored baseline. Several suites, or a folder, give a `CombinedVerdict`."""
+    paths = _paths(suite)
+    return _call(lambda options: checking.check(paths, options, base, baseline), settings, paths)
 
 
 def compare(
@@ -88,9 +102,17 @@ def compare(
     return _call(lambda options: comparing.compare(str(candidate), against, options, confirm), settings)
 
 
-def render(verdict: Verdict, format: str = "text") -> str:
+def render(verdict: AnyVerdict, format: str = "text") -> str:
     """As `text`, `markdown`, `json`, `html`, `junit` or `csv`."""
     return renderer(format)(verdict)
+
+
+def _paths(suite: File | Iterable[File]) -> list[Path]:
+    if isinstance(suite, str | os.PathLike):
+        return [Path(suite)]
+    if not (paths := list(map(Path, suite))):
+        raise UsageError("The list of suites is empty.")
+    return paths * 2 if len(paths) == 1 else paths  # A list gives a combined verdict whatever its length.
 
 
 def _options(given: dict[str, Any]) -> Options:
@@ -115,13 +137,13 @@ def _options(given: dict[str, Any]) -> Options:
     return Options(**given)
 
 
-def _call(command: Callable[[Options], Verdict], settings: Settings) -> Verdict:
+def _call(command: Callable[[Options], Result], settings: Settings, suites: Sequence[Path] = ()) -> Result:
     if unknown := settings.keys() - Settings.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     given: dict[str, Any] = {name: value for name, value in settings.items() if value not in (None, "")}
     files = {name: Path(given.pop(name)) for name in FORMATS if name in given}
     options = _options(given)
-    job = partial(with_reports, partial(command, options), files, options.db, options.cassette)
+    job = partial(with_reports, partial(command, options), files, options.db, options.cassette, suites=suites)
     try:
         asyncio.get_running_loop()
     except RuntimeError:

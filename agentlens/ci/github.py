@@ -12,7 +12,7 @@ from agentlens.core.values import shorten
 from agentlens.report import view
 from agentlens.report.escaping import printable
 from agentlens.sides.events import Event
-from agentlens.verdict.model import CaseRow, Verdict
+from agentlens.verdict.model import AnyVerdict, CaseRow, Verdict, suites_of
 
 _ANNOTATIONS_PER_REQUEST = 50
 _MOST_ANNOTATIONS = 500
@@ -49,10 +49,14 @@ class GitHub:
                 raise
             return "github-actions[bot]"
 
-    def publish_check_run(self, name: str, head: str, verdict: Verdict, markdown: str) -> None:
+    def publish_check_run(self, name: str, head: str, verdict: AnyVerdict, markdown: str) -> None:
         """Annotates the lines that define the broken cases."""
-        broken = (case for case in view.broken_cases(verdict) if not case.excused)
-        annotations = [_annotation(case, verdict) for case in broken if case.file and not case.file.startswith("..")]
+        annotations = [
+            _annotation(case, suite, is_one_of_several=suite is not verdict)
+            for suite in sorted(suites_of(verdict), key=lambda suite: suite.passed)
+            for case in view.broken_cases(suite)
+            if not case.excused and case.file and not case.file.startswith("..")
+        ]
         output = {"title": shorten(printable(verdict.summary).replace("`", ""), 200), "summary": markdown}
         conclusion = "skipped" if verdict.skipped else "success" if verdict.passed else "failure"
         identity = os.urandom(8).hex()
@@ -83,14 +87,15 @@ class GitHub:
             patiently(annotate)
 
 
-def _annotation(case: CaseRow, verdict: Verdict) -> dict[str, Any]:
+def _annotation(case: CaseRow, verdict: Verdict, is_one_of_several: bool) -> dict[str, Any]:
     message = "\n".join(view.problems(case.why)) if case.why else ""
+    whose = f"{verdict.suite}, " * is_one_of_several  # Suites may share a file of cases.
     return {
         "path": case.file,
         "start_line": case.line or 1,
         "end_line": case.line or 1,
         "annotation_level": "warning" if verdict.passed else "failure",
-        "title": shorten(printable(f"{case.id}: {view.case_status(case)}"), 200),
+        "title": shorten(printable(f"{whose}{case.id}: {view.case_status(case)}"), 200),
         "message": shorten(printable(f"{view.case_record(case)}\n{message}".strip()), 4000),
     }
 

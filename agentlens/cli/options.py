@@ -29,6 +29,7 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 
 suite = click.argument("suite", type=click.Path(path_type=Path))
+suites = click.argument("suites", metavar="SUITE...", type=click.Path(path_type=Path), nargs=-1, required=True)
 
 database = click.option(
     "--db",

@@ -17,7 +17,7 @@ from agentlens.report import FORMATS
 from agentlens.report.escaping import for_log, printable
 
 if TYPE_CHECKING:
-    from agentlens.verdict.model import Verdict
+    from agentlens.verdict.model import AnyVerdict
 
 
 def say(text: str, *, err: bool = False) -> None:
@@ -57,7 +57,7 @@ def announce(level: str, message: str) -> None:
         say(f"{level.capitalize()}: {message}", err=True)
 
 
-def show(verdict: "Verdict") -> None:
+def show(verdict: "AnyVerdict") -> None:
     from agentlens.report.terminal import render
 
     terminal = sys.stdout.isatty()
@@ -78,25 +78,33 @@ def report_files(options: dict[str, object]) -> dict[str, Path]:
     return {name: path for name, path in paths.items() if isinstance(path, Path)}
 
 
-def deliver(job: Callable[[], "Verdict"], files: Mapping[str, Path], db: str, *in_use: str | Path | None) -> "Verdict":
+def deliver(
+    job: Callable[[], "AnyVerdict"],
+    files: Mapping[str, Path],
+    db: str,
+    *in_use: str | Path | None,
+    suites: Sequence[Path] = (),
+) -> "AnyVerdict":
     from agentlens.commands.reports import with_reports
 
-    verdict = with_reports(job, files, db, *in_use)
+    verdict = with_reports(job, files, db, *in_use, suites=suites)
     show(verdict)
     return verdict
 
 
-def conclude(job: Callable[[Options], "Verdict"], given: dict[str, Any]) -> NoReturn:
+def conclude(job: Callable[[Options], "AnyVerdict"], given: dict[str, Any], suites: Sequence[Path] = ()) -> NoReturn:
     """Run a command that reaches a verdict, and exit with its code."""
     from agentlens.report.view import broken_cases
+    from agentlens.verdict.model import suites_of
 
-    def with_progress() -> "Verdict":
+    def with_progress() -> "AnyVerdict":
         with progress() as shown:
             return job(job_options(**given, progress=shown))
 
-    verdict, store = deliver(with_progress, report_files(given), given["db"], given["cassette"]), in_store(given["db"])
-    if verdict.candidate and not verdict.error:
-        against = ["--against", verdict.baseline.id] if verdict.baseline else []
-        broken = broken_cases(verdict)
-        suggest(*(["show", verdict.candidate.id, broken[0].id, *against] if broken else ["view"]), *store)
+    verdict = deliver(with_progress, report_files(given), given["db"], given["cassette"], suites=suites)
+    worst = max(suites_of(verdict), key=lambda each: (each.exit_code == 1, bool(broken_cases(each))))
+    if worst.candidate and not verdict.error:
+        against = ["--against", worst.baseline.id] if worst.baseline else []
+        broken = broken_cases(worst)
+        suggest(*(["show", worst.candidate.id, broken[0].id, *against] if broken else ["view"]), *in_store(given["db"]))
     sys.exit(verdict.exit_code)

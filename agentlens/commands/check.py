@@ -37,6 +37,7 @@ from agentlens.verdict.model import Verdict
 if TYPE_CHECKING:
     from agentlens.store.store import Store
 
+NOTHING_TO_RESUME = "There is nothing to resume: no run of this kind stopped early. Drop --resume."
 _WAYS_OUT = (
     "If the base needs git-ignored files, list them under `carry:` in the suite; if it needs other dependencies, use "
     "--install; if it must be built, add `build:`. "
@@ -45,15 +46,22 @@ _WAYS_OUT = (
 
 
 def run(suite: Path, options: Options, set_baseline: bool = False) -> Verdict:
-    if set_baseline and (options.cases or options.tags or options.shard):
-        raise UsageError("A baseline needs the whole suite. Drop --set-baseline, or --case, --tag and --shard.")
-    checkout = Checkout(suite, options)
+    return run_checkout(Checkout(suite, options), set_baseline)
+
+
+def run_checkout(checkout: Checkout, set_baseline: bool) -> Verdict:
+    require_whole_suite(checkout.options, set_baseline)
     with _open_store(checkout) as store:
         candidate = _candidate(store, checkout, "baseline" if set_baseline else "run")
         verdict = _run_and_decide(store, candidate, None)
         if set_baseline:
             verdict = replace(verdict, notes=(*verdict.notes, _mark(store, candidate, verdict)))
         return _kept(store, candidate, verdict)
+
+
+def require_whole_suite(options: Options, set_baseline: bool) -> None:
+    if set_baseline and (options.cases or options.tags or options.shard):
+        raise UsageError("A baseline needs the whole suite. Drop --set-baseline, or --case, --tag and --shard.")
 
 
 def check(
@@ -65,24 +73,32 @@ def check(
     baseline_may_be_missing: bool = False,
 ) -> Verdict:
     """With `baseline`, `base` is where suspects are confirmed."""
-    if baseline is not None and options.shard:
+    return check_checkout(Checkout(suite, options), base, baseline, baseline_may_be_missing)
+
+
+def check_checkout(checkout: Checkout, base: str | None, baseline: str | None, may_be_missing: bool) -> Verdict:
+    if baseline is not None and checkout.options.shard:
         raise UsageError("--shard needs a base commit, not a stored baseline. Drop --baseline.")
-    checkout = Checkout(suite, options)
     with _open_store(checkout) as store:
-        candidate, repository, stored = _candidate(store, checkout, "candidate"), checkout.repository, None
+        candidate, stored = _candidate(store, checkout, "candidate"), None
         facts = candidate.experiment.facts
         if baseline is not None and checkout.compares_outputs:
             facts.notes.append(Note("pairwise_ran_base"))
         elif baseline is not None:
-            stored = find_baseline(store, checkout, baseline, baseline_may_be_missing, facts.notes)
+            stored = find_baseline(store, checkout, baseline, may_be_missing, facts.notes)
         if stored and not base:
             facts.base_commit = commit_to_confirm_on(store, checkout, stored, facts.notes)
-        elif repository is None:
-            raise UsageError(f"{checkout.cwd} is not in a git repository, so there is no base. Use `agentlens run`.")
         else:
+            repository = repository_of(checkout)
             facts.base_commit = repository.resolve(base) if base else find_base(repository)
             facts.notes += [] if facts.base_commit else [Note("first_commit")]
         return _kept(store, candidate, _run_and_decide(store, candidate, stored))
+
+
+def repository_of(checkout: Checkout) -> Repository:
+    if checkout.repository is None:
+        raise UsageError(f"{checkout.cwd} is not in a git repository, so there is no base. Use `agentlens run`.")
+    return checkout.repository
 
 
 def _kept(store: Store, candidate: Side, verdict: Verdict) -> Verdict:
@@ -104,19 +120,26 @@ def _open_store(checkout: Checkout) -> AbstractContextManager[Store]:
     )
 
 
+def stopped_early(store: Store, checkout: Checkout, role: str) -> Experiment | None:
+    """The suite's last experiment of this kind, if it can be resumed."""
+    recent, options = store.experiments(checkout.suite.name, 10 * HISTORY), checkout.options
+    alike = (each for each in recent if (each.role, each.shard) == (role, options.shard))
+    earlier = next((each for each in alike if options.name in (None, each.name)), None)
+    return earlier if earlier and (earlier.facts.stopped or not earlier.complete) else None
+
+
 def _candidate(store: Store, checkout: Checkout, role: str) -> Side:
     candidate, options = working_tree(checkout), checkout.options
     candidate.cast_as(role, options.name)
     if options.resume:
-        recent = store.experiments(checkout.suite.name, 10 * HISTORY)
-        alike = (each for each in recent if (each.role, each.shard) == (role, options.shard))
-        earlier = next((each for each in alike if options.name in (None, each.name)), None)
-        if earlier is None or (earlier.complete and not earlier.facts.stopped):
-            raise UsageError("There is nothing to resume: no run of this kind stopped early. Drop --resume.")
-        candidate.adopt(earlier)
+        if earlier := stopped_early(store, checkout, role):
+            candidate.adopt(earlier)
+        elif not checkout.group:
+            raise UsageError(NOTHING_TO_RESUME)
     before = candidate.experiment.facts
     candidate.experiment.facts = Facts(
         other_cases=len(checkout.chosen) - len(checkout.cases),
+        suites=checkout.group.checked if checkout.group else 1,
         notes=[note for note in before.notes if note.kind == "ran_alone"],
         remembered=before.remembered,
         solo=before.solo,
@@ -126,7 +149,7 @@ def _candidate(store: Store, checkout: Checkout, role: str) -> Side:
 
 def _run_and_decide(store: Store, candidate: Side, stored: Experiment | None) -> Verdict:
     checkout, facts = candidate.checkout, candidate.experiment.facts
-    gates = gates_for(candidate.experiment, stored, checkout.options)
+    gates = gates_for(candidate.experiment, stored, checkout.options, checkout.together)
     with ExitStack() as stack:
         if candidate.experiment.role != "run":
             stack.enter_context(in_private_copy(candidate))
@@ -135,7 +158,7 @@ def _run_and_decide(store: Store, candidate: Side, stored: Experiment | None) ->
             facts.changes = base.changes or CaseChanges()
         elif stored:
             facts.changes = CaseChanges.between(store.cases(stored), checkout.all_records)
-        check_gates_fit(checkout.gates, checkout.suite, facts.changes.removed)
+        check_gates_fit(checkout.gates, checkout.suite, facts.changes.removed, checkout.together)
         asyncio.run(_run(store, gates, Sides(candidate, base), name_code(candidate, base), stored))
     return decide(read_comparison(store, candidate.experiment, gates))
 
@@ -164,6 +187,8 @@ def _open_base(stack: ExitStack, candidate: Side, stored: Experiment | None, gat
 async def _run(store: Store, gates: Gates, sides: Sides, code: Code, stored: Experiment | None) -> None:
     candidate, base, solo = sides.candidate, sides.base, solo_of(sides.candidate)
     checkout, experiment, facts = candidate.checkout, candidate.experiment, candidate.experiment.facts
+    if checkout.group:
+        checkout.group.let_stop_this_task()
     async with open_runner(candidate, lambda trials: store.add_trials(trials)) as runner:
         await runner.start(candidate)
         memory = begin_sides(store, Sides(candidate, base, solo), code, stored)
@@ -193,6 +218,8 @@ async def _run(store: Store, gates: Gates, sides: Sides, code: Code, stored: Exp
                 known_flaky=flaky,
             )
             await follow_plan(runner, store, comparison, sides)
+            if checkout.group and checkout.group.stop_if_written():
+                raise asyncio.CancelledError
             facts.notes += [Note("pairwise_left_out")] if checkout.compares_outputs and not base else []
             finish(runner, store, comparison, sides)
 
@@ -238,9 +265,15 @@ def find_baseline(
 ) -> Experiment | None:
     """None when the suite has no marked baseline yet, as after a cache miss, and git can stand in."""
     suite = checkout.suite.name
-    if (optional or reference == MARKED) and checkout.repository and store.look_up(reference, suite) is None:
+    known = store.look_up(reference, suite)
+    is_anothers = bool(checkout.group and known and known.suite != suite)  # Case ids may well be the same in both.
+    if (optional or reference == MARKED) and checkout.repository and (known is None or is_anothers):
         notes.append(Note("no_stored_baseline"))
         return None
+    if is_anothers:
+        raise UsageError(
+            f"The suite `{suite}` has no experiment `{reference}`. Give a name that each suite has one of."
+        )
     found = store.find(reference, suite, complete=True)
     if not {case.id for case in checkout.suite.cases} & {case.id for case in store.cases(found)}:
         raise UsageError(

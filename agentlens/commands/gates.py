@@ -1,7 +1,8 @@
 """The gates as they apply to one change: an `accept` entry counts only in the change that adds it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,25 +12,54 @@ from agentlens.core.errors import NoVerdict, UsageError
 from agentlens.core.gates import Gates
 from agentlens.core.options import Options
 from agentlens.core.records import Experiment, Note
+from agentlens.sides.known_suites import require_suites
 from agentlens.sides.repository import Repository
+from agentlens.suite.gates_by_suite import acceptances_that_apply, gates_that_apply, load_gates_of, named_by_gates
 from agentlens.suite.load_gates import load_gates
+from agentlens.suite.model import Suite
 
 
-def gates_for(candidate: Experiment, baseline: Experiment | None, options: Options) -> Gates:
+def gates_for(
+    candidate: Experiment, baseline: Experiment | None, options: Options, together: Sequence[Suite] = ()
+) -> Gates:
     """Adds what the base's gates file shows to the candidate's facts, so that a later command needs no git."""
-    gates, facts = load_gates(options.gates, candidate.metrics) if options.gates else Gates(), candidate.facts
-    earlier = list(_earlier_gates(options.gates, gates, candidate, baseline)) if options.gates else []
+    path, facts, name = options.gates, candidate.facts, candidate.suite
+    if path is None:
+        return Gates(gates=options.more_gates)
+
+    def load(file: Path) -> Gates:
+        return load_gates_of(file, together) if together else load_gates(file, candidate.metrics, [name])
+
+    gates = load(path)
+    earlier = list(_earlier_gates(path, load, gates, facts.base_commit, baseline))
     facts.accepted_before = tuple({*facts.accepted_before, *(entry for each in earlier for entry in each.accept)})
     added = tuple(entry for entry in gates.accept if entry not in facts.accepted_before)
-    is_edited = facts.base_commit and any(added or _rules(each) != _rules(gates) for each in earlier)
-    if is_edited and Note("gates_edited") not in facts.notes:
-        facts.notes = [*facts.notes, Note("gates_edited")]
-    return replace(gates, gates=gates.gates + options.more_gates, accept=added)
+    named = named_by_gates(gates) | {entry.suite: str(path) for entry in added if entry.suite and not entry.is_removal}
+    running, notes = {name, *(suite.name for suite in together)}, []
+    if others := sorted(named.keys() - running):
+        require_suites(Repository.find(Path.cwd()) or Repository.find(path.parent), named, running)
+        notes.append(Note("gates_of_other_suites", tuple(others)))
+    if facts.base_commit and any(added or _rules(each) != _rules(gates) for each in earlier):
+        notes.append(Note("gates_edited"))
+    facts.notes = [*facts.notes, *(note for note in notes if note not in facts.notes)]
+    own = gates_that_apply(gates, name, together)
+    return replace(gates, gates=own + options.more_gates, accept=acceptances_that_apply(added, name, together))
 
 
-def _earlier_gates(path: Path, gates: Gates, candidate: Experiment, baseline: Experiment | None) -> Iterator[Gates]:
+def accepted_removals(path: Path, base: str, suites: Sequence[Suite]) -> dict[str, str]:
+    """The reason for each suite that this change may remove."""
+    gates = load_gates_of(path, suites)
+    earlier = _earlier_gates(path, partial(load_gates_of, suites=suites), gates, base, None)
+    old = {entry for each in earlier for entry in each.accept}
+    return {
+        entry.suite: entry.reason for entry in gates.accept if entry.suite and entry.is_removal and entry not in old
+    }
+
+
+def _earlier_gates(
+    path: Path, load: Callable[[Path], Gates], gates: Gates, base: str | None, baseline: Experiment | None
+) -> Iterator[Gates]:
     """At the base. Where none was run: at the commits whose `accept` entries are old news."""
-    base = candidate.facts.base_commit
     repository = Repository.find(path.parent) if base or gates.accept else None
     if repository is None:
         return
@@ -42,7 +72,7 @@ def _earlier_gates(path: Path, gates: Gates, candidate: Experiment, baseline: Ex
                 copy = Path(folder, former.name)
                 copy.write_bytes(repository.read(commit, former) or b"")
                 try:
-                    yield load_gates(copy, candidate.metrics)
+                    yield load(copy)
                 except UsageError:
                     yield Gates()
 

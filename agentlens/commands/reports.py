@@ -3,9 +3,9 @@
 import errno
 import os
 import traceback
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from agentlens.core.errors import AgentLensError, UsageError
 from agentlens.core.gates import Gates
@@ -15,14 +15,22 @@ from agentlens.core.secrets import Secrets
 from agentlens.core.text_files import MAX_LOG_BYTES, read_text, write_text
 from agentlens.report import json_file, renderer
 from agentlens.store import open_store
-from agentlens.verdict.model import Verdict, no_verdict
+from agentlens.verdict.combining import without_suites
+from agentlens.verdict.model import AnyVerdict, Verdict, no_verdict, suites_of
 
 if TYPE_CHECKING:
     from agentlens.store.store import Store
 
+Result = TypeVar("Result", bound=AnyVerdict)
 
-def report_from_file(path: Path) -> Verdict:
-    return json_file.parse(read_text(path, most_bytes=MAX_LOG_BYTES), str(path))
+
+def are_several(suites: Sequence[Path]) -> bool:
+    """Whether they get a combined verdict. A folder does, however few it holds, so that scripts can rely on its shape."""
+    return len(suites) > 1 or any(path.is_dir() for path in suites)
+
+
+def report_from_file(path: Path) -> AnyVerdict:
+    return json_file.parse_any(read_text(path, most_bytes=MAX_LOG_BYTES), str(path))
 
 
 def report_of(store: "Store", experiment: Experiment) -> Verdict:
@@ -35,9 +43,9 @@ def report_of(store: "Store", experiment: Experiment) -> Verdict:
     return decide(read_comparison(store, against(store, experiment, None), Gates()))
 
 
-def rendered(name: str, verdict: Verdict, db: str | None) -> str:
+def rendered(name: str, verdict: AnyVerdict, db: str | None) -> str:
     """Only the HTML report shows more than the verdict holds: the stored traces."""
-    if name != "html" or db is None or verdict.candidate is None:
+    if name != "html" or db is None or not any(each.candidate for each in suites_of(verdict)):
         return renderer(name)(verdict)
     with open_store(db) as store:
         return renderer(name)(verdict, store.trials_by_id)
@@ -61,18 +69,25 @@ def require_writable(paths: Iterable[Path], *in_use: str | Path | None) -> None:
         taken.add(path.resolve())
 
 
-def with_reports(job: Callable[[], Verdict], files: Mapping[str, Path], db: str, *in_use: str | Path | None) -> Verdict:
+def with_reports(
+    job: Callable[[], Result],
+    files: Mapping[str, Path],
+    db: str,
+    *in_use: str | Path | None,
+    suites: Sequence[Path] = (),
+) -> Result:
     """Run the job and write its reports, whatever the outcome, so that an old report never stands for a new run."""
     require_writable(files.values(), db, *in_use)
 
-    def write_all(verdict: Verdict) -> None:
+    def write_all(verdict: AnyVerdict) -> None:
         for name, path in files.items():
             write_text(path, rendered(name, verdict, db))
 
     try:
         verdict = job()
     except (Exception, KeyboardInterrupt) as error:
-        write_all(no_verdict(failure_message(error), error.exit_code if isinstance(error, AgentLensError) else 3))
+        failure = no_verdict(failure_message(error), error.exit_code if isinstance(error, AgentLensError) else 3)
+        write_all(without_suites(failure) if are_several(suites) else failure)
         raise
     write_all(verdict)
     return verdict

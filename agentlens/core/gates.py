@@ -12,6 +12,7 @@ RateChange = Annotated[float, Meta(ge=-1, le=1, description="Rates and scores ru
 Amount = Annotated[float, Meta(ge=0)]
 PercentChange = Annotated[float, Meta(ge=-100, description="Percent of the baseline, as a plain number: 20 or -5.")]
 Tag = Annotated[Name, Meta(description="Only the cases with this one tag count.")]
+SuiteName = Annotated[Name, Meta(description="Only for the suite of this name.")]
 
 COUNTERS = ("regressions", "case_regressions", "removed_cases")
 CHANGE_BOUNDS = ("min_delta", "max_delta", "min_delta_pct", "max_delta_pct")
@@ -24,6 +25,7 @@ class CounterRule(Struct, frozen=True, kw_only=True):
 
     max: Annotated[int, Meta(ge=0)]
     tag: Tag | None = None
+    suite: SuiteName | None = None
 
 
 class Bounds(Struct, frozen=True, kw_only=True):
@@ -37,6 +39,7 @@ class Bounds(Struct, frozen=True, kw_only=True):
     max_delta_pct: PercentChange | None = None
     interval: Annotated[bool, Meta(description="The change's whole interval must lie within the bounds.")] = False
     tag: Tag | None = None
+    suite: SuiteName | None = None
     on_missing: Literal["fail", "skip"] = "fail"
 
     @property
@@ -76,6 +79,7 @@ class CasePassesRule(Struct, frozen=True, kw_only=True):
     min: Count
     of: Count
     tag: Tag | None = None
+    suite: SuiteName | None = None
 
     def __post_init__(self) -> None:
         if self.min > self.of:
@@ -105,10 +109,16 @@ class Acceptance(Struct, frozen=True, kw_only=True):
     metric: Name | None = None
     case: Name | None = None
     baseline: Literal["broken"] | None = None
+    suite: Annotated[Name, Meta(description="Only for the suite of this name. Alone: its removal.")] | None = None
     reason: str = ""
 
+    @property
+    def is_removal(self) -> bool:
+        """Of a whole suite."""
+        return bool(self.suite) and not (self.metric or self.case or self.baseline)
+
     def __post_init__(self) -> None:
-        if sum(getattr(self, name) is not None for name in ACCEPTED_THINGS) != 1:
+        if sum(getattr(self, name) is not None for name in ACCEPTED_THINGS) != 1 and not self.is_removal:
             raise ValueError("an entry accepts one thing; give exactly one of `metric`, `case` and `baseline`")
 
 

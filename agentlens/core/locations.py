@@ -13,12 +13,14 @@ CACHE_MAX_AGE_DAYS = 14
 
 _REPORT_START = re.compile(
     rb'{\s*"(schema_version": ?\d+,\s*"passed|ranking": ?\[\s*{\s*"name|agentlens_archive)"'
-    rb"|\xef\xbb\xbfcase,status,baseline,"
+    rb"|\xef\xbb\xbf(suite,)?case,status,baseline,"
     rb"|<!-- .* -->\s+### \S+ AgentLens"
     rb'|<\?xml .*\s+<testsuites name="AgentLens"'
     rb"|<!doctype html>[^\0]*? \xc2\xb7 AgentLens</title>"
 )
-_TEXT_REPORT_END = re.compile(rb"^(baseline|experiment) .* \xc2\xb7 [\d,]+ cases?\b.*\n.*\n\Z", re.MULTILINE)
+_TEXT_REPORT_END = re.compile(
+    rb"^((baseline|experiment) .*|\d+ suites?) \xc2\xb7 [\d,]+ cases?\b.*\n.*\n\Z", re.MULTILINE
+)
 
 
 def default_db() -> str:

@@ -21,7 +21,7 @@ from agentlens.core.values import as_text, count, shorten
 from agentlens.report import html_details, html_plots, view
 from agentlens.report.escaping import printable
 from agentlens.verdict import phrasing
-from agentlens.verdict.model import BROKEN, CaseRow, ExperimentRow, Verdict
+from agentlens.verdict.model import BROKEN, AnyVerdict, CaseRow, CombinedVerdict, ExperimentRow, Verdict
 from agentlens.verdict.phrasing import amount
 
 _SCRIPTS = ("page.js", "case.js", "cases.js")
@@ -34,18 +34,23 @@ _SEARCHED = 160
 _MOST_ROOM, _LEAST_ROOM, _SHARED_ROOM = 40_000, 1_600, 40_000_000
 
 
-def render(verdict: Verdict, trials_of: TrialsOf | None = None) -> str:
+def render(verdict: AnyVerdict, trials_of: TrialsOf | None = None) -> str:
     """`trials_of` streams an experiment's trials, case by case. Without it, only failures have details."""
+    if isinstance(verdict, CombinedVerdict):
+        pages = [
+            (each, report_page(each, trials_of, served=False, framed=True)) for each in view.troubled_first(verdict)
+        ]
+        return page("suites", served=False, verdict=verdict, pages=pages)
     return report_page(verdict, trials_of, served=False)
 
 
-def report_page(verdict: Verdict, trials_of: TrialsOf | None, served: bool) -> str:
-    return page("report", served=served, verdict=verdict, tags=tag_rows(verdict), data=case_data(verdict, trials_of))
+def report_page(verdict: Verdict, trials_of: TrialsOf | None, served: bool, framed: bool = False) -> str:
+    return page("report", served, framed, verdict=verdict, tags=tag_rows(verdict), data=case_data(verdict, trials_of))
 
 
-def page(name: str, served: bool = True, **context: object) -> str:
-    """A served page links to the viewer's others."""
-    return _environment().get_template(f"{name}.html.jinja").render(served=served, **context)
+def page(name: str, served: bool = True, framed: bool = False, **context: object) -> str:
+    """A served page links to the viewer's others. A framed one lies inside another page."""
+    return _environment().get_template(f"{name}.html.jinja").render(served=served, framed=framed, **context)
 
 
 @cache

@@ -4,12 +4,31 @@ from xml.etree import ElementTree
 
 from agentlens.report import view
 from agentlens.report.escaping import printable
-from agentlens.verdict.model import Verdict
+from agentlens.verdict.model import AnyVerdict, CombinedVerdict, Verdict, suites_of
 
 
-def render(verdict: Verdict) -> str:
+def render(verdict: AnyVerdict) -> str:
     """A case fails if it broke or, with one side only, if it failed. A verdict that was not reached is an error."""
     root = ElementTree.Element("testsuites", name="AgentLens")
+    if isinstance(verdict, CombinedVerdict):
+        whole = _element(root, "testsuite", name="all suites")
+        _test(
+            whole,
+            "verdict",
+            {0: None, 1: "failure"}.get(verdict.exit_code, "error"),
+            verdict.summary,
+            verdict.error or "",
+        )
+    for each in suites_of(verdict):
+        _add_suite(root, each)
+    for suite in (*root, root):
+        counts = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+        suite.attrib |= {name: str(sum(1 for _ in suite.iter(tag))) for name, tag in counts.items()}
+    ElementTree.indent(root)
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def _add_suite(root: ElementTree.Element, verdict: Verdict) -> None:
     gates, cases = (_element(root, "testsuite", name=f"{verdict.suite} {part}".strip()) for part in ("gates", "cases"))
     if verdict.error:
         _test(gates, "verdict", "error", verdict.summary, verdict.error)
@@ -25,11 +44,6 @@ def render(verdict: Verdict) -> str:
         test = _test(cases, case.id, outcome, f"{view.case_status(case)}, {view.case_record(case)}", "\n".join(details))
         if case.file:
             test.attrib |= {"file": _legal(case.file), "line": str(case.line)}
-    for suite in (gates, cases, root):
-        counts = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
-        suite.attrib |= {name: str(sum(1 for _ in suite.iter(tag))) for name, tag in counts.items()}
-    ElementTree.indent(root)
-    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
 
 
 def _legal(text: str) -> str:

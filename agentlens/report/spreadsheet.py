@@ -6,7 +6,7 @@ import re
 
 from agentlens.report import view
 from agentlens.report.escaping import printable
-from agentlens.verdict.model import Verdict
+from agentlens.verdict.model import AnyVerdict, CombinedVerdict, suites_of
 
 _COLUMNS = (
     "status",
@@ -23,12 +23,13 @@ _COLUMNS = (
 _FORMULA = re.compile(r"(^|[;\t\n])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
-def render(verdict: Verdict) -> str:
+def render(verdict: AnyVerdict) -> str:
     page = io.StringIO()
     writer = csv.writer(page)
-    writer.writerow(("case", *_COLUMNS, "tags", "why"))
-    for case in verdict.cases:
+    first = 0 if isinstance(verdict, CombinedVerdict) else 1
+    writer.writerow(("suite", "case", *_COLUMNS, "tags", "why")[first:])
+    for suite, case in ((each.suite, case) for each in suites_of(verdict) for case in each.cases):
         why = " | ".join(view.problems(case.why)) if case.why else ""
-        cells = (case.id, *(getattr(case, column) for column in _COLUMNS), " ".join(case.tags), why)
+        cells = (suite, case.id, *(getattr(case, column) for column in _COLUMNS), " ".join(case.tags), why)[first:]
         writer.writerow(_FORMULA.sub(r"\1'", printable(cell)) if isinstance(cell, str) else cell for cell in cells)
     return "\ufeff" + page.getvalue()  # Without the mark, Excel does not read UTF-8.

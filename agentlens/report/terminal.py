@@ -11,7 +11,7 @@ from rich.text import Text
 from agentlens.core.values import count, shorten
 from agentlens.report import view
 from agentlens.report.escaping import for_log, printable
-from agentlens.verdict.model import CaseRow, Explanation, Verdict
+from agentlens.verdict.model import AnyVerdict, CaseRow, CombinedVerdict, Explanation, Verdict
 
 _MOST_EXPLAINED = 10
 _MOST_LISTED = 200
@@ -21,10 +21,11 @@ _COLOURS = {"regression": "red", "improvement": "green", "fail": "red", "pass": 
 _DIFF_COLOURS = {"-": "red", "+": "green"}
 
 
-def render(verdict: Verdict, width: int | None = None, colour: bool = False) -> str:
+def render(verdict: AnyVerdict, width: int | None = None, colour: bool = False) -> str:
     page = io.StringIO()
     console = Console(file=page, width=width or _PIPE_WIDTH, force_terminal=colour, highlight=False, emoji=False)
-    for part in _parts(verdict, console.width):
+    width = console.width
+    for part in _combined(verdict, width) if isinstance(verdict, CombinedVerdict) else _parts(verdict, width):
         console.print(part, soft_wrap=isinstance(part, Text))
     return for_log("".join(f"{line.rstrip()}\n" for line in page.getvalue().splitlines()))
 
@@ -71,7 +72,24 @@ def _parts(verdict: Verdict, width: int) -> Iterator[RenderableType]:
         yield _text(note, "yellow")
     if footer := " · ".join(view.footer(verdict)):
         yield _text(footer.replace("`", ""), "dim")
-    yield _text(verdict.summary, f"bold {_COLOURS.get(view.tone(verdict), 'yellow')}")
+    yield _text(verdict.summary, f"bold {_colour(verdict)}")
+
+
+def _combined(verdict: CombinedVerdict, width: int) -> Iterator[RenderableType]:
+    ordered = view.troubled_first(verdict)[::-1]
+    for each in ordered:
+        yield from (_text(f"── {each.suite} ──", "bold"), *_parts(each, width))
+        yield from (_text(each.error), "") if each.error else ("",)
+    if ordered:
+        yield table(("", ""), ((_text(each.suite, _colour(each)), each.summary) for each in ordered))
+        yield ""
+    yield from (_text(note, "yellow") for note in verdict.notes)
+    yield _text(" · ".join(view.totals(verdict)), "dim")
+    yield _text(verdict.summary, f"bold {_colour(verdict)}")
+
+
+def _colour(verdict: AnyVerdict) -> str:
+    return _COLOURS.get(view.tone(verdict), "yellow")
 
 
 def _metrics(verdict: Verdict, width: int) -> Table:

@@ -8,7 +8,17 @@ from itertools import groupby
 from agentlens.core.metrics import PASS_RATE, check_of, measures
 from agentlens.core.records import ToolCall, Trial
 from agentlens.core.values import as_text, count, shorten
-from agentlens.verdict.model import BROKEN, CaseRow, Divergence, ExperimentRow, Explanation, MetricRow, Verdict
+from agentlens.verdict.model import (
+    BROKEN,
+    AnyVerdict,
+    CaseRow,
+    CombinedVerdict,
+    Divergence,
+    ExperimentRow,
+    Explanation,
+    MetricRow,
+    Verdict,
+)
 from agentlens.verdict.phrasing import amount, interval, name, percent
 
 METRIC_HEADINGS = ("Baseline", "Candidate", "Change", "%", "95% interval", "Status")
@@ -60,12 +70,14 @@ def broken_cases(verdict: Verdict) -> list[CaseRow]:
     return sorted(broken, key=lambda case: (case.excused, _STATUS_ORDER.index(case.status)))
 
 
-def tone(verdict: Verdict) -> str:
+def tone(verdict: AnyVerdict) -> str:
     """Broken cases that no gate looked at are no pass, and nor is a run whose gates were all skipped."""
     if verdict.exit_code:
         return "fail" if verdict.exit_code == 1 else "warn"
     if verdict.skipped:
         return "skip"
+    if isinstance(verdict, CombinedVerdict):
+        return "pass" if all(tone(each) == "pass" for each in verdict.suites) and not verdict.removed_suites else "warn"
     if verdict.gates:
         return "warn" if all(gate.status == "skip" for gate in verdict.gates) else "pass"
     return "pass" if all(case.excused for case in broken_cases(verdict)) else "warn"
@@ -177,6 +189,18 @@ def footer(verdict: Verdict) -> Iterator[str]:
         yield f"{count(calls.live, 'model call')} made, {' and '.join(reused)}{saved}"
     elif calls.live:
         yield count(calls.live, "model call")
+
+
+def troubled_first(verdict: CombinedVerdict) -> list[Verdict]:
+    return sorted(verdict.suites, key=lambda each: (each.exit_code != 1, each.passed, tone(each) == "pass"))
+
+
+def totals(verdict: CombinedVerdict) -> Iterator[str]:
+    yield count(len(verdict.suites), "suite")
+    yield count(sum(len(each.cases) for each in verdict.suites), "case")
+    if verdict.trials:
+        cost = "" if verdict.spent_usd is None else f" for {amount('cost_usd', verdict.spent_usd)}"
+        yield count(verdict.trials, "agent run") + cost
 
 
 def reliability(verdict: Verdict) -> str:

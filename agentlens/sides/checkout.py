@@ -16,20 +16,32 @@ from agentlens.core.secrets import Secrets, is_credential
 from agentlens.sides.evaluator_code import EvaluatorCode, digest
 from agentlens.sides.events import refuse_untrusted_code
 from agentlens.sides.git import LOCATION_VARIABLES
+from agentlens.sides.group import Group
 from agentlens.sides.job_tokens import for_installers, without_job_powers
+from agentlens.sides.known_suites import require_suites
 from agentlens.sides.repository import Repository, fingerprint_of_changes, uncommitted_paths
 from agentlens.suite.fingerprint import case_fingerprints, fingerprint
+from agentlens.suite.gates_by_suite import gates_that_apply, load_gates_of, named_by_gates
 from agentlens.suite.load import load_suite
-from agentlens.suite.load_gates import load_gates
 from agentlens.suite.model import Case, Suite
 
 
 class Checkout:
-    def __init__(self, suite_path: Path, options: Options, place: tuple[Repository, Path] | None = None) -> None:
+    def __init__(
+        self,
+        suite_path: Path,
+        options: Options,
+        place: tuple[Repository, Path] | None = None,
+        group: Group | None = None,
+    ) -> None:
         """`place` is the repository and the folder to run in, where they are not the current ones."""
         refuse_untrusted_code()
-        self.options, suite = options, load_suite(suite_path)
-        self.gates = load_gates(options.gates, suite.metrics) if options.gates else Gates()
+        self.options, self.group = options, group
+        suite = group.suites[suite_path] if group else load_suite(suite_path)
+        self.together = list(group.suites.values()) if group else [suite]
+        """The command's suites, this one included."""
+        written = load_gates_of(options.gates, self.together) if options.gates else Gates()
+        self.gates = Gates(gates=gates_that_apply(written, suite.name, self.together))
         rules = (gate.rule for gate in (*self.gates.gates, *options.more_gates))
         needed = [rule.of for rule in rules if isinstance(rule, CasePassesRule)]
         self.suite = replace(
@@ -42,6 +54,7 @@ class Checkout:
         self.cases = _of_shard(self.chosen, options.shard)
         self.repository, self.cwd = place or _locate(self.suite)
         self.root = self.repository.root if self.repository else self.cwd
+        require_suites(self.repository, named_by_gates(written), [each.name for each in self.together])
         self.evaluator_code = EvaluatorCode(self.root, self.cwd, suite.home)
 
         self.given_env = read_env_files(options.env_files)

@@ -17,8 +17,10 @@ from msgspec import Struct
 
 from agentlens.core.errors import AgentLensError, DeadBase, NoVerdict, UsageError
 from agentlens.sides.dependencies import install_arguments, install_dependencies
+from agentlens.sides.group import Group
 from agentlens.sides.installed import Redirections, find_redirections
 from agentlens.sides.installers import InstallFailed, run
+from agentlens.sides.lock_files import nearest_project
 from agentlens.sides.paths import counterpart, is_environment
 from agentlens.sides.repository import Repository
 from agentlens.sides.scratch import scratch_folder
@@ -46,6 +48,8 @@ class Environment(Struct, frozen=True, kw_only=True):
     """JSON settings for `agentlens.worker.imports.ImportGuard`."""
     made_at_ns: int
     """Files of the tree that are newer come from an install, a build or the agent."""
+    is_watched: bool = False
+    """Other suites are running in the tree, which is therefore watched, and not put back."""
 
 
 @contextmanager
@@ -61,6 +65,7 @@ def open_environment(
     carry: Sequence[Path],
     env: Mapping[str, str],
     install_env: Mapping[str, str] | None = None,
+    group: Group | None = None,
 ) -> Iterator[Environment]:
     """`tree` is None for the checkout itself. `env` is a whole environment; an install gets `install_env` on top."""
     cwd = cwd.resolve()
@@ -70,23 +75,28 @@ def open_environment(
         scratch = stack.enter_context(scratch_folder(outside=checkout))
         # Builds write into the source tree, so the candidate is installed from a copy.
         root = tree or (checkout if install is None else stack.enter_context(snapshot(checkout, carry)))
-        made_at_ns = time.time_ns() - 10**7  # File times lag the clock.
+        shared = group.shared(root) if group else None
+        made_at_ns = shared.made_at_ns if shared else time.time_ns() - 10**7  # File times lag the clock.
         relocate = partial(_relocated, repository, checkout, root)
         side_cwd, side_suite_folder = counterpart(cwd, checkout, root), counterpart(suite_folder, checkout, root)
         _create_working_directory(side_cwd)
         if install is not None:
             arguments = [_with_paths_relocated(argument, relocate) for argument in install_arguments(install)]
+            install_into = partial(
+                install_dependencies,
+                arguments=arguments,
+                root=root,
+                cwd=side_cwd,
+                suite_folder=side_suite_folder,
+                python=interpreter,
+                is_python_chosen=python is not None,
+                env={**env, **(install_env or {})},
+            )
             try:
-                interpreter = install_dependencies(
-                    scratch / "venv",
-                    arguments,
-                    root=root,
-                    cwd=side_cwd,
-                    suite_folder=side_suite_folder,
-                    python=interpreter,
-                    is_python_chosen=python is not None,
-                    env={**env, **(install_env or {})},
-                )
+                if shared:
+                    interpreter = shared.installed(nearest_project(root, side_cwd, side_suite_folder), install_into)
+                else:
+                    interpreter = install_into(scratch / "venv")
             except InstallFailed as failure:
                 raise _install_failure(failure, is_base) from None
 
@@ -105,6 +115,7 @@ def open_environment(
             env=variables | {"PWD": str(side_cwd)},
             imports=imports,
             made_at_ns=made_at_ns,
+            is_watched=bool(group and group.is_side_by_side),
         )
 
 

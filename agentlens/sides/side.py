@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from agentlens.core.values import as_text
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.environment import Environment, open_environment
 from agentlens.sides.evaluator_code import EvaluatorCode, differences
+from agentlens.sides.lock_files import nearest_project
 from agentlens.sides.paths import counterpart
 from agentlens.sides.repository import Repository
 from agentlens.sides.state import State
@@ -109,8 +110,8 @@ class Side:
         checkout, tree, kind = self.checkout, self.tree, self.subject.agent
         with ExitStack() as stack:
             writes_in_tree = self.subject.build or (not isinstance(kind, str) and kind.outputs)
-            if tree is None and writes_in_tree:
-                tree = stack.enter_context(snapshot(checkout.root, checkout.carry))
+            if tree is None and (writes_in_tree or checkout.options.install is not None):
+                tree = stack.enter_context(_tree(checkout))
             yield stack.enter_context(
                 open_environment(
                     checkout.repository,
@@ -123,8 +124,18 @@ class Side:
                     carry=checkout.carry,
                     env=checkout.env,
                     install_env=checkout.install_env,
+                    group=checkout.group,
                 )
             )
+
+
+def _tree(checkout: Checkout, commit: str | None = None) -> AbstractContextManager[Path]:
+    """A commit's, or else a copy of the working tree."""
+    repository, carry = checkout.repository, checkout.carry
+    if checkout.group and repository:
+        project = checkout.options.install and nearest_project(checkout.root, checkout.cwd, checkout.suite.home)
+        return nullcontext(checkout.group.tree(repository, commit, carry, project or None))
+    return worktree(repository, commit, carry) if repository and commit else snapshot(checkout.root, carry)
 
 
 def working_tree(checkout: Checkout, name: str = "candidate") -> Side:
@@ -136,7 +147,7 @@ def working_tree(checkout: Checkout, name: str = "candidate") -> Side:
 def in_private_copy(side: Side) -> Iterator[None]:
     """Moves the working tree's side into a copy, where it has what a base has, and cannot write to the checkout."""
     checkout = side.checkout
-    with snapshot(checkout.root, checkout.carry) if checkout.repository else nullcontext() as side.tree:
+    with _tree(checkout) if checkout.repository else nullcontext() as side.tree:
         yield
 
 
@@ -150,7 +161,7 @@ def in_tree(checkout: Checkout, tree: Path, suite_path: Path, name: str, commit:
 def at_commit(checkout: Checkout, commit: str, may_borrow: bool = False) -> Iterator[Side | None]:
     """Where the suite does not exist: None, or with `may_borrow` today's suite on that tree. Raises DeadBase."""
     assert checkout.repository
-    with worktree(checkout.repository, commit, checkout.carry) as tree:
+    with _tree(checkout, commit) as tree:
         path = _suite_at(checkout, checkout.repository, commit, tree)
         if path:
             yield _base(checkout, commit, tree, path)
@@ -170,8 +181,10 @@ def _borrowing(checkout: Checkout, commit: str, tree: Path) -> Side | None:
 
 def _copy_suite(checkout: Checkout, tree: Path) -> Path:
     copy = counterpart(checkout.suite.path, checkout.root, tree)
-    copy.parent.mkdir(parents=True, exist_ok=True)
-    copy.write_bytes(checkout.suite.path.read_bytes())
+    shared = checkout.group.shared(tree) if checkout.group else None
+    with shared.editing() if shared else nullcontext():
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(checkout.suite.path.read_bytes())
     return copy
 
 
@@ -208,6 +221,8 @@ def _suite_at(checkout: Checkout, repository: Repository, commit: str, tree: Pat
     gone = (name for name in repository.files(commit) if name.endswith((".yaml", ".yml", ".json")))
     suites = [tree / name for name in gone if not (repository.root / name).exists() and suite_name(tree / name)]
     same_name = (each for each in suites if suite_name(each) == checkout.suite.name)
+    if checkout.group:  # Several suites often test one agent, so that does not tell whose earlier self a suite is.
+        return next(same_name, None)
     return next(same_name, None) or next((each for each in suites if _is_predecessor(each, checkout)), None)
 
 

@@ -1,6 +1,7 @@
 """A gates file to Gates."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from agentlens.core.errors import UsageError
 from agentlens.core.gates import COUNTERS, Acceptance, CasePassesRule, CounterRule, Gate, Gates, Margin
 from agentlens.core.metrics import BUILT_IN, PER_CHECK, Metric, check_of, find_metric
 from agentlens.core.records import CaseRecord, OwnMetric
-from agentlens.core.values import meaning
+from agentlens.core.values import as_text, meaning
 from agentlens.suite.model import Suite
 from agentlens.suite.parsing.convert import describe_value, read_struct
 from agentlens.suite.parsing.documents import entries, read_top_mapping
@@ -19,9 +20,12 @@ _SECTIONS = ("margins", "accept")
 RESERVED_NAMES = (*BUILT_IN, *PER_CHECK, *_RULES, *_SECTIONS)
 
 
-def load_gates(path: Path, own_metrics: Mapping[str, OwnMetric]) -> Gates:
-    """Raises one UsageError that lists every problem."""
+def load_gates(path: Path, own_metrics: Mapping[str, OwnMetric], suites: Collection[str] = ()) -> Gates:
+    """Raises one UsageError that lists every problem. `own_metrics` are those of `suites`."""
     document, top = read_top_mapping(path, "write a gate, such as `regressions: {max: 0}`")
+    own_metrics = dict.fromkeys(_metrics_of_other_suites(document, top, suites), OwnMetric(better="higher")) | {
+        **own_metrics
+    }
     loaded = Gates(
         gates=tuple(_gates(document, top, own_metrics)),
         margins=dict(_margins(document.get("margins"), top.at("margins"), own_metrics)),
@@ -34,20 +38,26 @@ def load_gates(path: Path, own_metrics: Mapping[str, OwnMetric]) -> Gates:
     return loaded
 
 
-def check_gates_fit(gates: Gates, suite: Suite, removed: Sequence[CaseRecord] = ()) -> None:
+def check_gates_fit(
+    gates: Gates, suite: Suite, removed: Sequence[CaseRecord] = (), together: Sequence[Suite] = ()
+) -> None:
     """Raises UsageError for gates that could never have data, before a run is spent on finding that out."""
     removed_tags = {("removed_cases", tag) for case in removed for tag in case.tags}
+    everyones = {("removed_cases", tag) for each in together for case in each.cases for tag in case.tags}
     problems = [
         f"{gate.where}: {problem}" if gate.where else problem
         for gate in gates.gates
         if getattr(gate.rule, "on_missing", None) != "skip" and (gate.name, gate.rule.tag) not in removed_tags
-        if (problem := _misfit(gate, suite))
+        if gate.rule.suite or (gate.name, gate.rule.tag) not in everyones
+        if (problem := misfit(gate, suite))
     ]
     if problems:
         raise UsageError("\n".join(problems))
 
 
-def _misfit(gate: Gate, suite: Suite) -> str | None:
+def misfit(gate: Gate, suite: Suite) -> str | None:
+    if gate.name not in _RULES and not find_metric(gate.name, suite.metrics):
+        return f"{quoted(suite.name)} has no {quoted(gate.name)} under `metrics`; add it there, or remove the gate"
     tag = gate.rule.tag
     cases = suite.cases if tag is None else [case for case in suite.cases if tag in case.tags]
     if tag is not None and not cases:
@@ -61,6 +71,17 @@ def _misfit(gate: Gate, suite: Suite) -> str | None:
             hint = suggestion(wanted, names, f"use {', '.join(map(quoted, names[:20]))}, or add `on_missing: skip`")
             return f"no case {scope} has an evaluator named {quoted(wanted)}{hint}"
     return None
+
+
+def _metrics_of_other_suites(document: Mapping[str, Any], top: Place, suites: Collection[str]) -> Iterator[str]:
+    """Those that the file uses only for suites which do not run now, and which may well declare them."""
+    uses: defaultdict[str, list[Any]] = defaultdict(list)
+    for name, value in document.items():
+        for entry, _ in entries(value, top.at(name)):
+            fields = entry if isinstance(entry, dict) else {}
+            uses[as_text(fields.get("metric")) if name == "accept" else name].append(meaning(fields.get("suite")))
+    unknown = (name for name in uses if name not in RESERVED_NAMES and not find_metric(name, {}))
+    return (name for name in unknown if all(suite and as_text(suite) not in suites for suite in uses[name]))
 
 
 def _gates(document: Mapping[str, Any], top: Place, own: Mapping[str, OwnMetric]) -> Iterator[Gate]:

@@ -73,12 +73,14 @@ def gates_schema() -> Schema:
             "additionalProperties": _reference(own.formats[role].__name__),
         }
 
+    things = _each(gates.ACCEPTED_THINGS)
+    removal = {"required": ["suite"], "not": {"anyOf": things}}
     schema: Schema = by_metric(0) | {"minProperties": 1}
     schema["properties"] |= {
         **{name: _reference("counter") for name in gates.COUNTERS},
         "case_passes": _one_or_list(_struct(gates.CasePassesRule)),
         "margins": by_metric(1),
-        "accept": _one_or_list(_struct(gates.Acceptance) | {"oneOf": _each(gates.ACCEPTED_THINGS)}, nullable=True),
+        "accept": _one_or_list(_struct(gates.Acceptance) | {"oneOf": [*things, removal]}, nullable=True),
     }
     definitions = {"counter": _one_or_list(_struct(gates.CounterRule))}
     for bounds, margin in (metric.formats for metric in (*BUILT_IN.values(), own)):

@@ -224,6 +224,29 @@ class Verdict(Struct, frozen=True, kw_only=True):
     falls: tuple[FallRow, ...] = ()
 
 
+class CombinedVerdict(Struct, frozen=True, kw_only=True):
+    """AgentLens's JSON report on a list or a folder of suites."""
+
+    schema_version: int = SCHEMA_VERSION
+    passed: bool
+    exit_code: Literal[0, 1, 2, 3]
+    summary: str
+    error: Annotated[str | None, Meta(description="With exit code 2 or 3: the causes, in short.")] = None
+    skipped: Annotated[bool, Meta(description="The change touched no watched path, so nothing ran.")] = False
+    trials: Annotated[int, Meta(description="Agent runs executed for this report.")] = 0
+    spent_usd: Annotated[float | None, Meta(description="What those runs cost, where it is known.")] = None
+    notes: tuple[str, ...] = ()
+    removed_suites: Annotated[tuple[str, ...], Meta(description="Those that only the base's folder has.")] = ()
+    suites: tuple[Verdict, ...]
+
+
+AnyVerdict = Verdict | CombinedVerdict
+
+
+def suites_of(verdict: AnyVerdict) -> tuple[Verdict, ...]:
+    return verdict.suites if isinstance(verdict, CombinedVerdict) else (verdict,)
+
+
 def no_verdict(message: str, exit_code: Any, suite: str = "") -> Verdict:
     """The report of a command that stopped before it could compare anything."""
     summary = "The check could not start." if exit_code == 2 else "No verdict."

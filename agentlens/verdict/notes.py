@@ -23,6 +23,7 @@ _WORDING: dict[NoteKind, str] = {
     "base_accepted_as_broken": "The base, {base}, does not work ({cause}), so {fallback}.",
     "base_out_of_reach": "The change's real base is out of reach: {cause}",
     "gates_edited": "This change edits the gates file; its new rules were applied.",
+    "gates_of_other_suites": "The gates file's entries for {cases} were left out, since this run has no such suite.",
     "no_stored_baseline": "No baseline is stored for this suite, so the base commit was run instead.",
     "stored_code_out_of_reach": "The baseline's code is not in git's reach, so it could not be run again: {fallback}.",
     "pairwise_ran_base": "A `pairwise` check needs both sides' outputs, so the base commit was run.",

@@ -4,13 +4,16 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from agentlens.ci.action import inputs
 from agentlens.ci.action.prepare import sets_baseline
-from agentlens.commands import check as jobs
+from agentlens.commands import suites as jobs
 from agentlens.commands.drift import drift
-from agentlens.core.errors import NoVerdict, UsageError
+from agentlens.commands.reports import are_several, failure_message
+from agentlens.commands.turns import verdict_of
+from agentlens.core.errors import AgentLensError, NoVerdict, UsageError
 from agentlens.core.limits import MOST_CONCURRENCY, MOST_REPETITIONS
 from agentlens.core.locations import CACHE_MAX_AGE_DAYS
 from agentlens.core.options import Options, Progress
@@ -23,13 +26,15 @@ from agentlens.sides.job_tokens import withhold
 from agentlens.sides.lock_files import folders_up, names_dependencies
 from agentlens.sides.pythons import create_environment
 from agentlens.sides.worktree import CLONES_VARIABLE, CannotCheckOut
-from agentlens.verdict.model import Verdict
+from agentlens.suite.finding import SUFFIXES
+from agentlens.verdict.combining import combine, without_suites
+from agentlens.verdict.model import AnyVerdict, Verdict, no_verdict
 
 _SUITE_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".py", ".txt")
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]?", "{": "(?:", "}": ")", ",": "|"}
 
 
-def check(progress: Progress) -> Verdict:
+def check(progress: Progress) -> AnyVerdict:
     plan = inputs.load_plan()
     if plan.error:
         raise (UsageError if plan.exit_code == UsageError.exit_code else NoVerdict)(plan.error)
@@ -37,20 +42,33 @@ def check(progress: Progress) -> Verdict:
     os.environ[CLONES_VARIABLE] = str(inputs.step_file("clones"))
     inputs.use_completed_event()
     inputs.enter_working_directory()
-    suite, options = inputs.suite(), _options(progress)
+    suites, options = inputs.suites(), _options(progress)
+    if not suites:
+        raise UsageError("The input `suite` is required: a suite file, a folder of them, or one of these a line.")
+    try:
+        return _verdict(suites, options, plan)
+    except AgentLensError as error:
+        if not are_several(suites):
+            raise
+        return without_suites(no_verdict(failure_message(error), error.exit_code))
+
+
+def _verdict(suites: Sequence[Path], options: Options, plan: inputs.Plan) -> AnyVerdict:
     if inputs.flag("drift"):
-        return drift(suite, options, inputs.day("drift-since"))
+        return _drift(suites, options)
     if sets_baseline():
-        return jobs.run(suite, options, set_baseline=True)
+        return jobs.run(suites, options, set_baseline=True)
     patterns = inputs.split(inputs.text("paths"))
-    if patterns and plan.changed is not None and not inputs.flag("force-run"):
-        checkout = Checkout(suite, options)
-        if can_skip(checkout, patterns, plan.changed):
-            summary = f"Skipped: no watched path is among the {count(len(plan.changed), 'changed file')}."
-            return Verdict(passed=True, exit_code=0, skipped=True, summary=summary, suite=checkout.suite.name)
+    if (
+        patterns
+        and plan.changed is not None
+        and not inputs.flag("force-run")
+        and (skipped := _skipped(suites, options, patterns, plan.changed))
+    ):
+        return skipped
     stored = None if inputs.text("baseline-ref") else inputs.text("baseline")
     try:
-        return jobs.check(suite, options, plan.base, stored or None, baseline_may_be_missing=True)
+        return jobs.check(suites, options, plan.base, stored or None, baseline_may_be_missing=True)
     except CannotCheckOut:
         if plan.fetch_error is None:
             raise
@@ -58,6 +76,32 @@ def check(progress: Progress) -> Verdict:
             "The base's files could not all be fetched. If some are in another private repository, give the action "
             f"the same token as `actions/checkout`, as `github-token`.\n{plan.fetch_error}"
         ) from None
+
+
+def _drift(suites: Sequence[Path], options: Options) -> AnyVerdict:
+    since = inputs.day("drift-since")
+    if not are_several(suites):
+        return drift(suites[0], options, since)
+    with jobs.opened(suites, options) as checkouts:
+        return combine(
+            [verdict_of(checkout, lambda each: drift(each.suite.path, options, since)) for checkout in checkouts]
+        )
+
+
+def _skipped(
+    suites: Sequence[Path], options: Options, patterns: Sequence[str], changed: Sequence[str]
+) -> AnyVerdict | None:
+    summary = f"Skipped: no watched path is among the {count(len(changed), 'changed file')}."
+    skipped = partial(Verdict, passed=True, exit_code=0, skipped=True, summary=summary)
+    if not are_several(suites):
+        checkout = Checkout(suites[0], options)
+        return skipped(suite=checkout.suite.name) if can_skip(checkout, patterns, changed) else None
+    with jobs.opened(suites, options) as checkouts:
+        # A suite that was deleted from a folder need not have lain beside any other.
+        files = [checkouts[0].root / name for name in changed if name.lower().endswith(SUFFIXES)]
+        is_edited = any(file.is_relative_to(path.resolve()) for path in suites for file in files)
+        may_skip = not is_edited and all(can_skip(each, patterns, changed) for each in checkouts)
+    return without_suites(skipped()) if may_skip else None
 
 
 def _options(progress: Progress) -> Options:

@@ -52,10 +52,10 @@ def marker() -> str:
     return valid_marker(text("marker"))
 
 
-def suite() -> Path:
-    if not text("suite"):
-        raise UsageError("The input `suite` is required: the path of a suite file.")
-    return Path(text("suite"))
+def suites() -> list[Path]:
+    """From the working directory. A path that exists is taken whole, commas and all."""
+    given = text("suite")
+    return [Path(given)] if os.path.exists(given) else list(map(Path, split(given)))
 
 
 def enter_working_directory() -> None:

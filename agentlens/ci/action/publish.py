@@ -16,10 +16,10 @@ from agentlens.core.metrics import SCORE
 from agentlens.gateway.recordings import Cache
 from agentlens.report import DEFAULT_MARKER, json_file, markdown
 from agentlens.sides.events import Event
-from agentlens.verdict.model import Verdict, no_verdict
+from agentlens.verdict.model import AnyVerdict, no_verdict, suites_of
 
 
-def publish(warn: Callable[[str], None]) -> Verdict:
+def publish(warn: Callable[[str], None]) -> AnyVerdict:
     try:
         verdict = report_from_file(inputs.step_file("report.json"))
     except UsageError:
@@ -62,29 +62,32 @@ def _why_secrets_are_missing(event: Event | None) -> str | None:
     return None
 
 
-def _comment(github: GitHub, event: Event, marker: str, verdict: Verdict, report: str) -> None:
+def _comment(github: GitHub, event: Event, marker: str, verdict: AnyVerdict, report: str) -> None:
     if event.pull_request:
         publish_comment(PullRequest(github, event.pull_request), report, marker, current_job(event))
 
 
-def _check_run(github: GitHub, event: Event, marker: str, verdict: Verdict, report: str) -> None:
+def _check_run(github: GitHub, event: Event, marker: str, verdict: AnyVerdict, report: str) -> None:
     if event.head:
         name = "AgentLens" if marker == DEFAULT_MARKER else f"AgentLens ({marker})"
         github.publish_check_run(name, event.head, verdict, report)
 
 
-def _outputs(verdict: Verdict) -> dict[str, str]:
+def _outputs(verdict: AnyVerdict) -> dict[str, str]:
     cache = Cache(Path(inputs.text("working-directory"), inputs.text("cache-path")).absolute())
-    score = next((row.candidate for row in verdict.metrics if row.name == SCORE), None)
+    suites = suites_of(verdict)
+    scores = [
+        row.candidate for each in suites for row in each.metrics if row.name == SCORE and row.candidate is not None
+    ]
     return {
         "passed": str(verdict.passed).lower(),
         "exit-code": str(verdict.exit_code),
         "report-path": str(inputs.step_file("report.md")),
         "json-path": str(inputs.step_file("report.json")),
         "html-path": str(page) if (page := inputs.step_file("report.html")).exists() else "",
-        "baseline-experiment": verdict.baseline.name if verdict.baseline else "",
-        "candidate-experiment": verdict.candidate.name if verdict.candidate else "",
-        "score": "" if score is None else f"{score:.6g}",
+        "baseline-experiment": "\n".join(dict.fromkeys(each.baseline.name for each in suites if each.baseline)),
+        "candidate-experiment": "\n".join(dict.fromkeys(each.candidate.name for each in suites if each.candidate)),
+        "score": f"{min(scores):.6g}" if scores and len(scores) == len(suites) else "",
         "cache-path": str(cache.folder),
         "cache-size": str(cache.stats().bytes),
         "skipped": str(verdict.skipped).lower(),

@@ -61,6 +61,7 @@ function caseTable({ block, compared, rows: packed }) {
         opened.add(row);
         expand(row, line);
       }
+      if (location.protocol === "about:") return; // Inside a report on several suites, it has no address.
       history.replaceState(null, "", opened.has(row) ? `#${new URLSearchParams({ case: row.id })}` : "#cases");
     });
     return line;
