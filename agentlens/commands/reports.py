@@ -25,7 +25,7 @@ Result = TypeVar("Result", bound=AnyVerdict)
 
 
 def are_several(suites: Sequence[Path]) -> bool:
-    """Whether they get a combined verdict. A folder does, however few it holds, so that scripts can rely on its shape."""
+    """Whether they get a combined verdict. A folder always does, so that scripts can rely on the report's shape."""
     return len(suites) > 1 or any(path.is_dir() for path in suites)
 
 

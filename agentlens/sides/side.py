@@ -132,7 +132,8 @@ class Side:
 def _tree(checkout: Checkout, commit: str | None = None) -> AbstractContextManager[Path]:
     """A commit's, or else a copy of the working tree."""
     repository, carry = checkout.repository, checkout.carry
-    if checkout.group and repository:
+    # A suite of tests writes the candidate's into the base's tree.
+    if checkout.group and repository and not checkout.suite.subject.tests:
         project = checkout.options.install and nearest_project(checkout.root, checkout.cwd, checkout.suite.home)
         return nullcontext(checkout.group.tree(repository, commit, carry, project or None))
     return worktree(repository, commit, carry) if repository and commit else snapshot(checkout.root, carry)

@@ -20,7 +20,7 @@ def named_by_gates(gates: Gates) -> dict[str, str]:
 
 
 def gates_that_apply(gates: Gates, name: str, together: Sequence[Suite]) -> tuple[Gate, ...]:
-    """A gate that names no suite is for each that has its tag, check or metric. If none has, it stays, to be refused."""
+    """A gate that names no suite is for each that has its tag, check or metric. If none has, all refuse it."""
 
     def applies(gate: Gate) -> bool:
         if gate.rule.suite or len(together) < 2:

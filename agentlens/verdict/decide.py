@@ -11,7 +11,7 @@ from agentlens.stats.comparison import Comparison
 from agentlens.stats.observations import Observations
 from agentlens.verdict.case_rows import case_rows
 from agentlens.verdict.evidence import Protection, too_little_scored, too_weak, unfinished
-from agentlens.verdict.gating import gate_rows
+from agentlens.verdict.gating import gate_rows, lacks_data, too_few_to_judge
 from agentlens.verdict.metric_rows import ALL_CASES, MetricTable, pass_all_k, pass_at_k
 from agentlens.verdict.model import (
     CaseRow,
@@ -38,6 +38,7 @@ def decide(comparison: Comparison) -> Verdict:
     failed = any(gate.status == "fail" for gate in gates)
     protection = Protection(comparison, cases)
     error = too_little_scored(means) or unfinished(comparison, failed) or too_weak(comparison, protection, cases, gates)
+    error = error or too_few_to_judge(gates)
     exit_code: Literal[0, 1, 3] = 3 if error else 1 if failed else 0
     gated = {gate.name for gate in gates}
     rows = [
@@ -122,8 +123,10 @@ def summarize(metrics: Sequence[MetricRow], cases: Sequence[CaseRow], gates: Seq
     rate = next((row for row in metrics if row.name == PASS_RATE), None)
     findings = _harm(metrics, cases) if compared else []
     told = ("regressions", "case_regressions") if findings else ()
-    if others := list(dict.fromkeys(gate.name for gate in failed if gate.metric not in told)):
-        findings.append(f"the {'gate' if len(others) == 1 else 'gates'} {listed(others)} did not hold")
+    for is_lacking, outcome in ((False, "did not hold"), (True, "had no data")):
+        names = (gate.name for gate in failed if gate.metric not in told and lacks_data(gate) == is_lacking)
+        if others := list(dict.fromkeys(names)):
+            findings.append(f"the {'gate' if len(others) == 1 else 'gates'} {listed(others)} {outcome}")
     if not compared and rate:
         findings.append(f"the pass rate is {amount(PASS_RATE, rate.candidate)} over {count(rate.cases, 'case')}")
     elif not findings:

@@ -19,6 +19,8 @@ Ruling = tuple[Literal["pass", "fail", "skip"], float | None, str]
 _NO_BASELINE: Ruling = ("skip", None, "there is no baseline to compare with")
 _NO_CASE: Ruling = ("skip", None, "no case in this run counts towards it")
 _NOISE = "; noise could have flipped this"
+_TOO_FEW = "cannot tell: there are too few"
+_NO_DATA = "has no data for this metric"
 
 
 def gate_rows(comparison: Comparison, metrics: MetricTable, cases: Sequence[CaseRow]) -> Iterator[GateRow]:
@@ -35,6 +37,18 @@ def gate_rows(comparison: Comparison, metrics: MetricTable, cases: Sequence[Case
                     yield _row(gate, "change", f"{kind} {bound:g}{' (whole interval)' * rule.interval}", ruling)
                 else:
                     yield _row(gate, "level", f"{kind} {bound:g}", ruling)
+
+
+def lacks_data(gate: GateRow) -> bool:
+    return gate.actual is None and _NO_DATA in gate.reason
+
+
+def too_few_to_judge(gates: Sequence[GateRow]) -> str | None:
+    """Why a gate could be neither passed nor failed. One that did fail stands."""
+    gate = next((gate for gate in gates if gate.reason.startswith(_TOO_FEW)), None)
+    if gate is None or any(each.status == "fail" for each in gates):
+        return None
+    return f"The gate {phrasing.name(gate.name)} {gate.reason}."
 
 
 def _row(gate: Gate, kind: Literal["counter", "level", "change"], rule: str, ruling: Ruling) -> GateRow:
@@ -74,7 +88,7 @@ def _case_passes(comparison: Comparison, rule: CasePassesRule) -> Ruling:
     if not among.any():
         return _NO_CASE
     if (comparison.candidate.depth()[among] < rule.of).any():
-        return "fail", None, f"some cases have fewer than {rule.of} repetitions; use --repetitions {rule.of}"
+        return "skip", None, f"{_TOO_FEW} repetitions of some cases; use --repetitions {rule.of}"
     too_rare = among & (comparison.candidate.tally(rule.of)[0] < rule.min)
     if short := [case.id for case in compress(comparison.cases, too_rare)]:
         return "fail", len(short), f"passed too rarely: {phrasing.listed(short)}"
@@ -94,13 +108,13 @@ def _threshold(
         sides["the baseline"] = baseline
     for name, side in sides.items():
         if lacking := metrics.unmeasured(metric, scope, side):
-            problem = f"{name} has no data for this metric in {count(lacking, 'case')}"
+            problem = f"{name} {_NO_DATA} in {count(lacking, 'case')}"
             if side.gap and metric.is_effort:
                 return rule.on_missing, None, f"{problem}, since {side.gap}. An agent may also report it itself"
             return _missing(rule, problem)
     row = metrics.rows.get(scoped(metric.name, scope))
     if row is None or (kind in CHANGE_BOUNDS and row.delta is None):
-        return _missing(rule, f"{'the baseline' if row else 'the candidate'} has no data for this metric")
+        return _missing(rule, f"{'the baseline' if row else 'the candidate'} {_NO_DATA}")
     if kind not in CHANGE_BOUNDS:
         return _level(*metrics.level(metric, row), kind, bound)
     status, actual, reason = _change(row, rule, kind, bound)
@@ -138,7 +152,8 @@ def _change(row: MetricRow, rule: Bounds, kind: str, bound: float) -> Ruling:
 
     ends = [] if row.ci_low is None or row.ci_high is None else [scaled(row.ci_low), scaled(row.ci_high)]
     if rule.interval and not ends:
-        return rule.on_missing, None, "there are too few cases for an interval"
+        opening = _TOO_FEW if rule.on_missing == "fail" else "there are too few"
+        return "skip", None, f"{opening} cases for an interval"
     value = ends[kind.startswith("max")] if rule.interval else scaled(row.delta)
     holds = _holds(kind, value, bound)
     subject = "the interval's worst end" if rule.interval else "the change"

@@ -33,6 +33,10 @@ _WORDING: dict[NoteKind, str] = {
     "not_scored_again": "Left out, because their input is new or has changed: {cases}.",
     "not_run_again": "{cases} could not be run again: {cause}.",
     "suite_borrowed": "The suite does not exist at the base, {base}, so this one was run on the base's agent.",
+    "pairs_of_last_push": (
+        "Since this branch was last checked, no request or outcome has changed in {cases}. "
+        "The pairs of that check still count, and were not run again."
+    ),
     "ran_alone": (
         "Cases that failed on both sides passed when run alone, so trials may get in each other's way. "
         "All were run again, one at a time. `concurrency: 1` saves the first attempt."
