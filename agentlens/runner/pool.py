@@ -188,6 +188,10 @@ class Lease:
     def is_alive(self) -> bool:
         return not self._worker.retired
 
+    def retire(self) -> None:
+        """The worker serves no further trial."""
+        self._worker.retired = True
+
 
 class Pool:
     """Each process runs up to `slots` requests at once.
