@@ -43,10 +43,11 @@ def case_fingerprint(case: Case, encoded: dict[int, msgspec.Raw] | None = None) 
 
 
 def situation_fingerprint(case: Case) -> str | None:
+    seed = [case.metadata] if case.metadata and any(check.evaluator.reads_state for check in case.checks) else []
     if not (case.files or case.mocks or case.turns or case.user or case.faults):
-        return None
+        return fingerprint(seed) if seed else None
     mocks = {tool: _set_options(each) for tool, each in case.mocks.items()}
-    return fingerprint([case.files, mocks, case.turns, _set_options(case.user), _set_options(case.faults)])
+    return fingerprint([case.files, mocks, case.turns, _set_options(case.user), _set_options(case.faults), *seed])
 
 
 def fingerprint(data: object) -> str:

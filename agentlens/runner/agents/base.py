@@ -45,6 +45,8 @@ class Slot:
     """One message, with the turns before it if the case is a conversation."""
     finish: Callable[[Trace], Awaitable[Trace]] = _as_it_is
     run_in_workspace: Callable[[Sequence[str]], Awaitable[Finished]] | None = None
+    for_hooks: Mapping[str, str] | None = None
+    """Where a program's hooks find this trial's state."""
 
 
 class Agent(Protocol):

@@ -95,7 +95,7 @@ class CommandAgent:
                     raise CannotScore(child.fault)
                 return Finished(child.failure if in_time else timed_out(launcher.timeout_s).error, child.printed)
 
-            yield Slot(say, finish, verify)
+            yield Slot(say, finish, verify, {"workspace": folder})
 
     async def _spawn(
         self,
