@@ -51,12 +51,14 @@ lint: .venv/ready
 	micromamba create --quiet --yes --prefix "$(CURDIR)/.tools" --channel conda-forge act actionlint shellcheck bubblewrap postgresql git-lfs poetry pdm
 	touch $@
 
-# CrewAI pins libraries that the others need newer.
-.frameworks/ready: tests/frameworks/requirements.txt | .venv/demo-ready
+# CrewAI pins libraries that the others need newer, and pytest's plugins load wherever they are installed.
+.frameworks/ready: tests/frameworks/requirements.txt tests/frameworks/pytest-requirements.txt | .venv/demo-ready
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .frameworks/python
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .frameworks/python -r $<
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .frameworks/crewai
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .frameworks/crewai crewai
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .frameworks/pytest
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .frameworks/pytest -r tests/frameworks/pytest-requirements.txt
 	npm install --silent --no-save --no-package-lock --prefix .frameworks ai @ai-sdk/openai zod
 	touch $@
 

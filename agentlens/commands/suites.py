@@ -64,10 +64,13 @@ def opened(paths: Sequence[Path], options: Options) -> Iterator[list[Checkout]]:
     refuse_untrusted_code()
     if options.shard:
         raise UsageError("--shard takes one suite. Give each job its own suites instead.")
-    with Group(_load(paths)) as group:
+    suites, whole = _load(paths), replace(options, cases=(), tags=(), gates=None)
+    tests = {path: found for path in suites if suites[path].subject.tests and (found := Checkout(path, whole).tests)}
+    suites |= {path: msgspec.structs.replace(suites[path], cases=tuple(each.cases)) for path, each in tests.items()}
+    with Group(suites) as group:
         chosen = _choose(group.suites, options)
         group.checked = len(chosen)
-        checkouts = [Checkout(path, own, group=group) for path, own in chosen.items()]
+        checkouts = [Checkout(path, own, group=group, tests=tests.get(path)) for path, own in chosen.items()]
         first = checkouts[0]
         if stranger := next((each for each in checkouts if each.root != first.root), None):
             raise UsageError(f"{stranger.suite.path} is in another repository than {first.suite.path}. Check it apart.")

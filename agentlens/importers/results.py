@@ -15,11 +15,13 @@ from msgspec.structs import replace
 
 from agentlens.core.errors import UsageError, did_you_mean
 from agentlens.core.javascript import parsed
+from agentlens.core.junit import PASSED, read_junit
 from agentlens.core.limits import MOST_REPETITIONS
 from agentlens.core.records import Score, ToolCall, Trace, Trial
 from agentlens.core.secrets import Secrets
 from agentlens.core.text_files import MAX_LOG_BYTES, Encoding, problem_with_encoding, read_text
 from agentlens.core.values import as_text, shorten
+from agentlens.evaluators.reasons import one_line
 from agentlens.importers.result_tables import Result, outcome, read_rows
 
 MOST_TRIALS = 1_000_000
@@ -39,7 +41,7 @@ _NOT_A_LOG = (*_NOT_UNPACKED, ValueError, LookupError, TypeError, AttributeError
 def read_results(path: Path, system: str | None, pass_at: float, encoding: str = "utf-8") -> list[Trial]:
     if problem := problem_with_encoding(encoding):
         raise UsageError(f"--encoding: {problem}")
-    read = read_log if path.suffix.lower() in (".json", ".eval") else read_rows
+    read = {".json": read_log, ".eval": read_log, ".xml": _read_tests}.get(path.suffix.lower(), read_rows)
     results = read(path, pass_at, Encoding(encoding, "--encoding ENCODING"))
     by_case: defaultdict[str, list[Trial]] = defaultdict(list)
     secrets = Secrets(os.environ)
@@ -62,6 +64,22 @@ def _of_system(path: Path, results: list[Result], system: str | None) -> list[Re
         hint = did_you_mean(system or "", systems) or f" It has: {', '.join(f'`{each}`' for each in systems[:20])}."
         raise UsageError(f"{path}: choose one system with --system.{hint}")
     return [result for result in results if system in (None, result.system)]
+
+
+def _read_tests(path: Path, pass_at: float, encoding: Encoding) -> list[Result]:
+    """XML names its own encoding."""
+    tests, unlisted_failures = read_junit([path])
+    if unlisted_failures:
+        raise UsageError(
+            f"{path} counts more failures than it lists, as when a test with subtests fails by itself. "
+            "Move that test's assertions into a subtest."
+        )
+    results = []
+    for test in tests:
+        passed, reason = test.trace.output == PASSED, " ".join((test.trace.error or test.trace.output).split())
+        score = Score("test", float(passed), passed, one_line(reason.removeprefix("failed: ")))
+        results.append(Result("", Trial(test.id, 0, None, test.trace, passed, score.value, (score,))))
+    return results
 
 
 def read_log(path: Path, pass_at: float, encoding: Encoding) -> list[Result]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -25,6 +26,9 @@ from agentlens.suite.gates_by_suite import gates_that_apply, load_gates_of, name
 from agentlens.suite.load import load_suite
 from agentlens.suite.model import Case, Suite
 
+if TYPE_CHECKING:
+    from agentlens.sides.project_tests.listing import Listing
+
 
 class Checkout:
     def __init__(
@@ -33,8 +37,12 @@ class Checkout:
         options: Options,
         place: tuple[Repository, Path] | None = None,
         group: Group | None = None,
+        tests: "Listing | None" = None,
     ) -> None:
-        """`place` is the repository and the folder to run in, where they are not the current ones."""
+        """`place` is the repository and the folder to run in, where they are not the current ones.
+
+        `tests` are those of a suite that names some, if they have been listed already.
+        """
         refuse_untrusted_code()
         self.options, self.group = options, group
         suite = group.suites[suite_path] if group else load_suite(suite_path)
@@ -50,8 +58,6 @@ class Checkout:
             repetitions=max(options.repetitions or suite.repetitions, 1, *needed),
             concurrency=options.concurrency or suite.concurrency,
         )
-        self.chosen = _select(suite, options.cases, options.tags)
-        self.cases = _of_shard(self.chosen, options.shard)
         self.repository, self.cwd = place or _locate(self.suite)
         self.root = self.repository.root if self.repository else self.cwd
         require_suites(self.repository, named_by_gates(written), [each.name for each in self.together])
@@ -68,6 +74,19 @@ class Checkout:
             with suppress(UsageError):
                 self._env_files.append(read_env_files([path]))
                 self.secrets.learn(self._env_files[-1])
+
+        self.tests = self._take_cases_from_tests(tests) if suite.subject.tests else None
+        self.chosen = _select(replace(self.suite, path=suite.path), options.cases, options.tags)
+        self.cases = _of_shard(self.chosen, options.shard)
+
+    def _take_cases_from_tests(self, tests: "Listing | None") -> "Listing":
+        from agentlens.sides.project_tests.both_sides import candidates_tests
+
+        tests = tests or candidates_tests(self)
+        # pytest runs one test at a time in a process.
+        self.suite = replace(self.suite, cases=tuple(tests.cases), processes=self.suite.concurrency)
+        self.evaluator_code = tests.code
+        return tests
 
     @property
     def dotenv_files(self) -> list[Path]:

@@ -163,11 +163,11 @@ def _statements(file: Path) -> list[tuple[ast.stmt, set[str], Piece]]:
     for statement in body:
         first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
         text = "\n".join(lines[first - 1 : statement.end_lineno])
-        found.append((statement, _defined_by(statement), Piece(file, first, text, ast.unparse(statement))))
+        found.append((statement, defined_by(statement), Piece(file, first, text, ast.unparse(statement))))
     return found
 
 
-def _defined_by(statement: ast.stmt) -> set[str]:
+def defined_by(statement: ast.stmt) -> set[str]:
     """The names that it binds, or may alter as `WORDS.append(...)` does."""
     if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
         return {statement.name}

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -26,6 +27,9 @@ from agentlens.suite.fingerprint import fingerprint
 from agentlens.suite.load import load_subject, load_suite, suite_name
 from agentlens.suite.model import Subject, Suite
 
+if TYPE_CHECKING:
+    from agentlens.sides.project_tests.both_sides import BaseTests
+
 
 @dataclass(eq=False)
 class Side:
@@ -42,6 +46,8 @@ class Side:
     """Of a base whose cases load: what the checkout has done to them since."""
     is_borrowing: bool = False
     """Of a base that lacks the suite, and runs the candidate's."""
+    tests: "BaseTests | None" = None
+    """Of a base that was given the candidate's tests."""
     environment: Environment = field(init=False)
     state: State = field(init=False)
     """Both once a runner has started the side."""
@@ -109,7 +115,7 @@ class Side:
     def open_environment(self) -> Iterator[Environment]:
         checkout, tree, kind = self.checkout, self.tree, self.subject.agent
         with ExitStack() as stack:
-            writes_in_tree = self.subject.build or (not isinstance(kind, str) and kind.outputs)
+            writes_in_tree = self.subject.build or self.subject.tests or (not isinstance(kind, str) and kind.outputs)
             if tree is None and (writes_in_tree or checkout.options.install is not None):
                 tree = stack.enter_context(_tree(checkout))
             yield stack.enter_context(
@@ -165,9 +171,23 @@ def at_commit(checkout: Checkout, commit: str, may_borrow: bool = False) -> Iter
     with _tree(checkout, commit) as tree:
         path = _suite_at(checkout, checkout.repository, commit, tree)
         if path:
-            yield _base(checkout, commit, tree, path)
+            side: Side | None = _base(checkout, commit, tree, path)
         else:
-            yield _borrowing(checkout, commit, tree) if may_borrow else None
+            side = _borrowing(checkout, commit, tree) if may_borrow else None
+        if side and (checkout.tests or side.subject.tests):
+            _take_candidates_tests(side, commit, tree)
+        yield side
+
+
+def _take_candidates_tests(base: Side, commit: str, tree: Path) -> None:
+    from agentlens.sides.project_tests.both_sides import give_to_base
+
+    checkout, own = base.checkout, base.subject
+    base.subject, base.changes = replace(own, agent=checkout.suite.subject.agent), None
+    if checkout.tests:
+        base.tests = give_to_base(checkout, own if own.tests else base.subject, commit, tree)
+        if listing := base.tests.own:
+            base.changes = _changes_since(checkout, replace(checkout.suite, cases=tuple(listing.cases)), listing.code)
 
 
 def _borrowing(checkout: Checkout, commit: str, tree: Path) -> Side | None:
@@ -197,11 +217,11 @@ def _base(checkout: Checkout, commit: str, tree: Path, path: Path) -> Side:
             return in_tree(checkout, tree, path, "base", commit)
         except UsageError as error:
             raise DeadBase(str(error).replace(f"{tree}/", "")) from None
-    return Side(checkout, suite.subject, path, suite.home, tree, commit, "base", _changes_since(checkout, suite, tree))
-
-
-def _changes_since(checkout: Checkout, suite: Suite, tree: Path) -> CaseChanges:
     code = EvaluatorCode(tree, *(counterpart(each, checkout.root, tree) for each in (checkout.cwd, suite.home)))
+    return Side(checkout, suite.subject, path, suite.home, tree, commit, "base", _changes_since(checkout, suite, code))
+
+
+def _changes_since(checkout: Checkout, suite: Suite, code: EvaluatorCode) -> CaseChanges:
     before = checkout.records_of(suite, code)
     changes = CaseChanges.between(before, checkout.all_records)
     edited = set(changes.changed)

@@ -21,6 +21,10 @@ from agentlens.suite.parsing.problems import Place
 from agentlens.suite.parsing.unused import report_unused, report_unused_in_cases
 
 _SUBJECT_KEYS = Subject.__struct_fields__
+_ALSO_UNUSED = {
+    "pytest": ("params", "model"),
+    "junit": ("tools", "agents", "retrievers", "side_effects", "allow_side_effects", "record_tools", "prices"),
+}
 
 
 def load_suite(path: Path) -> Suite:
@@ -28,6 +32,9 @@ def load_suite(path: Path) -> Suite:
     with _collector_paused():
         document, place = _read(path)
         problems = place.reading.problems
+        if has_tests := _names_tests(document):
+            _report_unused_by_tests(document, place)
+            document = {**document, "cases": []}
         fields = read_fields(ExtendingFile if "extends" in document else SuiteFile, document, place)
         parent = _parent(fields.pop("extends", None), place)
         properties = CheckReader().read(fields.pop("properties", None) or "no_error", place.at("properties"))
@@ -36,11 +43,13 @@ def load_suite(path: Path) -> Suite:
         cases = read_cases(
             found, parent.properties if parent else read_defaults(fields.pop("defaults", None), place.at("defaults"))
         )
-    if not cases and "cases" in document and problems.count == before:
+    if not (cases or has_tests) and "cases" in document and problems.count == before:
         place.at("cases").report("the suite has no cases; add one, such as `- {id: hello, input: Hello}`.")
-    if parent:
+    if parent and parent.subject.tests:
+        place.at("extends").report("that suite's cases are its tests; add a test there.")
+    elif parent:
         report_unused_in_cases(cases, parent.subject.agent, parent.gateway, place)
-    elif "agent" in fields:
+    elif "agent" in fields and not has_tests:
         report_unused(fields, cases, place)
     for name in sorted(fields.get("metrics", {}).keys() & RESERVED_NAMES):
         place.at("metrics").at(name).report(f"`{name}` already means something in a gates file; use another name.")
@@ -75,13 +84,25 @@ def load_subject(path: Path) -> tuple[Subject, Path]:
 def suite_name(path: Path) -> str | None:
     """None when the file is not a suite."""
     try:
-        document, _ = _read(path, only=())
+        document, _ = _read(path, only=("agent",))
     except UsageError:
         return None
-    if not {"agent", "extends"} & document.keys() or "cases" not in document:
+    if not {"agent", "extends"} & document.keys() or not ("cases" in document or _names_tests(document)):
         return None
     name = document.get("name")
     return path.stem if meaning(name) is None else as_text(name)
+
+
+def _names_tests(document: dict[str, Any]) -> bool:
+    return isinstance(agent := document.get("agent"), dict) and bool(agent.keys() & {"pytest", "junit"})
+
+
+def _report_unused_by_tests(document: dict[str, Any], place: Place) -> None:
+    kind = "pytest" if "pytest" in document["agent"] else "junit"
+    for key in document.keys() & {"cases", "defaults", "properties", "judge", "metrics"}:
+        place.at(key).report(f"with `{kind}`, the tests are the cases and make their own checks; remove `{key}`.")
+    for key in document.keys() & {"deps", "setup", "teardown", "state", "processes", *_ALSO_UNUSED[kind]}:
+        place.at(key).report(f"nothing would use `{key}` with `{kind}`; remove it.")
 
 
 def _parent(path: Path | None, place: Place) -> Suite | None:

@@ -56,7 +56,8 @@ def suite_schema() -> Schema:
         **{f"evaluator.{kind}": _evaluator_value(cls) for kind, cls in classes.items()},
     }
     suite["properties"]["extends"] = {"type": "string", "description": cleandoc(ExtendingFile.__doc__ or "")}
-    suite |= {"required": ["cases"], "oneOf": _each(("agent", "extends"))}
+    tests = {"required": ["agent"], "properties": {"agent": {"type": "object", "anyOf": _each(("pytest", "junit"))}}}
+    suite |= {"anyOf": [{"required": ["cases"]}, tests], "oneOf": _each(("agent", "extends"))}
     return _document("AgentLens suite", suite, definitions)
 
 

@@ -14,12 +14,15 @@ from contextlib import suppress
 from typing import Any
 
 from agentlens.worker import file_use, unseen
-from agentlens.worker.model_apis import TEXT, grpc_kind, is_model_socket, is_readable, unreadable_kind
+from agentlens.worker.model_apis import TEXT, api_at, grpc_kind, is_model_socket, is_readable, unreadable_kind
 from agentlens.worker.on_import import when_imported
 from agentlens.worker.recording import current
 
 NO_PROXY = "none"
 """In place of a proxy: the client uses none, whatever the environment says."""
+
+questions = 0
+"""How often this process has asked a model for an answer, in a trial or not."""
 
 
 def _gateway() -> str:
@@ -37,6 +40,9 @@ def _route(method: str, url: str, body: Any, proxy: dict[str, str] | None) -> tu
 
     `proxy` holds the headers that tell of the client's own. It is None if the gateway cannot go the client's way.
     """
+    global questions
+    is_question = method.upper() == "POST" and api_at(url.partition("?")[0]) not in (None, "embeddings")
+    questions += is_question and not url.startswith(f"{_gateway()}/direct/")  # That one was counted on its way here.
     recording, gateway, is_offline = current(), _gateway(), unseen.OFFLINE in os.environ
     if not gateway or not (recording or is_offline or _is_amid_trials()):
         return None

@@ -12,6 +12,10 @@ def make_agent(side: Side, gateway: Gateway) -> Agent:
         from agentlens.runner.agents.python import PythonAgent
 
         return PythonAgent(side, gateway)
+    if side.subject.tests:
+        from agentlens.runner.agents.project_tests import make_tests_agent
+
+        return make_tests_agent(side, gateway)
     if kind.prompt:
         from agentlens.runner.agents.prompt import PromptAgent
 

@@ -23,6 +23,8 @@ from agentlens.worker.server import MAX_TRACE_BYTES
 class OutputsAgent:
     """Runs in a copy of the side's tree, because the script writes there."""
 
+    missing = "the script wrote no output for this case in {path}"
+
     def __init__(self, outputs: Outputs, launcher: Launcher) -> None:
         self._outputs, self._launcher = outputs, launcher
         self._ids = [case.id for case in launcher.suite.cases]
@@ -46,7 +48,7 @@ class OutputsAgent:
                         self._runs[repetition] = await self._generate()
                     except LoadFailure as failure:
                         self._runs[repetition] = dict.fromkeys(self._ids, Trace(error=str(failure).partition("\n")[0]))
-            missing = Trace(error=f"the script wrote no output for this case in {self._outputs.path}")
+            missing = Trace(error=self.missing.format(path=self._outputs.path))
             return self._runs[repetition].get(attempt.case.id, missing)
 
         yield Slot(say)

@@ -1,6 +1,5 @@
 """What the agents that are programs share: finding their files in a side's tree, and their environment."""
 
-import os
 import shutil
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache, cached_property
@@ -10,12 +9,11 @@ from typing import Any
 import msgspec
 
 from agentlens.core.records import Trace
-from agentlens.core.values import encode_written
 from agentlens.gateway.gateway import SWITCHED_OFF, Endpoint, Gateway
 from agentlens.runner.agents.base import LoadFailure
 from agentlens.runner.child import Child
+from agentlens.sides.arguments import arguments_in, program_variables
 from agentlens.sides.git import Git
-from agentlens.sides.paths import counterpart
 from agentlens.sides.side import Side
 from agentlens.sides.state import State
 from agentlens.worker.results import is_described, returned
@@ -29,9 +27,7 @@ class Launcher:
     def __init__(self, side: Side, gateway: Gateway) -> None:
         self.where, self.suite, self.timeout_s = side.environment, side.checkout.suite, side.checkout.suite.timeout_s
         self._side, self._gateway, self._model = side, gateway, side.model or ""
-        params = msgspec.json.encode(side.subject.params, enc_hook=encode_written).decode()
-        own = {"AGENTLENS_ROOT": str(self.where.root), "AGENTLENS_MODEL": self._model, "AGENTLENS_PARAMS": params}
-        self._own = own
+        self._own = program_variables(self.where, self._model, side.subject.params)
         self._may_set = cache(self._is_unknown_to_project)
 
     @property
@@ -43,18 +39,7 @@ class Launcher:
         return {**self._side.env, **self._own}
 
     def argv(self, words: Sequence[str], own_files: Collection[str] = ()) -> list[str]:
-        """With each word that names a file of the project pointing into this side's tree."""
-        return [word if word in own_files else self._located(word.replace("{model}", self._model)) for word in words]
-
-    def _located(self, word: str) -> str:
-        if os.path.isabs(word):
-            return str(counterpart(Path(word), self.where.checkout, self.where.root)) if os.path.exists(word) else word
-        # A bare word such as `test` or `node` is not a path, even if a folder has that name.
-        if word.strip("./") and ("/" in word or "." in word):
-            for folder in (self.where.cwd, self.where.suite_folder):
-                if os.path.exists(folder / word):
-                    return os.path.normpath(folder / word)
-        return word
+        return arguments_in(self.where, words, self._model, own_files)
 
     def require(self, words: Sequence[str]) -> dict[str, str]:
         program = self.argv(words)[0]

@@ -1,0 +1,139 @@
+"""An existing pytest suite: python -m benchmarks.project_tests [named|speed|sizes|unchanged [CHECKS]].
+
+`named` and `speed` need DeepEval, in the environment that `make test-frameworks` sets up.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import fmean, median
+from tempfile import TemporaryDirectory
+
+from benchmarks.loopback_model import serving
+
+WITH_DEEPEVAL = Path(__file__).parents[1] / ".frameworks/pytest"
+QUIET = {"DEEPEVAL_TELEMETRY_OPT_OUT": "1", "VIRTUAL_ENV": str(WITH_DEEPEVAL)}
+PLAIN = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "VIRTUAL_ENV": sys.prefix}
+AGENTLENS = [sys.executable, "-m", "agentlens"]
+CHECK = [*AGENTLENS, "check", "suite.yaml", "--base", "main", "--gates", "gates.yaml", "--fresh", "--no-cache"]
+RUN = [*AGENTLENS, "run", "suite.yaml", "--no-cache"]
+
+ASKER = """
+import json, os, urllib.request
+def answer(text):
+    body = json.dumps({"model": "gpt-4o-mini", "messages": [{"role": "user", "content": text}]}).encode()
+    with urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body) as response:
+        return json.load(response)["choices"][0]["message"]["content"]
+"""
+DICE = """
+import random
+def answer(text):
+    return text.upper() * (random.SystemRandom().random() < 0.9)
+"""
+SURE = "def answer(text):\n    return text.upper()\n"
+TESTS = """
+import pytest
+from app import answer
+@pytest.mark.parametrize("text", [f"c{number}" for number in range(COUNT)])
+def test_shouts(text):
+    assert answer(text) == text.upper()
+"""
+DEEPEVAL = """
+from deepeval import assert_test
+from deepeval.metrics import ExactMatchMetric
+from deepeval.test_case import LLMTestCase
+from app import answer
+def test_judged():
+    assert_test(LLMTestCase(input="hi", actual_output=answer("hi"), expected_output="HI"), [ExactMatchMetric()])
+"""
+
+
+@contextmanager
+def repository(app: str, tests: int, has_deepeval: bool = False) -> Iterator[Path]:
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch, "project")
+        (folder / "tests").mkdir(parents=True)
+        files = {
+            "suite.yaml": "agent: {pytest: tests}",
+            "gates.yaml": "regressions: {max: 0}\ncase_regressions: {max: 0}",
+            ".gitignore": "__pycache__\n.pytest_cache\n*.xml",
+            "app.py": app,
+            "tests/test_app.py": TESTS.replace("COUNT", str(tests - has_deepeval)),
+            "tests/test_judged.py": DEEPEVAL * has_deepeval,
+        }
+        for name, text in files.items():
+            (folder / name).write_text(text)
+        for command in ("init -qb main", "add -A", "-c user.name=benchmark -c user.email=benchmark commit -qm base"):
+            subprocess.run(["git", *command.split()], cwd=folder, check=True)
+        yield folder
+
+
+def seconds(command: Sequence[str], folder: Path, env: Mapping[str, str]) -> float:
+    started = time.perf_counter()
+    subprocess.run(command, cwd=folder, env={**os.environ, **env}, capture_output=True, check=True)
+    return time.perf_counter() - started
+
+
+def checked(folder: Path, env: Mapping[str, str]) -> dict:
+    report = folder.parent / "report.json"
+    report.unlink(missing_ok=True)
+    subprocess.run([*CHECK, "--json", str(report)], cwd=folder, env={**os.environ, **env}, capture_output=True)
+    return json.loads(report.read_text())
+
+
+def pytest_in(env: Mapping[str, str]) -> list[str]:
+    return [f"{env['VIRTUAL_ENV']}/bin/python", "-m", "pytest", "-q"]
+
+
+def named() -> None:
+    with repository(ASKER, 200, has_deepeval=True) as folder, serving(0) as model:
+        (folder / "app.py").write_text(ASKER.replace(": text}", ': text.replace("c137", "no")}'))
+        report = checked(folder, model | QUIET)
+    broken = [case["id"] for case in report["cases"] if case["status"] == "regressed"]
+    print(f"Of {len(report['cases'])} tests, {broken} broke: exit {report['exit_code']}, {report['trials']} runs.")
+
+
+def speed() -> None:
+    print("| The model takes | pytest | agentlens run | Ratio |\n|---|---|---|---|")
+    for delay_s in (0, 0.05, 0.2):
+        with repository(ASKER, 200, has_deepeval=True) as folder, serving(delay_s) as model:
+            pairs = [
+                [seconds(command, folder, model | QUIET) for command in (pytest_in(QUIET), RUN)]
+                for _ in range(1 if delay_s else 3)
+            ]
+        plain, ours = map(median, zip(*pairs, strict=True))
+        print(f"| {delay_s:g} s | {plain:.1f} s | {ours:.1f} s | {ours / plain:.2f} |", flush=True)
+
+
+def sizes() -> None:
+    print("| Tests | pytest | run | check | check, as `junit` | import results |\n|---|---|---|---|---|---|")
+    for tests in (200, 2000):
+        with repository(SURE, tests) as folder:
+            writing = [*pytest_in(PLAIN), "--junitxml=out.xml"]
+            times = [seconds(command, folder, PLAIN) for command in (writing, RUN, CHECK)]
+            (folder / "suite.yaml").write_text(
+                json.dumps({"agent": {"junit": {"command": writing, "path": "out.xml"}}})
+            )
+            importing = [*AGENTLENS, "import", "results", "out.xml", "--name", "a"]
+            times += [seconds(command, folder, PLAIN) for command in (CHECK, importing)]
+        print(f"| {tests:,} | {' | '.join(f'{each:.1f} s' for each in times)} |", flush=True)
+
+
+def unchanged(checks: str = "100") -> None:
+    """Each test passes 9 times in 10, and no draw is shared between the sides."""
+    with repository(DICE, 200) as folder:
+        reports = [checked(folder, PLAIN) for _ in range(int(checks))]
+    codes = [report["exit_code"] for report in reports]
+    runs = fmean(report["trials"] for report in reports) / 200
+    print(f"Of {checks} checks, {codes.count(1)} blocked and {codes.count(3)} had no verdict; {runs:.1f} runs a test.")
+
+
+if __name__ == "__main__":
+    parts = {each.__name__: each for each in (named, speed, sizes, unchanged)}
+    for name in sys.argv[1:2] or parts:
+        parts[name](*sys.argv[2:])
