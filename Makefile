@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Twice the cores, since many tests wait for other processes.
-JOBS ?= $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN))))
+# One more than the cores, since some tests wait for other processes.
+JOBS ?= $(shell echo $$((1 + $$(getconf _NPROCESSORS_ONLN))))
+# Each test starts the real command, which would otherwise compile the package every time.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: docs demo pins test test-frameworks test-live lint lint-workflows
 
@@ -9,7 +11,7 @@ demo: .venv/demo-ready
 	$(BIN)/agentlens demo
 
 test: .venv/ready
-	PATH="$$PATH:$(CURDIR)/.tools/bin:$(CURDIR)/$(BIN)" $(BIN)/pytest -n $(JOBS)
+	PATH="$$PATH:$(CURDIR)/.tools/bin:$(CURDIR)/$(BIN)" $(BIN)/pytest -n $(JOBS) --dist worksteal
 
 # Against the real packages of the agent frameworks, which it installs.
 test-frameworks: .venv/ready .frameworks/ready
