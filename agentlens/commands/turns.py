@@ -2,20 +2,34 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
 
 from agentlens.commands.reports import failure_message
 from agentlens.core.errors import AgentLensError
+from agentlens.runner.runner import Runner
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.group import Group
+from agentlens.sides.side import Side
 from agentlens.sides.worktree import CannotCheckOut
+from agentlens.stats.arrays import Ints, Mask
 from agentlens.verdict.model import Verdict, no_verdict
 
 Job = Callable[[Checkout], Verdict]
 
 _MOST_AT_ONCE = 5
 _LEAST_PAUSE_S = 0.2
+
+
+class _RunnerAmongOthers(Runner):
+    """A case that runs alone, to show whether trials get in each other's way, must have no other suite beside it."""
+
+    async def run(self, purpose: str, wanted: Mapping[Side, Ints], alone: Mask | None = None) -> None:
+        assert self.checkout.group
+        is_alone = self.one_at_a_time or (alone is not None and any(depth[alone].any() for depth in wanted.values()))
+        async with self.checkout.group.turn(is_alone):
+            await super().run(purpose, wanted, alone)
 
 
 def in_turn(group: Group, checkouts: Sequence[Checkout], job: Job) -> dict[Checkout, Verdict]:
@@ -43,6 +57,8 @@ def side_by_side(group: Group, checkouts: Sequence[Checkout], job: Job) -> dict[
         # A failure may be the doing of another suite's files.
         return None if verdict and verdict.candidate is None and group.stop_if_written() else verdict
 
+    for checkout in chosen:
+        checkout.options = replace(checkout.options, make_runner=_RunnerAmongOthers)
     group.is_side_by_side = True
     with ThreadPoolExecutor(_MOST_AT_ONCE) as threads:
         try:

@@ -39,6 +39,8 @@ def _template(name: str) -> Template:
 
 
 def render(verdict: AnyVerdict, marker: str = DEFAULT_MARKER) -> str:
+    if isinstance(verdict, CombinedVerdict) and len(verdict.suites) == 1 and not verdict.notes:
+        verdict = verdict.suites[0]  # As from the folder that `init` starts.
     if isinstance(verdict, CombinedVerdict):
         versions = _combined(verdict, marker)
     else:

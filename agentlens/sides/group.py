@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from tempfile import mkdtemp
 from threading import Lock
@@ -70,6 +70,8 @@ class Group(ExitStack):
         self.is_stopped = False
         self._trees: dict[object, SharedTree] = {}
         self._lock = Lock()
+        self._running: list[bool] = []
+        """For each suite with trials under way, whether they must be alone."""
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def tree(self, repository: Repository, commit: str | None, carry: Sequence[Path], project: Path | None) -> Path:
@@ -88,6 +90,21 @@ class Group(ExitStack):
         """While no suite runs."""
         for tree in self._trees.values():
             tree.restore()
+
+    @asynccontextmanager
+    async def turn(self, alone: bool) -> AsyncIterator[None]:
+        """Waits until a suite may run trials, beside other suites' or `alone`."""
+        while True:
+            with self._lock:
+                if not (self._running if alone else any(self._running)):
+                    self._running.append(alone)
+                    break
+            await asyncio.sleep(0.01)  # Each suite has its own event loop, so none of asyncio's locks would do.
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._running.remove(alone)
 
     def stop_if_written(self) -> bool:
         """Side by side, what one trial left in a tree could reach any other, so none of those under way may count."""

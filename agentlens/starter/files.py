@@ -1,6 +1,7 @@
 """The files that `init` and `demo` write."""
 
 import json
+import os
 import re
 import shutil
 from pathlib import Path
@@ -75,7 +76,9 @@ def write_starter(folder: Path, agent: str | FoundAgent | None, action: str | No
     files = {SUITE: suite, "gates.yaml": bundled("gates.yaml").read_text()}
     if agent is None:
         files["suites/starter_agent.py"] = _AGENT
-    contents = {name: text.encode() for name, text in files.items()} | workflow_files(folder, SUITE, action)
+    contents = {name: text.encode() for name, text in files.items()} | workflow_files(
+        folder, os.path.dirname(SUITE), action
+    )
     written = {name: not (folder / name).exists() for name in contents}
     for name in filter(written.get, contents):
         try:

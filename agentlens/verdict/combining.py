@@ -48,7 +48,7 @@ def combine(suites: Sequence[Verdict], removals: Sequence[Removal] = ()) -> Comb
     passed = [each for each in suites if each.passed]
     gated = sum(any(gate.status != "skip" for gate in each.gates) for each in passed)
     findings += [f"{gated:,} of {count(len(suites), 'suite')} passed"] * bool(gated)
-    findings += [f"no gate applies to {count(len(passed) - gated, 'suite')}"] * (gated < len(passed))
+    findings += [f"{count(len(passed) - gated, 'suite')} ran, with no gate that applies"] * (gated < len(passed))
     sentence = "; ".join(findings)
     causes = [f"{name(each.suite)}: {each.error.strip().splitlines()[0]}" for each in suites if each.error]
     costs = [each.spent_usd for each in suites if each.spent_usd is not None]

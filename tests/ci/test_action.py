@@ -141,3 +141,15 @@ def test_this_repositorys_own_workflow(project, actions):
     project.git("apply", "suites/faulty-change.patch")
     assert not actions.pull_request((ROOT / ".github/workflows/agentlens.yml").read_text(), {}).passed
     assert "refund-on-last-day" in actions.comments[0] and actions.hub.check_runs[0]["annotations"]
+
+
+def test_a_folder_and_a_file_get_one_comment_and_a_deleted_suite_is_not_skipped(project, actions):
+    start(project, {f"evals/{name}.yaml": suite(cases).replace("shop", name) for name, cases in (("a", 2), ("b", 4))})
+    workflow = actions.workflow({"suite": "evals\nsuite.yaml\n", "check-run": True, "paths": "bot.py"})
+    bad = actions.pull_request(workflow, {"bot.py": agent(BREAK_C3)})
+    (comment,) = actions.comments
+    assert bad.outputs["exit-code"] == "1" and "`b`, `shop` failed; 1 of 3 suites passed" in comment
+    assert [note["path"] for note in actions.hub.check_runs[0]["annotations"]] == ["evals/b.yaml", "suite.yaml"]
+
+    emptied = actions.pull_request(workflow, {"bot.py": agent(), "evals/b.yaml": "# Later."})
+    assert emptied.outputs["exit-code"] == "2" and "b.yaml" in actions.comments[0]

@@ -206,3 +206,17 @@ def test_an_interrupt_ends_every_suite(shop, tmp_path):
         process.send_signal(signal.SIGTERM)
         assert process.wait(30) == 130
     assert len(shop.git("worktree", "list").splitlines()) == 1
+
+
+def test_a_second_look_has_no_other_suite_beside_it(shop, tmp_path):
+    """Each trial fails if another holds the backend, which AgentLens cannot see."""
+    busy = tmp_path / "busy"
+    takes_turns = (
+        f"try: os.mkdir('{busy}')",
+        "except OSError: return 'busy'",
+        "time.sleep(0.03)",
+        f"os.rmdir('{busy}')",
+    )
+    shop.commit({"bot.py": agent(*takes_turns)})
+    result = shop.agentlens(*CHECK)
+    assert [each["unprotected_cases"] for each in result.report["suites"]] == [[], []], result.output

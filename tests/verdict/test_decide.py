@@ -93,3 +93,18 @@ def test_deciding_holds_no_callable_and_touches_nothing_outside():
     is_watching = False
     assert (again, events) == (first, [])
     assert not any(callable(getattr(comparison, each.name)) for each in fields(comparison))
+
+
+@pytest.mark.parametrize(
+    ("gates", "exit_code", "words"),
+    [
+        ("cost_usd: {max: 0}\ncase_passes: {min: 1, of: 50}", 1, "`cost_usd` did not hold"),
+        ("latency_p95_ms: {max_delta: 1, interval: true}", 3, "too few cases for an interval"),
+        ("latency_p95_ms: {max_delta: 1, interval: true, on_missing: skip}", 0, "Nothing was checked"),
+        ("case_passes: {min: 1, of: 50}", 3, "--repetitions 50"),
+        ("tokens: {max: 5}", 1, "the gate `tokens` had no data"),
+    ],
+)
+def test_a_gate_with_nothing_to_judge_by_never_says_that_the_agent_got_worse(gates, exit_code, words):
+    verdict = decide(paired(CASES, before, before, gates_from(gates)))
+    assert verdict.exit_code == exit_code and words in f"{verdict.summary} {verdict.error}"

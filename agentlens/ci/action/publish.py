@@ -16,7 +16,7 @@ from agentlens.core.metrics import SCORE
 from agentlens.gateway.recordings import Cache
 from agentlens.report import DEFAULT_MARKER, json_file, markdown
 from agentlens.sides.events import Event
-from agentlens.verdict.model import AnyVerdict, no_verdict, suites_of
+from agentlens.verdict.model import AnyVerdict, CombinedVerdict, no_verdict, suites_of
 
 
 def publish(warn: Callable[[str], None]) -> AnyVerdict:
@@ -28,7 +28,10 @@ def publish(warn: Callable[[str], None]) -> AnyVerdict:
     inputs.use_completed_event()
     event = Event.current()
     if verdict.error and (why := _why_secrets_are_missing(event)):
-        verdict = replace(verdict, error=f"{verdict.error}\n\n{why}")
+        if isinstance(verdict, CombinedVerdict):
+            verdict = replace(verdict, notes=(*verdict.notes, why))
+        else:
+            verdict = replace(verdict, error=f"{verdict.error}\n\n{why}")
     marker = None
     with suppress(UsageError):  # Already the verdict's error.
         marker = inputs.marker()
