@@ -23,5 +23,4 @@ def test_each_suite_has_a_working_report_of_its_own(page, tmp_path):
     assert "1 case broke" in first.locator("h1").inner_text() and not page.locator("i").count()
     first.locator("#rows tr").nth(1).click()
     first.locator("#search").fill("-3")
-    first.get_by_text('"><i>-2', exact=True).first.wait_for(state="attached")
-    page.screenshot(path="/tmp/w/suites-shot.png")
+    first.locator("#count", has_text="1 of").wait_for()
