@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import os
-from contextlib import AbstractContextManager, ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +16,7 @@ from agentlens.commands.gates import gates_for
 from agentlens.commands.planning import Sides, finish, follow_plan, solo_of
 from agentlens.commands.remembering import Code, begin_sides, name_code
 from agentlens.commands.rescore import score_again
-from agentlens.core.errors import DeadBase, NoVerdict, UsageError
+from agentlens.core.errors import AgentLensError, DeadBase, NoVerdict, UsageError
 from agentlens.core.gates import Gates
 from agentlens.core.options import Options
 from agentlens.core.records import CaseChanges, Experiment, Facts, Mode, Note
@@ -159,8 +160,23 @@ def _run_and_decide(store: Store, candidate: Side, stored: Experiment | None) ->
         elif stored:
             facts.changes = CaseChanges.between(store.cases(stored), checkout.all_records)
         check_gates_fit(checkout.gates, checkout.suite, facts.changes.removed, checkout.together)
-        asyncio.run(_run(store, gates, Sides(candidate, base), name_code(candidate, base), stored))
+        with _discarded_if_disturbed(store, candidate):
+            asyncio.run(_run(store, gates, Sides(candidate, base), name_code(candidate, base), stored))
     return decide(read_comparison(store, candidate.experiment, gates))
+
+
+@contextmanager
+def _discarded_if_disturbed(store: Store, candidate: Side) -> Iterator[None]:
+    """Trials that may have seen another suite's files are not for --resume or for memory either."""
+    try:
+        yield
+    except (AgentLensError, asyncio.CancelledError):
+        group, experiment = candidate.checkout.group, candidate.experiment
+        if not (group and group.stop_if_written()):
+            raise
+        for each in filter(None, map(store.get, (experiment.id, experiment.paired_with, experiment.facts.solo))):
+            store.remove(each)
+        raise asyncio.CancelledError from None
 
 
 def _open_base(stack: ExitStack, candidate: Side, stored: Experiment | None, gates: Gates) -> Side | None:

@@ -20,7 +20,7 @@ from agentlens.sides.events import find_base, refuse_untrusted_code
 from agentlens.sides.group import Group
 from agentlens.sides.known_suites import former_suites
 from agentlens.store import open_store
-from agentlens.suite.finding import suite_files
+from agentlens.suite.finding import data_files, has_cases, name_if_meant_as_suite
 from agentlens.suite.load import load_suite
 from agentlens.suite.load_gates import check_gates_fit
 from agentlens.suite.model import Suite
@@ -34,7 +34,7 @@ def run(paths: Sequence[Path], options: Options, set_baseline: bool = False) -> 
     single.require_whole_suite(options, set_baseline)
     with opened(paths, options) as checkouts:
         role = "baseline" if set_baseline else "run"
-        return _carry_out(checkouts, role, lambda each: single.run_checkout(each, set_baseline))
+        return _carry_out(paths, checkouts, role, lambda each: single.run_checkout(each, set_baseline))
 
 
 def check(
@@ -55,7 +55,7 @@ def check(
         def job(checkout: Checkout) -> Verdict:
             return single.check_checkout(checkout, base, baseline, baseline_may_be_missing)
 
-        return _carry_out(checkouts, "candidate", job, removals)
+        return _carry_out(paths, checkouts, "candidate", job, removals)
 
 
 @contextmanager
@@ -84,7 +84,7 @@ def opened(paths: Sequence[Path], options: Options) -> Iterator[list[Checkout]]:
 def _load(paths: Sequence[Path]) -> dict[Path, Suite]:
     files: dict[Path, Path] = {}
     for path in paths:
-        found = list(suite_files(path)) if path.is_dir() else [path]
+        found = list(filter(name_if_meant_as_suite, data_files(path))) if path.is_dir() else [path]
         if not found:
             raise UsageError(f"{path}: no suite is in this folder. A suite is a YAML or JSON file with `agent:`.")
         files |= {each.resolve(): each for each in found}
@@ -141,7 +141,16 @@ def _removals(paths: Sequence[Path], checkout: Checkout, base: str) -> list[Remo
     return [Removal(name, str(path), is_gated, reasons.get(name)) for path, name in gone.items()]
 
 
-def _carry_out(checkouts: Sequence[Checkout], role: str, job: Job, removals: Sequence[Removal] = ()) -> CombinedVerdict:
+def _unread(paths: Sequence[Path], group: Group) -> list[str]:
+    """Files of the folders that hold cases, but name no agent and are part of no suite."""
+    read = {file.resolve() for suite in group.suites.values() for file in (suite.path, *suite.files)}
+    files = (file for path in paths if path.is_dir() for file in data_files(path))
+    return [str(file) for file in files if file.resolve() not in read and has_cases(file)]
+
+
+def _carry_out(
+    paths: Sequence[Path], checkouts: Sequence[Checkout], role: str, job: Job, removals: Sequence[Removal] = ()
+) -> CombinedVerdict:
     group, options = checkouts[0].group, checkouts[0].options
     assert group
     with open_store(options.db, create=True) as store:  # So that the suites do not race to make it.
@@ -152,6 +161,6 @@ def _carry_out(checkouts: Sequence[Checkout], role: str, job: Job, removals: Seq
     verdicts |= in_turn(group, [each for each in checkouts if each not in verdicts], job)
     # Trials that were given up were paid for too.
     costs = [budget.spent_usd for budget in group.budgets if budget.spent_usd is not None]
-    combined = combine([verdicts[each] for each in checkouts], removals)
+    combined = combine([verdicts[each] for each in checkouts], removals, _unread(paths, group))
     trials = sum(budget.trials for budget in group.budgets)
     return msgspec.structs.replace(combined, trials=trials, spent_usd=sum(costs) if costs else None)

@@ -51,11 +51,9 @@ def side_by_side(group: Group, checkouts: Sequence[Checkout], job: Job) -> dict[
 
     def attempt(checkout: Checkout) -> Verdict | None:
         try:
-            verdict = None if group.is_stopped else verdict_of(checkout, job)
+            return None if group.is_stopped else verdict_of(checkout, job)
         except asyncio.CancelledError:
             return None
-        # A failure may be the doing of another suite's files.
-        return None if verdict and verdict.candidate is None and group.stop_if_written() else verdict
 
     for checkout in chosen:
         checkout.options = replace(checkout.options, make_runner=_RunnerAmongOthers)
@@ -81,7 +79,7 @@ def _may_overlap(checkout: Checkout) -> bool:
     is_plain = isinstance(subject.agent, str) or bool(subject.agent.prompt or subject.agent.command)
     has_state = subject.build or subject.setup or subject.teardown or suite.shared_files or suite.allow_side_effects
     is_limited = options.concurrency or options.max_trials or options.max_cost or suite.concurrency == 1
-    is_shared = options.cassette or options.make_runner or not checkout.repository
+    is_shared = options.cassette or options.resume or options.make_runner or not checkout.repository
     return is_plain and not (has_state or is_limited or is_shared)
 
 

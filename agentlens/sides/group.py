@@ -68,6 +68,8 @@ class Group(ExitStack):
         self.is_side_by_side = False
         """Then no suite may put a tree back, since another's trials are running in it."""
         self.is_stopped = False
+        self.was_written = False
+        """By an agent, while suites ran side by side."""
         self._trees: dict[object, SharedTree] = {}
         self._lock = Lock()
         self._running: list[bool] = []
@@ -109,8 +111,9 @@ class Group(ExitStack):
     def stop_if_written(self) -> bool:
         """Side by side, what one trial left in a tree could reach any other, so none of those under way may count."""
         if self.is_side_by_side and any(tree.has_changed() for tree in list(self._trees.values())):
+            self.was_written = True
             self.stop()
-        return self.is_stopped
+        return self.is_side_by_side and self.was_written
 
     def stop(self) -> None:
         """From any thread, cancels the tasks that allow it."""

@@ -35,7 +35,8 @@ class Removal(NamedTuple):
         return said if self.reason is None else f"{said} Accepted{because}."
 
 
-def combine(suites: Sequence[Verdict], removals: Sequence[Removal] = ()) -> CombinedVerdict:
+def combine(suites: Sequence[Verdict], removals: Sequence[Removal] = (), unread: Sequence[str] = ()) -> CombinedVerdict:
+    """`unread` are files with cases that nothing ran."""
     blocking = [removal for removal in removals if removal.blocks]
     codes = [each.exit_code for each in suites]
     exit_code = max([*codes, 3] if blocking else codes, key=_BY_WEIGHT.index)
@@ -51,6 +52,10 @@ def combine(suites: Sequence[Verdict], removals: Sequence[Removal] = ()) -> Comb
     findings += [f"{count(len(passed) - gated, 'suite')} ran, with no gate that applies"] * (gated < len(passed))
     sentence = "; ".join(findings)
     causes = [f"{name(each.suite)}: {each.error.strip().splitlines()[0]}" for each in suites if each.error]
+    notes = [removal.sentence for removal in removals]
+    notes += [f"The cases in {listed(unread)} did not run: no `agent` is named there, and no suite reads them."] * bool(
+        unread
+    )
     costs = [each.spent_usd for each in suites if each.spent_usd is not None]
     return CombinedVerdict(
         passed=exit_code == 0,
@@ -59,7 +64,7 @@ def combine(suites: Sequence[Verdict], removals: Sequence[Removal] = ()) -> Comb
         error="\n".join(causes + [each.sentence for each in blocking]) if exit_code > 1 else None,
         trials=sum(each.trials for each in suites),
         spent_usd=sum(costs) if costs else None,
-        notes=tuple(removal.sentence for removal in removals),
+        notes=tuple(notes),
         removed_suites=tuple(removal.suite for removal in removals),
         suites=tuple(suites),
     )

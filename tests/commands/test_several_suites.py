@@ -104,6 +104,11 @@ def test_what_could_hide_a_suite_or_a_gate_is_refused_before_any_run(shop, files
     assert message in result.output and "suites" in result.report
 
 
+def test_a_new_suite_in_another_encoding_is_not_passed_over(shop):
+    (shop.root / "evals/new.yaml").write_bytes(named("nouveauté").encode("latin-1"))
+    assert "new.yaml" in shop.agentlens(*CHECK).report["error"]
+
+
 def test_gates_and_acceptances_reach_only_their_suites(shop):
     tagged = "  - {id: vip, input: v, expected: V, tags: [vip]}\n"
     gates = "pass_rate: {min: 1, tag: vip}\nretries: {max: 1, suite: billing}\n" + GATES
@@ -114,6 +119,7 @@ def test_gates_and_acceptances_reach_only_their_suites(shop):
             "evals/kept.yaml": "name: kept\nagent: bot:run\ncases: rows.yaml",
             "evals/rows.yaml": "- {id: a, input: 'agent: a', expected: 'AGENT: A'}",
             "evals/gates.yaml": gates,
+            "evals/forgotten.yaml": "cases: [{id: a, input: a}]",
         }
     )
     shop.replace("bot.py", "text.upper()", "text.upper() * (text[1:] != '2')")
@@ -121,6 +127,7 @@ def test_gates_and_acceptances_reach_only_their_suites(shop):
     result = shop.agentlens(*CHECK)
     assert codes(result) == {"billing": 0, "kept": 0, "returns": 1}, result.output
     assert [len(each["gates"]) for each in result.report["suites"]] == [4, 2, 2]
+    assert ["forgotten.yaml" in note for note in result.report["notes"]] == [True]
 
     shop.write({"evals/gates.yaml": "retries: {max: 0, suite: billing}\npass_rate: {min: 0.5}"})
     alone = shop.agentlens("run", "evals/more/returns.yaml", *CHECK[4:])
@@ -157,6 +164,7 @@ def test_no_suite_sees_what_another_left_in_the_tree(shop):
     assert {(case["baseline"], case["candidate"]) for each in result.report["suites"] for case in each["cases"]} == {
         (1, 1)
     }
+    assert "incomplete" not in shop.agentlens("experiments", "ls").stdout
 
 
 def test_each_side_is_installed_once(shop):
