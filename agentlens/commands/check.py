@@ -27,7 +27,7 @@ from agentlens.sides.repository import Repository
 from agentlens.sides.side import Side, at_commit, in_private_copy, working_tree
 from agentlens.stats.comparison import Comparison
 from agentlens.stats.observations import Observations
-from agentlens.store import MARKED, open_store
+from agentlens.store import MARKED, open_store, prepare_to_open
 from agentlens.store.comparisons import memory_of, read_comparison, read_stored
 from agentlens.store.history import HISTORY, known_flaky
 from agentlens.store.tidying import tidy
@@ -206,6 +206,7 @@ async def _run(store: Store, gates: Gates, sides: Sides, code: Code, stored: Exp
     if checkout.group:
         checkout.group.let_stop_this_task()
     async with open_runner(candidate, lambda trials: store.add_trials(trials)) as runner:
+        asyncio.get_running_loop().call_soon(prepare_to_open)  # Once the agent is loading.
         await runner.start(candidate)
         memory = begin_sides(store, Sides(candidate, base, solo), code, stored)
         runner.trajectories = store.trajectories(checkout.suite.name, checkout.options.cache_max_age)

@@ -7,6 +7,8 @@ from pathlib import Path
 def within(root: Path, path: Path) -> Path | None:
     """The path from `root`, or None if it is outside. Symlinks that lead to the tree are followed, those in it not."""
     path = Path(os.path.abspath(path))
+    if os.path.realpath(path) == str(path):  # No link is on the way.
+        return path.relative_to(root) if path.is_relative_to(root) else None
     for ancestor in (*reversed(path.parents), path):
         real = Path(os.path.realpath(ancestor))
         if real.is_relative_to(root):

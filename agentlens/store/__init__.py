@@ -18,7 +18,6 @@ MARKED = "baseline"
 def open_store(location: str, *, create: bool = False, on_first_use: bool = False) -> Iterator["Store"]:
     """Importing SQLAlchemy takes longer than starting a small agent. With `on_first_use`, the two can overlap."""
     if on_first_use:
-        import_meanwhile("agentlens.store.store")
         with _Unopened(location, create) as unopened:
             yield cast("Store", unopened)
     else:
@@ -27,6 +26,11 @@ def open_store(location: str, *, create: bool = False, on_first_use: bool = Fals
 
         with connect(location, create=create) as connection:
             yield Store(connection)
+
+
+def prepare_to_open() -> None:
+    """For a caller that is about to wait. Any earlier, the import would hold up what it waits for."""
+    import_meanwhile("agentlens.store.store")
 
 
 class _Unopened(ExitStack):
