@@ -21,6 +21,7 @@ from agentlens.sides.group import Group
 from agentlens.sides.job_tokens import for_installers, without_job_powers
 from agentlens.sides.known_suites import require_suites
 from agentlens.sides.repository import Repository, fingerprint_of_changes, uncommitted_paths
+from agentlens.sides.state_edit import StateEdit
 from agentlens.suite.fingerprint import case_fingerprints, fingerprint
 from agentlens.suite.gates_by_suite import gates_that_apply, load_gates_of, named_by_gates
 from agentlens.suite.load import load_suite
@@ -61,7 +62,9 @@ class Checkout:
         self.repository, self.cwd = place or _locate(self.suite)
         self.root = self.repository.root if self.repository else self.cwd
         require_suites(self.repository, named_by_gates(written), [each.name for each in self.together])
-        self.evaluator_code = EvaluatorCode(self.root, self.cwd, suite.home)
+        self.evaluator_code = EvaluatorCode(self.root, self.cwd, suite.home, suite.subject)
+        self.state_edit: StateEdit | None = None
+        """Known once a base is open."""
 
         self.given_env = read_env_files(options.env_files)
         env = {

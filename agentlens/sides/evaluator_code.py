@@ -21,7 +21,7 @@ from agentlens.evaluators.custom import UserFunction
 from agentlens.evaluators.workspace import Verify
 from agentlens.sides.git import Git
 from agentlens.suite.fingerprint import fingerprint
-from agentlens.suite.model import Case
+from agentlens.suite.model import Case, Subject
 
 _LONGEST_DIFF = 3000
 _EVERYTHING = "*"
@@ -36,15 +36,16 @@ class Piece(NamedTuple):
 
 
 class EvaluatorCode:
-    def __init__(self, root: Path, cwd: Path, suite_folder: Path) -> None:
-        self._root, self._suite_folder = root, suite_folder
+    def __init__(self, root: Path, cwd: Path, suite_folder: Path, subject: Subject | None = None) -> None:
+        self.root, self._suite_folder = root, suite_folder
+        self._state_hooks = [hook for hook in (subject.setup, subject.state) if hook] if subject else []
         self._folders = [cwd, suite_folder, cwd / "src", suite_folder / "src"]
         self._statements = cache(_statements)
         self._definition = cache(self._find_definition)
 
     @cached_property
     def _tracked(self) -> set[Path]:
-        return {self._root / name for name in (Git(self._root).attempt("ls-files", "-z") or "").split("\0")}
+        return {self.root / name for name in (Git(self.root).attempt("ls-files", "-z") or "").split("\0")}
 
     def by_case(self, cases: Sequence[Case]) -> dict[str, set[Piece]]:
         """Only the cases that have some."""
@@ -58,16 +59,21 @@ class EvaluatorCode:
     def by_file(self, cases: Sequence[Case]) -> defaultdict[str, set[Piece]]:
         files = defaultdict(set)
         for piece in chain.from_iterable(self.by_case(cases).values()):
-            files[os.path.relpath(piece.file, self._root)].add(piece)
+            files[os.path.relpath(piece.file, self.root)].add(piece)
         return files
 
+    def of_function(self, function: str) -> set[Piece]:
+        return self._definition(*function.split(":"))
+
     def _of(self, evaluator: Evaluator) -> set[Piece]:
+        if evaluator.reads_state:
+            return {piece for hook in self._state_hooks for piece in self.of_function(hook)}
         if isinstance(evaluator, Verify):
             scripts = (self._suite_folder / word for word in evaluator.command)
-            return {_whole(path) for path in scripts if _is_file(path) and path.is_relative_to(self._root)}
+            return {_whole(path) for path in scripts if _is_file(path) and path.is_relative_to(self.root)}
         if isinstance(evaluator, UserFunction):
             named = self._files(evaluator.options.values(), self._folders)
-            return {*self._definition(*evaluator.function.split(":")), *named}
+            return {*self.of_function(evaluator.function), *named}
         module = type(evaluator).__module__
         return set() if module.startswith("agentlens.") else self._definition(module, type(evaluator).__qualname__)
 
@@ -139,6 +145,10 @@ def differences(before: EvaluatorCode, after: EvaluatorCode, cases: Sequence[Cas
         was, now = ([line for piece in sorted(side[file]) for line in piece.text.splitlines()] for side in (old, new))
         lines = list(difflib.unified_diff(was, now, lineterm=""))[3:]
         yield CodeChange(file, shorten("\n".join(" …" if line[:2] == "@@" else line for line in lines), _LONGEST_DIFF))
+
+
+def imports_of(file: Path) -> list[str]:
+    return [piece.meaning for each, _, piece in _statements(file) if isinstance(each, ast.Import | ast.ImportFrom)]
 
 
 def _is_file(path: Path) -> bool:

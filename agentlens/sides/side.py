@@ -21,6 +21,7 @@ from agentlens.sides.lock_files import nearest_project
 from agentlens.sides.paths import counterpart
 from agentlens.sides.repository import Repository
 from agentlens.sides.state import State
+from agentlens.sides.state_edit import StateEdit, state_edit
 from agentlens.sides.worktree import snapshot, worktree
 from agentlens.stats.observations import Observations
 from agentlens.suite.fingerprint import fingerprint
@@ -48,6 +49,8 @@ class Side:
     """Of a base that lacks the suite, and runs the candidate's."""
     tests: "BaseTests | None" = None
     """Of a base that was given the candidate's tests."""
+    state_edit: StateEdit | None = None
+    """Of a base: what the checkout has done to the suite's `state` function since."""
     environment: Environment = field(init=False)
     state: State = field(init=False)
     """Both once a runner has started the side."""
@@ -217,8 +220,12 @@ def _base(checkout: Checkout, commit: str, tree: Path, path: Path) -> Side:
             return in_tree(checkout, tree, path, "base", commit)
         except UsageError as error:
             raise DeadBase(str(error).replace(f"{tree}/", "")) from None
-    code = EvaluatorCode(tree, *(counterpart(each, checkout.root, tree) for each in (checkout.cwd, suite.home)))
-    return Side(checkout, suite.subject, path, suite.home, tree, commit, "base", _changes_since(checkout, suite, code))
+    cwd, home = (counterpart(each, checkout.root, tree) for each in (checkout.cwd, suite.home))
+    code = EvaluatorCode(tree, cwd, home, suite.subject)
+    side = Side(checkout, suite.subject, path, suite.home, tree, commit, "base")
+    side.changes = _changes_since(checkout, suite, code)
+    side.state_edit = checkout.state_edit = state_edit(suite, code, checkout.suite, checkout.evaluator_code)
+    return side
 
 
 def _changes_since(checkout: Checkout, suite: Suite, code: EvaluatorCode) -> CaseChanges:
