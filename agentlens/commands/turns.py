@@ -77,7 +77,8 @@ def _may_overlap(checkout: Checkout) -> bool:
     """Not if it shows a sign of state outside its trials, or if a limit or a file is for the whole command."""
     suite, options, subject = checkout.suite, checkout.options, checkout.suite.subject
     is_plain = isinstance(subject.agent, str) or bool(subject.agent.prompt or subject.agent.command)
-    has_state = subject.build or subject.setup or subject.teardown or suite.shared_files or suite.allow_side_effects
+    has_hooks = subject.build or subject.setup or subject.state or subject.teardown
+    has_state = has_hooks or suite.shared_files or suite.allow_side_effects
     is_limited = options.concurrency or options.max_trials or options.max_cost or suite.concurrency == 1
     is_shared = options.cassette or options.resume or options.make_runner or not checkout.repository
     return is_plain and not (has_state or is_limited or is_shared)
