@@ -4,14 +4,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from agentlens.core.messages import is_messages
 from agentlens.core.records import Trace, Turn
 from agentlens.core.values import as_text
 from agentlens.gateway.call_log import CallLog
-from agentlens.runner.agents.base import Attempt, History, Slot
+from agentlens.runner.agents.base import Attempt, History, Slot, with_history
 from agentlens.runner.retrieval import whole_context, with_context
 from agentlens.runner.scorer import Scorer
 from agentlens.runner.sight import trusted
 from agentlens.suite.model import SimulatedUser
+from agentlens.worker import transcripts
+from agentlens.worker.plain import plain
 from agentlens.worker.unseen import NO_CALL_SEEN
 
 DONE = "[DONE]"
@@ -23,8 +26,13 @@ _ROLE = (
 
 async def converse(attempt: Attempt, slot: Slot, scorer: Scorer, aside: CallLog) -> Trace:
     case, log, retrievers = attempt.case, attempt.log, scorer.suite.retrievers
+
+    async def reply_to(message: Any, history: History | None) -> Trace:
+        trace = _without_earlier_calls(await slot.say(message, history), with_history(message, history))
+        return with_context(await log.settle(trace), retrievers)
+
     if not (case.turns or case.user):
-        return await slot.finish(with_context(await log.settle(await slot.say(case.input, None)), retrievers))
+        return await slot.finish(await reply_to(case.input, None))
     script, turns = [case.input, *case.turns], list[Turn]()
     history: list[dict[str, Any]] = []
     fault = None
@@ -38,20 +46,38 @@ async def converse(attempt: Attempt, slot: Slot, scorer: Scorer, aside: CallLog)
                 fault = f"the simulated user failed: {aside.miss or aside.outage or aside.refusal}"
             if message is None or message.strip(" \n.\"'*").endswith(DONE):
                 break
-        reply = with_context(await log.settle(await slot.say(message, history)), retrievers)
+        reply = await reply_to(message, history)
         turns.append(Turn(message, reply))
         if reply.error or reply.fault:
             break
-        history += [{"role": "user", "content": message}, {"role": "assistant", "content": reply.output}]
+        history = [*with_history(message, history), {"role": "assistant", "content": reply.output}]
     whole = replace(_added_up(turns), context=whole_context([turn.reply for turn in turns], retrievers))
     return await slot.finish(replace(whole, fault=fault) if fault else whole)
+
+
+def _without_earlier_calls(trace: Trace, given: Any) -> Trace:
+    """An agent may return the whole dialogue. The calls that the case gave it must not pass for its own."""
+    if not (trace.messages and trace.tool_calls and is_messages(given)):
+        return trace
+    try:
+        earlier = [call for each in transcripts.read(plain(given)) for call in each.get("tool_calls", ())]
+    except transcripts.UnknownShape:
+        return trace
+    asked_at = max((place for place, each in enumerate(trace.messages) if each["role"] == "user"), default=0)
+    calls = list(trace.tool_calls)
+    for echo in (call for each in trace.messages[:asked_at] for call in each.get("tool_calls", ()) if call in earlier):
+        alike = (call for call in calls if (call.name, call.arguments) == (echo["name"], echo["arguments"]))
+        if found := next(alike, None):
+            calls.remove(found)
+    return replace(trace, tool_calls=tuple(calls))
 
 
 async def _next_message(user: SimulatedUser, history: History, scorer: Scorer, log: CallLog) -> str | None:
     # To the model that plays the user, the roles are the other way round.
     flipped = {"user": "assistant", "assistant": "user"}
     messages = [{"role": "system", "content": _ROLE + user.goal}, {"role": "user", "content": "Hello. How can I help?"}]
-    messages += [{"role": flipped[each["role"]], "content": as_text(each["content"])} for each in history]
+    spoken = (each for each in history if each["role"] in flipped and not each.get("tool_calls"))
+    messages += [{"role": flipped[each["role"]], "content": as_text(each["content"])} for each in spoken]
     call = await scorer.gateway.models.complete(user.model or scorer.suite.judge or "", messages, {}, log)
     return call.text if call else None
 

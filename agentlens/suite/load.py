@@ -12,7 +12,8 @@ from agentlens.core.errors import UsageError
 from agentlens.core.values import as_text, meaning
 from agentlens.suite.load_gates import RESERVED_NAMES
 from agentlens.suite.model import Subject, Suite
-from agentlens.suite.parsing.cases import find_cases, read_cases, read_defaults
+from agentlens.suite.parsing.case_files import find_cases
+from agentlens.suite.parsing.cases import read_cases, read_defaults
 from agentlens.suite.parsing.checks import CheckReader
 from agentlens.suite.parsing.convert import read_fields
 from agentlens.suite.parsing.documents import read_top_mapping

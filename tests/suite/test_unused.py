@@ -122,9 +122,9 @@ def test_what_a_function_does_not_take_is_refused_before_the_agent_runs(project)
 @pytest.mark.parametrize(
     ("row", "meant"),
     [
-        ('"input": "x", "target": "y"', "expected"),
-        ('"input": "x", "ideal": "y"', "expected"),
-        ('"question": "x"', "input"),
+        ('"input": "x", "answer": "y"', "expected"),
+        ('"input": "x", "gold": "y"', "expected"),
+        ('"prompt": "x"', "input"),
         ('"input": "x", "assert": []', "evaluators"),
     ],
 )
@@ -133,9 +133,8 @@ def test_another_tools_key_is_told_by_its_meaning(folder, row, meant):
     assert line.endswith(f"Did you mean `{meant}`?")
 
 
-@pytest.mark.parametrize("column", ["target", "targets"])
-def test_a_column_of_targets_is_not_taken_for_tags(folder, column):
-    assert "name it `expected`" in folder.refusal(folder.cases_in, "a.csv", f"id,input,{column}\n1,x,y")
+def test_a_column_of_targets_is_not_taken_for_tags(folder):
+    assert "name it `expected`" in folder.refusal(folder.cases_in, "a.csv", "id,input,targets\n1,x,y")
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from agentlens.core.records import Trace
 from agentlens.core.values import encode_written
 from agentlens.gateway.gateway import Gateway
 from agentlens.gateway.providers import BadModel
-from agentlens.runner.agents.base import Attempt, History, LoadFailure, Slot, timed_out
+from agentlens.runner.agents.base import Attempt, History, LoadFailure, Slot, timed_out, with_history
 from agentlens.sides.side import Side
 from agentlens.suite.prompts import Prompt, load_prompt
 
@@ -45,7 +45,8 @@ class PromptAgent:
                 messages = self._prompt.render(attempt.case.input, attempt.case.images)
             except (TemplateError, TypeError, ValueError, ArithmeticError) as error:
                 return Trace(error=f"{self._file.name}: {error}")
-            later = [*history[1:], {"role": "user", "content": message}] if history else []
+            opening = len(with_history(attempt.case.input, []))
+            later = with_history(message, history[opening:]) if history else []
             messages = msgspec.to_builtins([*messages, *(as_messages(later) if later else ())], enc_hook=encode_written)
             limit, started = self._timeout_s, time.perf_counter()
             try:

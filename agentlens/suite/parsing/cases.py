@@ -1,40 +1,31 @@
-"""A suite's cases, inline or from files and tables, each with its full list of checks."""
+"""A suite's case entries to cases, each with its full list of checks."""
 
-import glob
-import re
-from collections.abc import Iterable, Iterator
-from difflib import get_close_matches
-from pathlib import Path
+from collections.abc import Iterable
+from itertools import count
 from typing import Any
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from agentlens.core.limits import MAX_CASES, MAX_INHERITED_BYTES
-from agentlens.core.text_files import Encoding
-from agentlens.core.values import meaning
+from agentlens.core.messages import is_messages
+from agentlens.core.values import WrittenWord, meaning
 from agentlens.evaluators.base import Check
 from agentlens.evaluators.expectations import UNREAD, always_reads, is_read
 from agentlens.evaluators.json_data import narrow_expected
 from agentlens.suite.fingerprint import encode_as_written
 from agentlens.suite.model import Case
+from agentlens.suite.parsing.case_ids import name_cases
 from agentlens.suite.parsing.checks import CheckReader
-from agentlens.suite.parsing.convert import read_fields, read_struct, resolve_file, sentence
-from agentlens.suite.parsing.documents import Entry, entries, parse_fragment, read_document, read_json_lines
-from agentlens.suite.parsing.formats import CaseEntry, CaseFile, Defaults, without_free_keys
+from agentlens.suite.parsing.convert import read_fields, sentence
+from agentlens.suite.parsing.datasets.entries import DatasetEntry
+from agentlens.suite.parsing.documents import Entry
+from agentlens.suite.parsing.formats import CASE_KEYS, CaseEntry, Defaults
 from agentlens.suite.parsing.images import ImageReader, input_with_images
-from agentlens.suite.parsing.problems import MAX_SHOWN_ALIKE, Place, Reading, Tally, location, quoted, suggestion
-from agentlens.suite.parsing.tables import read_table
-from agentlens.suite.parsing.yaml_text import parse_yaml
+from agentlens.suite.parsing.problems import MAX_SHOWN_ALIKE, Place, location, quoted, suggestion
 
-_CASE_KEYS = frozenset(CaseEntry.__struct_fields__)
-_INHERITED = _CASE_KEYS - {"id", "input", "images", "evaluators", "like", "description"}
+_INHERITED = CASE_KEYS - {"id", "input", "history", "images", "expected_any", "evaluators", "like", "description"}
 _NOTHING: dict[str, Any] = {}
-_KEYS_WITH_PARTS = ("input", "expected", "metadata")
-# Close enough for `expcted` and `tag`, but not for `expected_actions`.
-_TYPO_SIMILARITY = 0.75
-
-_Target = tuple[str, str]
-"""A case's key, and the name within it, if any."""
 
 
 def read_defaults(defaults: Any, place: Place) -> tuple[Check, ...] | None:
@@ -50,17 +41,19 @@ def read_cases(entries: Iterable[Entry], defaults: tuple[Check, ...] | None) -> 
     first_places: dict[str, Place] = {}
     cases: list[Case] = []
     by_id: dict[str, Case] = {}
+    unnamed: list[tuple[int, Any]] = []
     inherited_bytes = 0
-    for entry, place in entries:
-        if len(first_places) >= MAX_CASES:
+    for number, (entry, place) in enumerate(entries):
+        if number >= MAX_CASES:
             place.stop(f"the suite has more than {MAX_CASES:,} cases; split it into several suites.")
         fields = read_fields(CaseEntry, entry, place)
+        if isinstance(entry, dict) and isinstance(entry.get("id"), WrittenWord):
+            fields["id"] = entry["id"].text  # `id: NULL` is a name like any other.
         if "id" in fields and (first := first_places.setdefault(fields["id"], place)) is not place:
             first_use = location(first.file, first.line)
             place.report(f"duplicate id {quoted(fields['id'])}, first used at {first_use}; give each case its own.")
-        if fields.get("images") and "input" in fields:
-            fields["images"] = image_reader.read(fields["images"], place.at("images"))
-            fields["input"] = input_with_images(fields["input"], fields["images"], place.at("images"))
+        _complete_input(fields, image_reader, place)
+        has_alternatives = _take_alternatives(fields, place)
         has_expected = "expected" in fields
         like, own = fields.pop("like", None), meaning(fields.pop("evaluators", None))
         if like is not None and like not in by_id:
@@ -77,25 +70,77 @@ def read_cases(entries: Iterable[Entry], defaults: tuple[Check, ...] | None) -> 
             if inherited_bytes > MAX_INHERITED_BYTES:
                 place.stop(f"`like` repeats more than {MAX_INHERITED_BYTES >> 30} GiB; split the suite.")
             fields |= inherited
+            has_alternatives |= not has_expected and any(check.any_expected for check in by_id[like].checks)
         checks = (
             by_id[like].checks
             if like is not None and own is None
             else case_checks.checks_for(own, "expected" in fields, place)
         )
-        if checks and has_expected and not case_checks.is_read(fields["expected"], checks):
+        expected = fields["expected"][0] if has_alternatives else fields.get("expected", UNSET)
+        if checks and has_expected and not case_checks.is_read(expected, checks):
             if not own:
                 checks = case_checks.with_exact_match(checks, place)
             elif meaning(fields["expected"]) is not None:
                 place.at("expected").report(UNREAD)
+        if checks and isinstance(entry, DatasetEntry) and entry.implied:
+            checks = case_checks.with_implied(checks, entry.implied, place)
+        if checks and (has_alternatives or like is not None):
+            checks = _for_alternatives(checks, fields["expected"] if has_alternatives else None)
         # A misspelt `expected` is reported already; what follows from it is noise.
-        if checks and isinstance(entry, dict) and entry.keys() <= _CASE_KEYS:
+        if checks and isinstance(entry, dict) and entry.keys() <= CASE_KEYS:
             _report_unscorable(checks, fields.get("expected", UNSET), place)
-        if checks and "id" in fields and "input" in fields:
+        if checks and "input" in fields:
             for mapping in ("metadata", "files", "mocks"):
                 fields.setdefault(mapping, _NOTHING)
-            cases.append(Case(**fields, checks=checks, file=place.file, line=place.line))
-            by_id[cases[-1].id] = cases[-1]
+            cases.append(Case(**{"id": "", **fields}, checks=checks, file=place.file, line=place.line))
+            if "id" in fields:
+                by_id[fields["id"]] = cases[-1]
+            else:
+                unnamed.append((len(cases) - 1, [own, getattr(entry, "implied", None)]))
+    # What the parsers have reported, such as half a character, may have no digest.
+    if unnamed and not place.reading.problems.count:
+        name_cases(cases, unnamed)
+        for case in (cases[index] for index, _ in unnamed if cases[index].id in by_id):
+            taken = by_id[case.id]
+            problem = (
+                f"the case at {location(case.file, case.line)} has no id, and would get this one; give it its own."
+            )
+            place.reading.problems.add(taken.file, taken.line, problem)
     return tuple(cases)
+
+
+def _complete_input(fields: dict[str, Any], image_reader: ImageReader, place: Place) -> None:
+    """The history and the images become part of the input, so that judges, reports and fingerprints have them."""
+    history = list(fields.pop("history", ()))
+    if "input" not in fields:
+        return
+    if history and not is_messages(history):
+        place.at("history").report("`history` is a list of messages, such as `{role: user, content: Hello}`.")
+    elif history:
+        given = fields["input"]
+        fields["input"] = history + (given if is_messages(given) else [{"role": "user", "content": given}])
+    if fields.get("images"):
+        fields["images"] = image_reader.read(fields["images"], place.at("images"))
+        fields["input"] = input_with_images(fields["input"], fields["images"], place.at("images"))
+
+
+def _take_alternatives(fields: dict[str, Any], place: Place) -> bool:
+    """Moves `expected_any` to `expected`. True if there are several."""
+    answers = fields.pop("expected_any", None)
+    if answers is None:
+        return False
+    if "expected" in fields:
+        place.at("expected_any").report("the case has both `expected` and `expected_any`; keep only one of them.")
+    fields["expected"] = list(answers) if answers[1:] else answers[0]
+    return len(answers) > 1
+
+
+def _for_alternatives(checks: tuple[Check, ...], answers: list[Any] | None) -> tuple[Check, ...]:
+    wanted = [answers is not None and is_read(answers, [check]) for check in checks]
+    return tuple(
+        check if check.any_expected == is_wanted else replace(check, any_expected=is_wanted)
+        for check, is_wanted in zip(checks, wanted, strict=True)
+    )
 
 
 class _CaseChecks:
@@ -116,6 +161,16 @@ class _CaseChecks:
             return own or self._defaults
         return self._reader.read("exact_match" if has_expected else "no_error", place)
 
+    def with_implied(self, checks: tuple[Check, ...], implied: list[Any], place: Place) -> tuple[Check, ...]:
+        """They replace no other, whatever their names."""
+        named = {check.name: check for check in checks}
+        for entry in implied:
+            for check in (entry,) if isinstance(entry, Check) else self._reader.read(entry, place) or ():
+                names = (f"{check.name}_{number}" if number > 1 else check.name for number in count(1))
+                name = next(name for name in names if name not in named)
+                named[name] = check if name == check.name else replace(check, name=name)
+        return tuple(named.values())
+
     def is_read(self, expected: Any, checks: tuple[Check, ...]) -> bool:
         # Most cases of a large suite have just the defaults.
         return (checks is self._defaults and self._defaults_read_expected) or is_read(expected, checks)
@@ -130,134 +185,8 @@ def _report_unscorable(checks: tuple[Check, ...], expected: Any, place: Place) -
     weight = 0.0
     for check in checks:
         weight += check.weight
-        if problem := check.evaluator.problem_with(narrow_expected(expected, check.field)):
-            place.report(f"`{check.name}`: {sentence(problem)}")
+        for answer in expected if check.any_expected else (expected,):
+            if problem := check.evaluator.problem_with(narrow_expected(answer, check.field)):
+                place.report(f"`{check.name}`: {sentence(problem)}")
     if not weight:
         place.report("every evaluator of this case has `weight: 0`, so it has no score; raise one weight.")
-
-
-def find_cases(value: Any, place: Place) -> Iterator[Entry]:
-    # A glob may match the suite itself, or a file that was already listed.
-    seen = {place.file}
-    for entry, entry_place in entries(value, place):
-        if not _names_files(entry):
-            yield entry, entry_place
-        elif named := CaseFile(file=entry) if isinstance(entry, str) else read_struct(CaseFile, entry, entry_place):
-            encoding = Encoding(named.encoding, f"{{file: {named.file}, encoding: ENCODING}}")
-            for path in _matching_files(named.file, entry_place):
-                if path not in seen:
-                    seen.add(path)
-                    yield from _cases_in(path, encoding, entry_place)
-
-
-def _names_files(entry: Any) -> bool:
-    if isinstance(entry, dict):
-        return "id" not in entry and "input" not in entry and ("file" in entry or "encoding" in entry)
-    return isinstance(entry, str)
-
-
-def _matching_files(pattern: str, place: Place) -> list[Path]:
-    folder = place.reading.folder
-    names = [pattern]
-    if glob.escape(pattern) != pattern and not glob.glob(glob.escape(pattern), root_dir=folder):
-        names = sorted(
-            name for name in glob.glob(pattern, root_dir=folder, recursive=True) if (folder / name).is_file()
-        )
-        if not names:
-            place.report(f"{quoted(pattern)} matches no file; globs are relative to the suite's folder.")
-    return [path for name in names if (path := resolve_file(name, place))]
-
-
-def _cases_in(path: Path, encoding: Encoding, named_at: Place) -> Iterator[Entry]:
-    reading = named_at.reading
-    match path.suffix.lower():
-        case ".yaml" | ".yml" | ".json":
-            cases = _document_cases(path, reading, encoding)
-        case ".jsonl" | ".ndjson":
-            cases = read_json_lines(path, reading, encoding)
-        case ".csv" | ".tsv" | ".txt":
-            cases = read_case_table(path, reading, encoding)
-        case _:
-            named_at.report(f"{quoted(path.name)} is not a case file; save it as .yaml, .json, .jsonl, .csv or .tsv.")
-            return
-    before = reading.problems.count
-    first = next(cases, None)
-    if first:
-        yield first
-        yield from cases
-    elif reading.problems.count == before:
-        reading.problems.add(path, 1, "the file has no cases; add one, or take the file out of the suite.")
-
-
-def _document_cases(path: Path, reading: Reading, encoding: Encoding) -> Iterator[Entry]:
-    """A list of cases, `cases:` with such a list, or a single case."""
-    if document := read_document(path, reading, encoding=encoding):
-        value, place = without_free_keys(document[0]), document[1]
-        if isinstance(value, dict) and "cases" in value:
-            for key in value.keys() - {"cases"}:
-                place.at(key).report(f"a case file holds only `cases`; move {quoted(key)} to the suite.")
-            value, place = value["cases"], place.at("cases")
-        yield from entries(value, place)
-
-
-def read_case_table(path: Path, reading: Reading, encoding: Encoding) -> Iterator[Entry]:
-    table = read_table(path, ("id", "input"), reading.problems, encoding)
-    if table is None:
-        return
-    targets = _targets(table.columns, Place.on_line(reading, path, table.header_line))
-    if targets is None:
-        return
-    tally = Tally()
-    for row in table.rows:
-        place = Place.on_line(reading, path, row.line)
-        # An empty input is worth testing, but an id alone is a footer or an unfinished row.
-        has_content = sum(1 for cell in row.cells.values() if cell.strip()) > 1
-        case: dict[str, Any] = {}
-        for column, cell in row.cells.items():
-            key, part = targets[column]
-            if not cell.strip() and not (key == "input" and has_content):
-                continue
-            if part:
-                case.setdefault(key, {})[part] = cell
-            else:
-                case[key] = _cell_value(key, cell, place, tally)
-        yield case, place
-
-
-def _targets(columns: tuple[str, ...], header: Place) -> dict[str, _Target] | None:
-    before = header.reading.problems.count
-    has_expected = any(column.partition(".")[0] == "expected" for column in columns)
-    targets: dict[str, _Target] = {}
-    for column in columns:
-        key, _, part = column.partition(".")
-        keep_it = f"name it {quoted('metadata.' + column)} to keep it as a note"
-        if column in _CASE_KEYS or (part and key in _KEYS_WITH_PARTS):
-            targets[column] = key, part
-        elif near := get_close_matches(key, _CASE_KEYS - {"images"}, n=1, cutoff=_TYPO_SIMILARITY):
-            header.report(f"unknown column {quoted(column)}. Did you mean `{near[0]}`? If not, {keep_it}.")
-        elif not has_expected:
-            # Taking a column such as `answer` for a note would let every case pass unchecked.
-            header.report(f"unknown column {quoted(column)}; name it `expected` if it holds the answers, or {keep_it}.")
-        else:
-            targets[column] = "metadata", column
-    for column, (key, part) in targets.items():
-        if part and key in targets:
-            header.report(f"the columns `{key}` and {quoted(column)} both fill `{key}`; use only `{key}.NAME` columns.")
-    return targets if header.reading.problems.count == before else None
-
-
-def _cell_value(key: str, cell: str, place: Place, tally: Tally) -> Any:
-    if key in ("input", "expected"):
-        return cell
-    cell = cell.strip()
-    if key in ("tags", "images") and not cell.startswith("["):
-        return [tag.strip() for tag in re.split(r"[,;|\n]", cell) if tag.strip()]
-    if key in ("tags", "images", "evaluators", "metadata"):
-        parsed = parse_fragment(cell, parse_yaml, place)
-        if parsed is None:
-            return None
-        tally.add(place, parsed.values, parsed.aliased_bytes)
-        return parsed.value
-    if key == "min_score":  # At most 1, so a comma cannot mark thousands.
-        return cell.replace(",", ".")
-    return cell

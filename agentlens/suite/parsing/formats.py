@@ -49,10 +49,12 @@ class CaseEntry(Struct, frozen=True, kw_only=True):
     }
     """What other tools call these keys. The nearest in spelling is often another: `tags` for `target`."""
 
-    id: Name
+    id: Annotated[Name, Meta(description="By default, one that follows from the input.")] | None = None
     input: Any
+    history: Annotated[tuple[dict[str, Any], ...], Meta(description="The messages that came before the input.")] = ()
     images: Annotated[tuple[Path, ...], Meta(description="Image files that go with the input.")] = ()
     expected: Any = UNSET
+    expected_any: Annotated[tuple[Any, ...], Meta(min_length=1, description="Several right answers.")] | None = None
     tags: tuple[Name, ...] = ()
     evaluators: Any = None
     group: Name | None = None
@@ -70,10 +72,38 @@ class CaseEntry(Struct, frozen=True, kw_only=True):
     description: str = ""
 
 
+CASE_KEYS = frozenset(CaseEntry.__struct_fields__)
+_Keys = Name | Annotated[tuple[Name, ...], Meta(min_length=1)] | Annotated[dict[str, Name], Meta(min_length=1)]
+
+
+class KeyMap(Struct, frozen=True, kw_only=True):
+    """For each part of a case, the column or key that holds it, or a path such as inputs.question."""
+
+    id: Name | None = None
+    input: _Keys | None = None
+    history: Name | None = None
+    turns: Name | None = None
+    choices: Name | None = None
+    expected: _Keys | None = None
+    expected_any: Name | None = None
+    tools: Annotated[Name, Meta(description="The tools that must be called, in any order.")] | None = None
+    documents: Annotated[Name, Meta(description="The passages that must be retrieved.")] | None = None
+    document_ids: Annotated[Name, Meta(description="The ids of the documents that must be retrieved.")] | None = None
+    tags: Name | None = None
+    group: Name | None = None
+    description: Name | None = None
+    metadata: _Keys | None = None
+
+    def given(self) -> dict[str, Any]:
+        return {role: keys for role, keys in structs.asdict(self).items() if keys is not None}
+
+
 class CaseFile(Struct, frozen=True, kw_only=True):
-    """Cases in a file that is not UTF-8."""
+    """A file of cases, and how to read it."""
 
     file: Annotated[Name, Meta(description="A path or glob.")]
+    map: KeyMap | None = None
+    ignore: Annotated[tuple[Name, ...], Meta(description="Its keys and evaluators that need not be checked.")] = ()
     encoding: Annotated[Name, Meta(description="Such as windows-1252. A byte-order mark overrides it.")] = "utf-8"
 
     def __post_init__(self) -> None:

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -39,7 +39,14 @@ class _Header(Struct, frozen=True):
     missing: list[str]
 
 
-def read_table(path: Path, required: Sequence[str], problems: Problems, encoding: Encoding = UTF8) -> Table | None:
+def read_table(
+    path: Path,
+    required: Sequence[str],
+    problems: Problems,
+    encoding: Encoding = UTF8,
+    counts_as: Callable[[str], str] = str,
+    if_missing: str = "",
+) -> Table | None:
     """The header is the first row that has the `required` columns; `input.x` counts as `input`."""
     text = read_source(path, problems, encoding)
     if text is None:
@@ -48,14 +55,14 @@ def read_table(path: Path, required: Sequence[str], problems: Problems, encoding
         problems.add(path, 1, f"the file is empty; start it with the header `{','.join(required)}`.")
         return None
     allow_long_cells()
-    header = _find_header(text, required)
+    header = _find_header(text, required, counts_as)
     line = header.lines_above + 1
-    columns = [_column_name(cell) for cell in header.cells]
+    columns = [column_name(cell) for cell in header.cells]
     named = tuple(filter(None, columns))
     before = problems.count
     for name in header.missing:
         remedy = f"the header must name {', '.join(map(quoted, required))}, and has {quoted(', '.join(named))}"
-        problems.add(path, line, f"no column {quoted(name)}{_misspelt(name, named, remedy)}")
+        problems.add(path, line, f"no column {quoted(name)}{_misspelt(name, named, remedy)}{if_missing}")
     for name in (name for name, times in Counter(named).items() if times > 1):
         problems.add(path, line, f"two columns are named {quoted(name)}; rename or remove one.")
     return Table(line, named, _rows(text, header, path, problems)) if problems.count == before else None
@@ -73,12 +80,12 @@ def _misspelt(wanted: str, present: Sequence[str], remedy: str) -> str:
     return f"; {remedy}."
 
 
-def _column_name(cell: str) -> str:
+def column_name(cell: str) -> str:
     name, dot, rest = cell.strip().partition(".")
     return re.sub(r"[\s-]+", "_", name.casefold()) + dot + rest
 
 
-def _find_header(text: str, required: Sequence[str]) -> _Header:
+def _find_header(text: str, required: Sequence[str], counts_as: Callable[[str], str]) -> _Header:
     """Trying each delimiter on the known names is certain where sniffing the data would guess."""
     top = list(islice(lines_of(text), _MAX_LINES_ABOVE_HEADER + 1))
     declared = re.fullmatch(r'"?sep=(.)"?\s*', top[0], re.IGNORECASE)
@@ -86,16 +93,17 @@ def _find_header(text: str, required: Sequence[str]) -> _Header:
     for index in range(len(top)):
         for delimiter in declared[1] if declared and declared[1] not in '" ' else _DELIMITERS:
             cells = next(csv.reader(top[index:], delimiter=delimiter, skipinitialspace=True))
-            names = {_column_name(cell).partition(".")[0] for cell in cells}
+            names = {counts_as(column_name(cell).partition(".")[0]) for cell in cells}
             header = _Header(index, delimiter, cells, [name for name in required if name not in names])
-            if not header.missing:
+            # One cell alone may be a title, or a whole header that was split at the wrong delimiter.
+            if not header.missing and len(list(filter(str.strip, cells))) > 1:
                 return header
             candidates.append(header)
-    return min(candidates, key=lambda header: (len(header.missing), len(header.cells) < 2))
+    return min(candidates, key=lambda header: (len(header.missing), bool(header.missing) and len(header.cells) < 2))
 
 
 def _rows(text: str, header: _Header, path: Path, problems: Problems) -> Iterator[Row]:
-    columns = [_column_name(cell) for cell in header.cells]
+    columns = [column_name(cell) for cell in header.cells]
     width = len(columns)
     header_text = next(islice(lines_of(text), header.lines_above, None))
     # Spaces belong to the cell, unless the header shows that the writer puts one after every delimiter.

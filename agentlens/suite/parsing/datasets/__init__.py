@@ -1,0 +1,1 @@
+"""Datasets in other tools' formats, or in a team's own, as case entries."""
