@@ -8,7 +8,20 @@ from typing import Any
 import click
 
 from agentlens import __version__
-from agentlens.cli import check, comment, compare, drift, experiments, explore, import_export, init, judge, power, show
+from agentlens.cli import (
+    check,
+    comment,
+    compare,
+    drift,
+    experiments,
+    explore,
+    first_cases,
+    import_export,
+    init,
+    judge,
+    power,
+    show,
+)
 from agentlens.cli.output import log_verbosely, say
 from agentlens.core.errors import AgentLensError, NoVerdict
 
@@ -62,11 +75,12 @@ def _offer_verbose(command: click.Command) -> None:
         _offer_verbose(each)
 
 
+import_export.import_.add_command(first_cases.cases)
 for _command in (
     *(check.check, check.run, drift.drift, compare.compare, compare.rescore, compare.merge),
     *(experiments.report, experiments.experiments, experiments.baseline),
     *(show.show, show.history, show.bisect, power.power, experiments.view),
-    *(explore.explore, explore.generate, explore.mutate, judge.judge, judge.cache),
+    *(explore.explore, explore.generate, explore.mutate, first_cases.snapshot, judge.judge, judge.cache),
     *(import_export.import_, import_export.export, comment.github, comment.gitlab),
     *(init.demo, init.init, init.schema, init.completion),
 ):

@@ -17,7 +17,7 @@ _out = click.option("--out", type=options.FILE, required=True, metavar="SUITE", 
 
 @click.group("import")
 def import_() -> None:
-    """Convert another tool's project, or store results made elsewhere."""
+    """Convert another tool's project or a log, or store results made elsewhere."""
 
 
 def _convert(module: str, path: Path, out: Path, **choices: bool) -> None:

@@ -1,0 +1,1 @@
+"""Cases from the logs and traces of an agent in use."""
