@@ -13,7 +13,7 @@ from agentlens.core.records import Trace
 from agentlens.runner.agents.base import Attempt, History, RunAlone, Slot
 
 _QUICK_MS = 2.0
-_LEAST, _MOST = 16, 128
+_LEAST, _MOST = 32, 128
 _QUICK_FOR_EACH = 4
 """A batch may hold one trial for so many quick ones before it."""
 

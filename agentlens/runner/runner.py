@@ -22,6 +22,7 @@ from msgspec.structs import replace
 
 from agentlens.core.errors import AgentLensError, DeadBase, NoVerdict, UsageError
 from agentlens.core.metrics import summarize
+from agentlens.core.preloading import import_meanwhile
 from agentlens.core.records import Experiment, Finished, ModelCalls, Score, Spend, Trace, Trial, commonest
 from agentlens.core.trajectories import Trajectories
 from agentlens.evaluators.base import Sample
@@ -72,6 +73,8 @@ class CannotLoad(UsageError):
 
 
 def open_gateway(checkout: Checkout) -> aclosing[Gateway]:
+    if getattr(checkout.suite.subject.agent, "prompt", None):
+        import_meanwhile("agentlens.gateway.upstream")  # Half of that is OpenSSL's work, which needs no GIL.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < _OPEN_FILES:
         with suppress(ValueError, OSError):
