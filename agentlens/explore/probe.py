@@ -82,9 +82,7 @@ _EDITS: dict[str, Callable[[str, int], str]] = {
 _CHOICES = {"capitals": 1, "lower case": 1, "distractor before": 4, "distractor after": 4}
 
 KINDS = tuple(_EDITS)
-edits = st.sampled_from(KINDS).flatmap(
-    lambda kind: st.builds(Edit, st.just(kind), st.integers(0, _CHOICES.get(kind, 5) - 1))
-)
+edits = st.one_of([st.sampled_from([Edit(kind, each) for each in range(_CHOICES.get(kind, 5))]) for kind in KINDS])
 
 
 class Canary(NamedTuple):

@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import combinations
 from random import Random
 from tempfile import TemporaryDirectory
@@ -114,10 +115,10 @@ class Search:
         )
         @given(st.data())
         def propose(data: st.DataObject) -> None:
-            probe, options = parents[data.draw(st.integers(0, len(parents) - 1))]
+            probe, options = parents[data.draw(_below(len(parents)))]
             # Most failures come from the agent's world, so that gets three proposals in four.
-            if options and (data.draw(st.integers(0, 3)) > 0 or not message_in(self._seeds[probe.seed].input)):
-                proposed.append(Probe(probe.seed, (*probe.changes, data.draw(st.sampled_from(options)))))
+            if options and (data.draw(_below(4)) > 0 or not message_in(self._seeds[probe.seed].input)):
+                proposed.append(Probe(probe.seed, (*probe.changes, options[data.draw(_below(len(options)))])))
             elif message_in(self._seeds[probe.seed].input):
                 proposed.append(Probe(probe.seed, (*probe.changes, data.draw(edits))))
 
@@ -143,6 +144,12 @@ class Search:
             return 0.3 if type(aspect) is tuple else 1
 
         return sum(worth(aspect) / (1 + self._tries[aspect]) ** 3 for aspect in _aspects(probe))
+
+
+@cache
+def _below(limit: int) -> st.SearchStrategy[int]:
+    """Making a strategy takes longer than drawing from it."""
+    return st.integers(0, limit - 1)
 
 
 def _aspects(probe: Probe) -> list[object]:
