@@ -42,6 +42,18 @@ STAND_INS = {
     """,
 }
 
+BYTECODE = ROOT / ".pytest_cache" / "bytecode"
+# The real uv. Compiling the dependencies anew would take half of each job, so the jobs share their __pycache__ folders.
+UV = """#!{python} -IS
+import os, subprocess, sys
+code = subprocess.call([{uv!r}, *sys.argv[1:]])
+for folder, _, files in os.walk("env/lib") if "pins.txt" in sys.argv else ():
+    if "__init__.py" in files and "/agentlens" not in folder:
+        os.makedirs(kept := os.path.join({kept!r}, folder), exist_ok=True)
+        os.symlink(kept, os.path.join(folder, "__pycache__"))
+sys.exit(code)
+"""
+
 
 @dataclass
 class Job:
@@ -146,12 +158,10 @@ class Actions:
         tools = self.scratch / "tools"
         if not tools.exists():
             tools.mkdir()
-            for name, target in (
-                ("uv", find_uv_bin()),
-                ("python3", sys._base_executable),
-                ("python", sys._base_executable),
-            ):
-                (tools / name).symlink_to(target)
+            for name in ("python3", "python"):
+                (tools / name).symlink_to(sys._base_executable)
+            (tools / "uv").write_text(UV.format(python=sys._base_executable, uv=find_uv_bin(), kept=str(BYTECODE)))
+            (tools / "uv").chmod(0o755)
         return tools
 
     def saved(self, ref):

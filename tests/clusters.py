@@ -5,12 +5,12 @@ import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
 
-from distributed import Client
-
 
 @contextmanager
 def cluster(workers, folder, env=None):
     """Yields the scheduler's address and the workers' processes."""
+    from distributed import Client  # Every test process would import it just to collect.
+
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     address = f"tcp://127.0.0.1:{port}"

@@ -4,16 +4,12 @@ import multiprocessing
 import os
 import sys
 import tempfile
+from multiprocessing import forkserver
 from subprocess import CompletedProcess
+from unittest.mock import patch
 
-_LOADED = """
-    agentlens.cli agentlens.commands.check agentlens.commands.compare agentlens.commands.merge agentlens.report.html
-    agentlens.report.markdown agentlens.report.terminal agentlens.gateway.server agentlens.gateway.client
-    agentlens.runner.agents.python agentlens.runner.agents.prompt agentlens.runner.agents.service
-    agentlens.runner.agents.command sqlalchemy.dialects.sqlite numpy.random numpy.ma git genai_prices.data dotenv forked
-"""
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload(_LOADED.split())
+_processes.set_forkserver_preload(["preloaded", "forked"])
 
 
 def _command(arguments, cwd, env, outputs):
@@ -29,6 +25,8 @@ def _command(arguments, cwd, env, outputs):
 
 
 def run(arguments, cwd, env):
+    with patch.dict(os.environ, PYTHONPATH=os.path.dirname(__file__)):  # Before 3.13, it ignores our sys.path.
+        forkserver.ensure_running()
     with tempfile.NamedTemporaryFile("r") as out, tempfile.NamedTemporaryFile("r") as err:
         process = _processes.Process(target=_command, args=(arguments, cwd, env, (out.name, err.name)))
         process.start()

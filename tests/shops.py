@@ -9,7 +9,9 @@ CHECK = ("check", "suite.yaml", "--base", "main", "--gates", "gates.yaml")
 def agent(*lines, top="", signature="def run(text)"):
     """Upper-cases its input, after the given lines."""
     body = "".join(f"    {line}\n" for line in (*lines, "return text.upper()"))
-    return f"import asyncio, os, random, subprocess, sys, time\n{top}\n{signature}:\n{body}"
+    # Each worker pays for these.
+    slow = [name for name in ("asyncio", "subprocess") if f"{name}." in top + body]
+    return f"import {', '.join(['os', 'random', 'sys', 'time', *slow])}\n{top}\n{signature}:\n{body}"
 
 
 def suite(cases=12, target="bot:run", extra="", more=""):

@@ -54,7 +54,7 @@ def test_a_crash_a_hang_a_print_and_a_model_call_are_their_own_trials(project, m
 def test_each_side_still_goes_first_in_every_other_pair(project, tmp_path):
     log = tmp_path / "log"
     start(project, {"bot.py": agent(noting(log), top=IN_BATCH)}, cases=CASES, extra="concurrency: 1")
-    project.replace("bot.py", "import asyncio", "# A harmless change.\nimport asyncio")
+    project.replace("bot.py", "def run", "# A harmless change.\ndef run")
     assert project.agentlens(*CHECK).code == 0
     firsts = {case: (was_in_batch, side) for case, was_in_batch, side in reversed(noted(log))}
     assert sum(was_in_batch == "True" for was_in_batch, _ in firsts.values()) > CASES / 4
