@@ -87,7 +87,8 @@ async def open_runner(candidate: Side, commit: Commit = lambda trials: None) -> 
     """With the suite's evaluators loaded from `candidate`, and no agent started yet."""
     checkout = candidate.checkout
     async with open_gateway(checkout) as gateway, AsyncExitStack() as stack:
-        parts = checkout, gateway, Scorer(checkout, gateway), stack, checkout.cases, Budget(checkout.options), commit
+        budget = Budget(checkout.options, checkout.group.budgets if checkout.group else [])
+        parts = checkout, gateway, Scorer(checkout, gateway), stack, checkout.cases, budget, commit
         runner: Runner = (checkout.options.make_runner or Runner)(*parts)
         try:
             await runner.prepare(candidate)
