@@ -76,6 +76,7 @@ class StateReading(Struct, frozen=True, omit_defaults=True):
     value: Any = None
     changes: tuple[StateChange, ...] | None = None
     """Since `setup`. None if the state was not read then."""
+    error: str | None = None
 
 
 class Trace(Struct, frozen=True, omit_defaults=True):

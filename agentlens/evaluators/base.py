@@ -106,6 +106,10 @@ class Evaluator(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """Why it cannot honour the options that every check has."""
         return None
 
+    def reads_changes(self) -> bool:
+        """Whether the state must be read before the agent runs, too."""
+        return False
+
     def reads_expected(self) -> bool:
         """Whether it looks at a case's `expected`. A plugin is taken to, unless it overrides this."""
         return not type(self).__module__.startswith("agentlens.") or self.problem_with(UNSET) is not None

@@ -7,6 +7,7 @@ from msgspec import UNSET
 
 from agentlens.evaluators.base import Check
 from agentlens.evaluators.json_data import narrow_expected
+from agentlens.evaluators.state import State
 from agentlens.evaluators.tool_sequence import ToolSequence
 
 UNREAD = (
@@ -28,4 +29,6 @@ def _takes(check: Check, expected: Any) -> bool:
     evaluator = check.evaluator
     if isinstance(evaluator, ToolSequence):
         return evaluator.tools is None and isinstance(expected, list)
+    if isinstance(evaluator, State) and evaluator.value is UNSET:
+        return isinstance(expected, dict)
     return (value := getattr(evaluator, "value", UNSET)) is not None and bool(value == expected)

@@ -63,12 +63,16 @@ def differences(
     *,
     extra_keys: bool = False,
     fold: Callable[[str], str] = _NFC,
+    by_rule: Callable[[Any, Any, tuple[Step, ...]], list[str] | None] | None = None,
     path: tuple[Step, ...] = (),
 ) -> Iterator[str]:
     """A phrase for each place where the two differ as JSON, in which 1 is 1.0 but not true.
 
-    Texts are equal if `fold` makes them so.
+    Texts are equal if `fold` makes them so. `by_rule` decides a place, unless it gives None.
     """
+    if by_rule and (found := by_rule(actual, expected, path)) is not None:
+        yield from found
+        return
     parts: Iterator[tuple[Step, Any, Any]]
     if isinstance(actual, Mapping) and isinstance(expected, Mapping):
         actual, expected = _with_composed_keys(actual), _with_composed_keys(expected)
@@ -83,7 +87,9 @@ def differences(
             yield _describe(format_path(path), actual, expected)
         return
     for step, actual_part, expected_part in parts:
-        yield from differences(actual_part, expected_part, extra_keys=extra_keys, fold=fold, path=(*path, step))
+        yield from differences(
+            actual_part, expected_part, extra_keys=extra_keys, fold=fold, by_rule=by_rule, path=(*path, step)
+        )
 
 
 def _with_composed_keys(mapping: Mapping[str, Any]) -> Mapping[str, Any]:

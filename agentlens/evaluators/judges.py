@@ -19,6 +19,7 @@ from agentlens.evaluators.base import CannotScore, Check, Evaluator, Outcome, Qu
 from agentlens.evaluators.budgets import require_tool_calls
 from agentlens.evaluators.json_data import as_data, pick
 from agentlens.evaluators.reasons import show
+from agentlens.evaluators.retrieval import context_of
 
 Verdict = TypeVar("Verdict", bound=Struct)
 
@@ -97,6 +98,15 @@ def _tool_calls(trace: Trace) -> str:
     )
 
 
+def _context(trace: Trace) -> str:
+    documents = context_of(trace)
+    if any(document.text is None for document in documents):
+        raise CannotScore("a retrieved document has no text for the judge to read; report its `text` too")
+    return "\n\n".join(
+        f"[{number}] {each.source or each.id or ''}\n{each.text}" for number, each in enumerate(documents, 1)
+    )
+
+
 def _variables_in(prompt: Path) -> frozenset[str]:
     """Raises ValueError."""
     return _read_variables(prompt, prompt.stat().st_mtime_ns)
@@ -164,6 +174,8 @@ class Judge(_Judge, frozen=True, kw_only=True):
     """Your own template, instead of `criteria`."""
     tools: bool = False
     """Show the judge the tool calls too."""
+    context: bool = False
+    """Show the judge the retrieved context too."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -174,8 +186,11 @@ class Judge(_Judge, frozen=True, kw_only=True):
         used = _variables_in(self.prompt)
         if not used & {"output", "transcript", "tool_calls"}:
             raise ValueError(f"{self.prompt.name} shows the judge nothing that the agent did; add `{{{{ output }}}}`")
-        if self.tools and "tool_calls" not in used:
-            raise ValueError(f"`tools` does nothing unless {self.prompt.name} has `{{{{ tool_calls }}}}`; add that")
+        for option, variable in (("tools", "tool_calls"), ("context", "context")):
+            if getattr(self, option) and variable not in used:
+                raise ValueError(
+                    f"`{option}` does nothing unless {self.prompt.name} has `{{{{ {variable} }}}}`; add that"
+                )
 
     def reads_expected(self) -> bool:
         return self.prompt is None or "expected" in _variables_in(self.prompt)
@@ -189,6 +204,8 @@ class Judge(_Judge, frozen=True, kw_only=True):
     def _brief(self, sample: Sample, instruction: str) -> tuple[str, str]:
         parts = {"input": sample.input, "expected": sample.expected, "transcript": transcript(sample.trace)}
         shows_tools = "tool_calls" in _variables_in(self.prompt) if self.prompt else self.tools
+        shows_context = "context" in _variables_in(self.prompt) if self.prompt else self.context
+        parts |= {"context": _context(sample.trace)} if shows_context else {}
         parts |= {"tool_calls": _tool_calls(sample.trace) if shows_tools else UNSET, "output": sample.output}
         if self.prompt is None:
             return f"{_PREAMBLE}\n\n{instruction}\n{self.criteria}", _tagged(**parts)
@@ -213,6 +230,24 @@ class Rubric(Judge, frozen=True, kw_only=True):
         return Outcome(
             verdict.score, verdict.score >= self.threshold, f"the judge gave {verdict.score:g}: {verdict.reason}"
         )
+
+
+class Faithfulness(_Judge, frozen=True, kw_only=True):
+    """A model says whether the retrieved context supports all that the output claims."""
+
+    def reads_expected(self) -> bool:
+        return False
+
+    async def evaluate(self, sample: Sample) -> Outcome:
+        task = (
+            f"{_PREAMBLE}\n\nDecide whether the context supports every factual claim in the output. A claim that the "
+            "context contradicts or does not mention is unsupported, even if you know it to be true. Greetings, "
+            "questions, what the user has said, and an admission of not knowing need no support. Name any claim that "
+            "is unsupported."
+        )
+        parts = {"input": sample.input, "transcript": transcript(sample.trace), "context": _context(sample.trace)}
+        verdict = await self._ask(sample, _Passed, task, _tagged(**parts, output=sample.output))
+        return Outcome(float(verdict.passed), verdict.passed, f"the judge: {verdict.reason or verdict.passed}")
 
 
 class Pairwise(_Judge, frozen=True, kw_only=True):

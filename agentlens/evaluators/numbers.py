@@ -59,7 +59,7 @@ class Number(Evaluator, frozen=True, kw_only=True):
         got = found[0 if self.pick == "first" else -1]
         if isinstance(got, str):
             return Outcome(0.0, False, f"got {show(got)}, which is not a plain number")
-        allowed = max(_exact(self.tolerance), abs(wanted) * _exact(self.tolerance_pct) / 100)
+        allowed = max(exact(self.tolerance), abs(wanted) * exact(self.tolerance_pct) / 100)
         target = f"{wanted} ± {allowed.normalize():f}" if allowed else str(wanted)
         passed = abs(got - wanted) <= allowed
         return Outcome(float(passed), passed, f"got {got}{', which is' if passed else ' instead of'} {target}")
@@ -76,7 +76,7 @@ class Number(Evaluator, frozen=True, kw_only=True):
     def _numbers_in(self, value: Any) -> list[Decimal | str]:
         """Digits that are no number stay text."""
         if isinstance(value, int | float) and not isinstance(value, bool):
-            return [number] if (number := _exact(value)).is_finite() else []
+            return [number] if (number := exact(value)).is_finite() else []
         return [self._read(each) for each in _DIGITS.finditer(without_files(value))] if isinstance(value, str) else []
 
     def _read(self, written: re.Match[str]) -> Decimal | str:
@@ -87,6 +87,6 @@ class Number(Evaluator, frozen=True, kw_only=True):
         return Decimal(("-" if written["minus"] else "") + digits.replace(",", ""))
 
 
-def _exact(number: float) -> Decimal:
+def exact(number: float) -> Decimal:
     """A float's last two digits are the noise of arithmetic, as in 0.1 + 0.2."""
     return Decimal(number if isinstance(number, int) else f"{number:.15g}")

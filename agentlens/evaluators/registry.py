@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING
 from agentlens.core.errors import UsageError
 from agentlens.evaluators.base import Evaluator
 from agentlens.evaluators.budgets import MaxCost, MaxLatency, MaxSteps, MaxTurns, NoError, Workflow
-from agentlens.evaluators.judges import Judge, Pairwise, Rubric
+from agentlens.evaluators.judges import Faithfulness, Judge, Pairwise, Rubric
 from agentlens.evaluators.numbers import Number
 from agentlens.evaluators.patterns import Regex
 from agentlens.evaluators.promptfoo import Promptfoo
+from agentlens.evaluators.retrieval import ContextPrecision, ContextRecall
 from agentlens.evaluators.similarity import Bleu, Rouge, Similar
+from agentlens.evaluators.state import State
 from agentlens.evaluators.structure import JsonSchema, RequiredFields
 from agentlens.evaluators.text import Contains, EditDistance, ExactMatch, Label, SameAnswer, StartsWith
 from agentlens.evaluators.tool_sequence import ToolSequence
@@ -33,6 +35,9 @@ BUILT_IN: dict[str, type[Evaluator]] = {
     "number": Number,
     "edit_distance": EditDistance,
     "tool_sequence": ToolSequence,
+    "state": State,
+    "context_recall": ContextRecall,
+    "context_precision": ContextPrecision,
     "max_steps": MaxSteps,
     "max_latency_ms": MaxLatency,
     "max_cost_usd": MaxCost,
@@ -42,6 +47,7 @@ BUILT_IN: dict[str, type[Evaluator]] = {
     "verify": Verify,
     "judge": Judge,
     "rubric": Rubric,
+    "faithfulness": Faithfulness,
     "pairwise": Pairwise,
     "similar": Similar,
     "rouge": Rouge,

@@ -11,15 +11,17 @@ from msgspec import UNSET, Struct
 from agentlens.core.records import ToolCall
 from agentlens.evaluators.base import CannotScore, Evaluator, Outcome, Sample, refusal
 from agentlens.evaluators.budgets import require_tool_calls
-from agentlens.evaluators.json_data import as_data, differences
+from agentlens.evaluators.json_data import as_data
+from agentlens.evaluators.matching import match_in_any_order, match_in_order, mismatches, validate_rules
 from agentlens.evaluators.reasons import listing, show
-
-Fits = Sequence[Sequence[bool]]
 
 
 class ExpectedCall(Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     arguments: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        validate_rules(self.arguments)
 
 
 ExpectedCalls = tuple[str | ExpectedCall, ...]
@@ -125,7 +127,7 @@ class ToolSequence(Evaluator, frozen=True, kw_only=True):
         if want.arguments is None:
             return []
         arguments = {} if call.arguments is None else call.arguments
-        return list(differences(arguments, want.arguments, extra_keys=not self.exact_arguments))
+        return list(mismatches(arguments, want.arguments, extra_keys=not self.exact_arguments))
 
     def _problems(self, missing: Sequence[ExpectedCall], spare: Sequence[NumberedCall]) -> list[str]:
         """Explains each missing call by the closest spare call of that tool, where there is one."""
@@ -138,11 +140,11 @@ class ToolSequence(Evaluator, frozen=True, kw_only=True):
         ]
         problems = []
         # On a tie the later call is shown: an agent's last attempt is the one that it stood by.
-        for mismatches, index, number in sorted(near_misses, key=lambda miss: (len(miss[0]), miss[1], -miss[2])):
+        for wrong, index, number in sorted(near_misses, key=lambda miss: (len(miss[0]), miss[1], -miss[2])):
             if index in unexplained and number in unexpected:
                 del unexplained[index]
                 subject = f"call {number} to {unexpected.pop(number).name}"
-                problems.append(f"{subject}: {listing(mismatches)}" if mismatches else f"{subject} is out of order")
+                problems.append(f"{subject}: {listing(wrong)}" if wrong else f"{subject} is out of order")
         problems += [f"missing {_signature(want)}" for want in unexplained.values()]
         if self._rejects_extra:
             problems += [f"call {number} is extra: {_signature(call)}" for number, call in unexpected.items()]
@@ -181,45 +183,3 @@ def _summary(calls: Sequence[NumberedCall], all_calls: Sequence[NumberedCall]) -
         return "called only ignored tools" if all_calls else "called no tools"
     runs = [(name, len(list(run))) for name, run in groupby(call.name for _, call in calls)]
     return "called " + listing([name if count == 1 else f"{name} ×{count}" for name, count in runs], 8)
-
-
-def match_in_order(fits: Fits) -> dict[int, int]:
-    """The most pairs, expected to actual, that keep both orders: a longest common subsequence."""
-    rows, columns = len(fits), len(fits[0]) if fits else 0
-    best = [[0] * (columns + 1) for _ in range(rows + 1)]
-    for e in reversed(range(rows)):
-        for a in reversed(range(columns)):
-            best[e][a] = best[e + 1][a + 1] + 1 if fits[e][a] else max(best[e + 1][a], best[e][a + 1])
-    pairs, e, a = {}, 0, 0
-    while e < rows and a < columns:
-        if fits[e][a]:
-            pairs[e] = a
-            e, a = e + 1, a + 1
-        elif best[e][a + 1] >= best[e + 1][a]:
-            a += 1
-        else:
-            e += 1
-    return pairs
-
-
-def match_in_any_order(fits: Fits) -> dict[int, int]:
-    """The most pairs, expected to actual, by augmenting paths.
-
-    Taking the first fit is not enough: a loose expectation could use up the only item that a precise one accepts.
-    """
-    owners: dict[int, int] = {}
-
-    def place(e: int, visited: set[int]) -> bool:
-        candidates = [a for a, fit in enumerate(fits[e]) if fit]
-        # Free items first, so that a run of identical calls does not recurse.
-        for a in sorted(candidates, key=owners.__contains__):
-            if a not in visited:
-                visited.add(a)
-                if a not in owners or place(owners[a], visited):
-                    owners[a] = e
-                    return True
-        return False
-
-    for e in range(len(fits)):
-        place(e, set())
-    return {e: a for a, e in owners.items()}

@@ -6,22 +6,19 @@ import inspect
 import sys
 import time
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any
 
 from agentlens.worker import file_use, frameworks, results, unseen
 from agentlens.worker.awaiter import Awaiter
 from agentlens.worker.caught import CaughtExceptions
 from agentlens.worker.frameworks.base import Session, Turn
+from agentlens.worker.hooks import Hooks, failure, in_hook
 from agentlens.worker.plain import plain
 from agentlens.worker.recording import Recording, active, current
 from agentlens.worker.replies import read_to_the_end
 from agentlens.worker.stand_ins import no_such_tool
-from agentlens.worker.targets import BadTarget, accepted, resolve, resolve_callable
+from agentlens.worker.targets import BadTarget, accepted, resolve
 from agentlens.worker.tools import MCP_CLIENT, record_tools
-
-_HOOKS = ("setup", "teardown", "deps")
-_in_hook = ContextVar("agentlens_in_hook", default=False)
 
 
 class _Function:
@@ -101,13 +98,20 @@ def _is_factory(found: Any) -> bool:
 
 
 class Agent:
+    takes_model = False
+
     def __init__(self, settings: dict[str, Any]) -> None:
+        """Without an `agent`, it runs only the hooks of a program."""
+        self._sessions: dict[str, Session] = {}
+        if settings["agent"] is None:
+            self._hooks = Hooks(settings)
+            return
         self._metrics, self._caught = settings["metrics"], CaughtExceptions(settings["imports"]["tree"])
+        self._names_retrievers = settings["names_retrievers"]
         frameworks.watch()
         self._runnable = _runnable(settings)
         self.takes_model = self._runnable.takes_model
-        self._hooks = {hook: resolve_callable(settings[hook]) for hook in _HOOKS if settings[hook]}
-        self._sessions: dict[str, Session] = {}
+        self._hooks = Hooks(settings)
         record_tools(settings, has_framework=bool(frameworks.imported))
 
     def begin(self, slots: int) -> None:
@@ -120,34 +124,35 @@ class Agent:
 
     def trial(self, request: dict[str, Any]) -> dict[str, Any]:
         """A conversation's turns come as requests of their own, so each names the parts that are due."""
+        if "around" in request:
+            return self._around_trial(request)
         parts, hook = request.get("parts", ("setup", "run", "teardown")), "setup"
         session = self._sessions.get(request.get("trial", "")) or Session(request.get("trial", ""))
         if "parts" in request:  # A conversation has its process to itself.
             self._sessions = {session.id: session}
         try:
             if "setup" in parts and self._hooks:
-                self._hook(hook, request)
-                session.deps = self._hook(hook := "deps", request)
+                self._hooks.call(hook, request, self._awaiter)
+                session.deps = self._hooks.call(hook := "deps", request, self._awaiter)
             trace = self._traced(request, session) if "run" in parts else {}
         except BaseException as error:
-            trace = _hook_failure(hook, error)
+            trace = failure(hook, error)
         try:
             if "teardown" in parts:
-                self._hook("teardown", request)
+                self._hooks.call("teardown", request, self._awaiter)
         except BaseException as error:
-            trace = {**_hook_failure("teardown", error), **trace}
+            trace = {**failure("teardown", error), **trace}
         return trace
 
-    def _hook(self, name: str, request: dict[str, Any]) -> Any:
-        if (hook := self._hooks.get(name)) is None:
-            return None
-        token = _in_hook.set(True)
-        try:
-            result = self._awaiter.settle(hook(**accepted(hook, {name: request[name] for name in ("case", "input")})))
-            is_generator = inspect.isgenerator(result) or inspect.isasyncgen(result)
-            return read_to_the_end(result, self._awaiter) if is_generator and name != "deps" else result
-        finally:
-            _in_hook.reset(token)
+    def _around_trial(self, request: dict[str, Any]) -> dict[str, Any]:
+        if request["around"] == "end":
+            return self._around.end(request["has_run"])
+        from agentlens.worker.end_state import AroundTrial
+
+        self._around: AroundTrial = AroundTrial(self._hooks, self._awaiter, request)
+        trace, session = self._around.begin(), Session(request["trial"])
+        session.deps, self._sessions = self._around.deps, {session.id: session}
+        return trace
 
     def _traced(self, request: dict[str, Any], session: Session) -> dict[str, Any]:
         recording, turn = Recording(request), Turn(request["input"], request.get("history"), session)
@@ -173,6 +178,8 @@ class Agent:
             trace["unset"] = self._caught.unset
         if self._runnable.is_framework:
             trace["tools_recorded"] = True
+        if recording.context is not None and not self._names_retrievers:
+            trace.setdefault("context", recording.context)
         if plumbing := frameworks.plumbing:
             trace["plumbing"] = sorted(plumbing)
         if "output" in trace and (unknown := recording.stand_ins.unknown_tools()) and MCP_CLIENT not in sys.modules:
@@ -183,9 +190,4 @@ class Agent:
 
 def _whose() -> str:
     recording = current()
-    return file_use.HOOK if _in_hook.get() else recording.trial if recording else ""
-
-
-def _hook_failure(hook: str, error: BaseException) -> dict[str, Any]:
-    trace = results.raised(error)
-    return {key: text if key == "traceback" else f"in {hook}: {text}" for key, text in trace.items()}
+    return file_use.HOOK if in_hook.get() else recording.trial if recording else ""

@@ -37,6 +37,8 @@ class Recording:
         self.usage: list[tuple[str, float]] = []
         self.printed: list[str] = []
         self.caught: str | None = None
+        self.context: list[dict[str, Any]] | None = None
+        """What a framework's retrievers have returned, if any has run."""
         self.graph_run: Any = None
         """The input and the final state of the last graph that ran. Nothing else tells a state from any mapping."""
 

@@ -8,13 +8,13 @@ import traceback
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
-from agentlens.worker import transcripts
+from agentlens.worker import documents, transcripts
 from agentlens.worker.frameworks.base import Reply
 from agentlens.worker.plain import plain, plain_output
 from agentlens.worker.recording import Recording
 from agentlens.worker.transcripts import Message
 
-REPORTED = {"tool_calls", "messages", "steps", "tokens", "usage", "cost_usd", "agents"}
+REPORTED = {"tool_calls", "messages", "steps", "tokens", "usage", "cost_usd", "agents", "retrieved_context"}
 MODEL_CLIENTS = {"openai", "anthropic", "groq", "cohere", "mistralai", "litellm", "google", "ollama"}
 _ONLY_READ = ("context", "contexts", "docs", "documents", "source_documents", "retrieval_context", "intermediate_steps")
 """Where an output keeps what the agent was given, beside what it said."""
@@ -51,6 +51,8 @@ def returned(
         return _output(value)
     trace, value = _output(fields["output"], fields.get("is_mixed") is True), plain(fields)
     trace["details"] = value.get("details")
+    if value.get("retrieved_context") is not None:
+        trace["context"] = documents.read(value["retrieved_context"])
     usage = {name: amount for name, amount in (value.get("usage") or {}).items() if _is_known(amount)}
     parts = [usage.get(f"{part}_tokens") for part in ("input", "output", "prompt", "completion")]
     if "total_tokens" in usage or any(part is not None for part in parts):

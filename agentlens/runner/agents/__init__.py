@@ -6,6 +6,15 @@ from agentlens.sides.side import Side
 
 
 def make_agent(side: Side, gateway: Gateway) -> Agent:
+    agent, subject = _of_kind(side, gateway), side.subject
+    if isinstance(subject.agent, str) or not (subject.setup or subject.teardown or side.checkout.suite.subject.state):
+        return agent
+    from agentlens.runner.agents.hooks import ProgramWithHooks
+
+    return ProgramWithHooks(agent, side, gateway)
+
+
+def _of_kind(side: Side, gateway: Gateway) -> Agent:
     """Only the kind in use is imported."""
     kind = side.subject.agent
     if isinstance(kind, str):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,10 +11,16 @@ from agentlens.core.records import Trace
 from agentlens.gateway.gateway import SWITCHED_OFF, Gateway
 from agentlens.gateway.recordings import Recorded
 from agentlens.runner.agents.base import Attempt, History, RunAlone, Slot
-from agentlens.runner.pool import Pool, Recipe
+from agentlens.runner.agents.hooks import Hooks
+from agentlens.runner.pool import Lease, Pool, Recipe
 from agentlens.sides.side import Side
+from agentlens.suite.model import Case
 
 _TOOL = "tool"
+
+
+def _is_conversation(case: Case) -> bool:
+    return bool(case.turns or case.user)
 
 
 class PythonAgent:
@@ -23,12 +29,17 @@ class PythonAgent:
     def __init__(self, side: Side, gateway: Gateway) -> None:
         self._suite = suite = side.checkout.suite
         self._reuse, self._secrets = gateway.broker.reuse, side.checkout.secrets
-        named = {*suite.side_effects, *suite.record_tools, *(tool for case in suite.cases for tool in case.mocks)}
+        named = {
+            *suite.side_effects,
+            *suite.record_tools,
+            *suite.retrievers,
+            *(tool for case in suite.cases for tool in case.mocks),
+        }
         named.update(each.tool for case in suite.cases for each in case.faults if each.tool and not each.at_gateway)
         settings = {
             **{
                 name: getattr(side.subject, name)
-                for name in ("agent", "params", "deps", "setup", "teardown", "tools", "agents")
+                for name in ("agent", "params", "deps", "setup", "state", "teardown", "tools", "agents")
             },
             "model": side.model,
             "metrics": list(suite.metrics),
@@ -36,15 +47,20 @@ class PythonAgent:
             "tools_if_present": suite.subject.tools,
             "agents_if_present": suite.subject.agents,
             "named_tools": sorted(named),
+            "names_retrievers": bool(suite.retrievers),
             "is_base": side.is_base,
         }
         recipe = Recipe(side.checkout, side.environment, side.env, settings, gateway)
-        self._pool, self._state = Pool(recipe, slots=math.ceil(suite.concurrency / suite.processes)), side.state
+        has_state = bool(suite.subject.state)  # Trials in one process would share its globals.
+        slots = 1 if has_state else math.ceil(suite.concurrency / suite.processes)
+        self._pool, self._state = Pool(recipe, slots), side.state
+        self._hooks = Hooks(side, self._pool) if has_state else None
+        self._has_hooks = bool(side.subject.setup or side.subject.teardown or side.subject.deps)
         replays = suite.record_tools if self._reuse.is_offline else ()
         guards = {"side_effects": suite.side_effects, "allowed": suite.allow_side_effects, "must_replay": replays}
         self._guards = {name: tools for name, tools in guards.items() if tools}
-        has_conversations = any(case.turns or case.user for case in suite.cases)
-        self.runs_batches = suite.concurrency <= suite.processes and not (has_conversations or suite.record_tools)
+        needs_slots = has_state or suite.record_tools or suite.retrievers or any(map(_is_conversation, suite.cases))
+        self.runs_batches = suite.concurrency <= suite.processes and not needs_slots
 
     async def start(self) -> dict[str, str]:
         described = await self._pool.start()
@@ -52,12 +68,28 @@ class PythonAgent:
         self._state.remember()  # With what the load has made, which copies of the worker count on.
         return described
 
+    def slot(self, attempt: Attempt) -> AbstractAsyncContextManager[Slot]:
+        if self._hooks:
+            return self._hooks.slot(attempt, lambda lease: nullcontext(self._slot_in(lease, attempt)))
+        return self._plain_slot(attempt)
+
+    @asynccontextmanager
+    async def _plain_slot(self, attempt: Attempt) -> AsyncIterator[Slot]:
+        # An agent may remember a conversation in its process, so all the turns go to one.
+        async with self._pool.lease(attempt, alone=attempt.alone or _is_conversation(attempt.case)) as lease:
+            yield self._slot_in(lease, attempt)
+
+    async def run_batch(self, attempts: Sequence[Attempt]) -> list[Trace]:
+        return [reply.trace for reply in await self._pool.run_batch(attempts, list(map(self._prepare, attempts)))]
+
     def _prepare(self, attempt: Attempt) -> dict[str, Any]:
         """Gives what all its requests have in common."""
         case, log = attempt.case, attempt.log
         common: dict[str, Any] = {"case": case.id, "input": case.input, **self._guards}
         if log.fresh:
             common["watch"] = True
+        if self._has_hooks:
+            common["metadata"] = case.metadata
         if case.mocks:
             common["mocks"] = case.mocks
         if case.faults:
@@ -67,37 +99,30 @@ class PythonAgent:
         log.unseen = None if self._suite.gateway else SWITCHED_OFF
         return common
 
-    async def run_batch(self, attempts: Sequence[Attempt]) -> list[Trace]:
-        return [reply.trace for reply in await self._pool.run_batch(attempts, list(map(self._prepare, attempts)))]
+    def _slot_in(self, lease: Lease, attempt: Attempt) -> Slot:
+        log, common, called = attempt.log, self._prepare(attempt), list[str]()
 
-    @asynccontextmanager
-    async def slot(self, attempt: Attempt) -> AsyncIterator[Slot]:
-        case, log, common = attempt.case, attempt.log, self._prepare(attempt)
-        is_conversation, called = bool(case.turns or case.user), list[str]()
+        async def say(message: Any, history: History | None) -> Trace:
+            request = {**common, "input": message, "trial": lease.trial}
+            if history is not None:
+                request |= {"history": history, "session_id": lease.trial, "earlier_calls": called}
+            if history is not None or self._hooks:
+                request["parts"] = ["run"] if history or self._hooks else ["setup", "run"]
+            reply = await lease.ask(request)
+            if (lease.is_shared and reply.lost) or (log.ambiguous and (lease.is_shared or lease.is_copy)):
+                raise RunAlone
+            called.extend(call.name for call in reply.trace.tool_calls)
+            return reply.trace
 
-        # An agent may remember a conversation in its process, so all the turns go to one.
-        async with self._pool.lease(attempt, alone=attempt.alone or is_conversation) as lease:
+        async def finish(trace: Trace) -> Trace:
+            if self._suite.record_tools and self._reuse.cassette:
+                log.to_record += self._tool_recordings(attempt, trace)
+            if self._hooks or not _is_conversation(attempt.case) or not lease.is_alive:
+                return trace
+            ended = (await lease.ask({**common, "trial": lease.trial, "parts": ["teardown"]})).trace
+            return replace(trace, error=trace.error or ended.error, traceback=trace.traceback or ended.traceback)
 
-            async def say(message: Any, history: History | None) -> Trace:
-                request = {**common, "input": message, "trial": lease.trial}
-                if history is not None:
-                    parts = ["run"] if history else ["setup", "run"]
-                    request |= {"history": history, "session_id": lease.trial, "parts": parts, "earlier_calls": called}
-                reply = await lease.ask(request)
-                if (lease.is_shared and reply.lost) or (log.ambiguous and (lease.is_shared or lease.is_copy)):
-                    raise RunAlone
-                called.extend(call.name for call in reply.trace.tool_calls)
-                return reply.trace
-
-            async def finish(trace: Trace) -> Trace:
-                if self._suite.record_tools and self._reuse.cassette:
-                    log.to_record += self._tool_recordings(attempt, trace)
-                if not is_conversation or not lease.is_alive:
-                    return trace
-                ended = (await lease.ask({**common, "trial": lease.trial, "parts": ["teardown"]})).trace
-                return replace(trace, error=trace.error or ended.error, traceback=trace.traceback or ended.traceback)
-
-            yield Slot(say, finish)
+        return Slot(say, finish)
 
     def _recorded_tools(self, attempt: Attempt) -> list[Any]:
         cassette, log = self._reuse.cassette, attempt.log

@@ -118,7 +118,7 @@ class ServiceAgent:
                 return trace
 
             try:
-                yield Slot(say)
+                yield Slot(say, for_hooks={"session_id": trial, "url": self._url})
             finally:
                 if self._endpoint:
                     self._endpoint.trials.pop(trial)

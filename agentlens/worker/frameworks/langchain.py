@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from agentlens.worker import transcripts
 from agentlens.worker.frameworks.base import Adapter, Reply, Turn, is_a, plumbing
+from agentlens.worker.frameworks.retrievers import note_final, record_retrievers
 from agentlens.worker.frameworks.tool_classes import ToolClass, after_init
 from agentlens.worker.on_import import when_imported
 from agentlens.worker.plain import plain
@@ -17,6 +18,12 @@ from agentlens.worker.results import REPORTED
 
 _REPLY_KEYS = ("structured_response", "answer", "final_answer", "output", "response", "reply", "result", "generation")
 _INTERRUPT = "__interrupt__"
+_SEARCHES = [
+    f"{prefix}{kind}_search{ending}"
+    for prefix in ("", "a")
+    for kind in ("similarity", "max_marginal_relevance")
+    for ending in ("", "_by_vector", "_with_score", "_with_relevance_scores")
+]
 
 
 class _Tools(ToolClass):
@@ -48,6 +55,14 @@ class LangChain(Adapter):
 
     def __init__(self, package: Any) -> None:
         when_imported("langchain_core.tools.base", lambda module: _Tools().record(module.BaseTool))
+        when_imported(
+            "langchain_core.retrievers",
+            lambda module: record_retrievers(module.BaseRetriever, ("invoke", "ainvoke"), _document_fields),
+        )
+        when_imported(
+            "langchain_core.vectorstores.base",
+            lambda module: record_retrievers(module.VectorStore, _SEARCHES, _document_fields),
+        )
         when_imported("langgraph.pregel", lambda module: _note_runs(module.Pregel))
         when_imported(
             "langchain.agents.structured_output",
@@ -88,6 +103,7 @@ class LangChain(Adapter):
         if isinstance(result, dict) and "output" not in result and _are_messages(result.get("messages")):
             return _final_state(result, None)
         if isinstance(result, dict) and _has_documents(result) and not REPORTED & result.keys():
+            _note_documents(result)
             return Reply(result, is_mixed=True)
         return _final_state({"messages": result}, None) if _are_messages(result) else None
 
@@ -207,6 +223,7 @@ def _final_state(state: dict[str, Any], given: Any, graph: Any = None) -> Reply:
     asked = given if isinstance(given, dict) else {"input": given}
     echoed = [name for name in asked if name in state and plain(asked[name]) == plain(state[name])]
     rest = {name: state[name] for name in state if name not in ("messages", _INTERRUPT, *echoed)}
+    _note_documents(state)
     messages = state.get("messages") or []
     read = transcripts.read(plain(messages))
     has_answered = bool(read) and read[-1]["role"] in ("assistant", "tool")
@@ -231,9 +248,26 @@ def _final_state(state: dict[str, Any], given: Any, graph: Any = None) -> Reply:
     return Reply(output, messages, speakers, rest or None)
 
 
+def _lists_of_documents(fields: dict[str, Any]) -> dict[str, list[Any]]:
+    lists = ((name, value) for name, value in fields.items() if isinstance(value, list) and value)
+    return {name: value for name, value in lists if is_a(value[0], "langchain_core", "Document")}
+
+
 def _has_documents(fields: dict[str, Any]) -> bool:
-    lists = (value for value in fields.values() if isinstance(value, list) and value)
-    return any(is_a(each[0], "langchain_core", "Document") for each in lists)
+    return bool(_lists_of_documents(fields))
+
+
+def _note_documents(fields: dict[str, Any]) -> None:
+    """An empty list is known to be of documents only by its name."""
+    lists = _lists_of_documents(fields)
+    if lists or any(fields.get(name) == [] for name in ("context", "documents", "docs", "source_documents")):
+        note_final([each for found in lists.values() for each in found], _document_fields)
+
+
+def _document_fields(document: Any) -> Any:
+    if not is_a(document, "langchain_core", "Document"):
+        return document
+    return {"text": document.page_content, "id": document.id, "metadata": document.metadata}
 
 
 def _is_message(value: Any) -> bool:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 from typing import Any
 
 from agentlens.worker.frameworks.base import Adapter, Reply, Turn, derives_from, is_a
+from agentlens.worker.frameworks.retrievers import note_final, record_retrievers
 from agentlens.worker.frameworks.tool_classes import ToolClass
 from agentlens.worker.on_import import when_imported
 
@@ -38,6 +40,13 @@ class LlamaIndex(Adapter):
 
     def __init__(self, package: Any) -> None:
         when_imported(f"{_CORE}.tools.types", _Tools)
+        # An engine's own methods give what is left after its postprocessors.
+        for module, kind, methods in (
+            ("base.base_retriever", "BaseRetriever", ("retrieve", "aretrieve")),
+            ("base.base_query_engine", "BaseQueryEngine", ("retrieve", "aretrieve")),
+            ("chat_engine.types", "BaseChatEngine", ("_get_nodes", "_aget_nodes")),
+        ):
+            when_imported(f"{_CORE}.{module}", functools.partial(_record_retrievers, kind, methods))
 
     def runs(self, agent: Any) -> bool:
         return is_a(agent, "workflows", "Workflow") or is_a(agent, _CORE, "BaseQueryEngine", "BaseChatEngine")
@@ -62,6 +71,8 @@ class LlamaIndex(Adapter):
         if is_a(result, _CORE, "StreamingResponse"):
             return result.get_response()
         if is_a(result, _CORE, "Response", "PydanticResponse", "AgentChatResponse"):
+            if result.source_nodes:
+                note_final(result.source_nodes, _node_fields)
             return Reply(result.response or "", details=[node.get_content() for node in result.source_nodes] or None)
         if is_a(result, _CORE, "ChatResponse", "ChatMessage"):
             return Reply(getattr(result, "message", result).content or "")
@@ -73,6 +84,16 @@ class LlamaIndex(Adapter):
         if is_a(chunks[-1], _CORE, "ChatResponse", "CompletionResponse"):  # Each holds the text so far.
             return chunks[-1]
         return next((chunk for chunk in reversed(chunks) if is_a(chunk, _CORE, "AgentOutput")), None)
+
+
+def _record_retrievers(kind: str, methods: tuple[str, ...], module: Any) -> None:
+    record_retrievers(getattr(module, kind), methods, _node_fields)
+
+
+def _node_fields(found: Any) -> Any:
+    """A chunk goes by the id of the document that it was cut from."""
+    node = getattr(found, "node", found)
+    return {"text": node.get_content(), "id": node.ref_doc_id or node.node_id, "metadata": node.metadata}
 
 
 def _message(message: dict[str, Any]) -> Any:

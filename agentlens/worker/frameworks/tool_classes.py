@@ -55,18 +55,7 @@ class ToolClass(Calling):
         return name, self.arguments(tool, args[1:], kwargs)
 
     def record(self, base: type) -> None:
-        """With its subclasses, also those that are defined later."""
-        inherited = base.__dict__.get("__init_subclass__")
-
-        def on_subclass(kind: Any, /, **options: Any) -> None:
-            (inherited.__get__(None, kind) if inherited else super(base, kind).__init_subclass__)(**options)  # type: ignore[arg-type]
-            self._record_class(kind)
-
-        base.__init_subclass__ = classmethod(on_subclass)  # type: ignore[method-assign, assignment]
-        waiting = [base]
-        while waiting:
-            self._record_class(kind := waiting.pop(0), kind is base)
-            waiting += kind.__subclasses__()
+        for_each_subclass(base, lambda kind: self._record_class(kind, kind is base))
 
     def _record_class(self, kind: type, is_base: bool = False) -> None:
         if is_base or "__init__" in kind.__dict__:
@@ -75,6 +64,21 @@ class ToolClass(Calling):
             method = inspect.getattr_static(kind, name, None)
             if inspect.isfunction(method) and not hasattr(method, RECORDED):
                 setattr(kind, name, recorded(method, self))
+
+
+def for_each_subclass(base: type, action: Callable[[type], object]) -> None:
+    """For the class itself, and also for those that are defined later."""
+    inherited = base.__dict__.get("__init_subclass__")
+
+    def on_subclass(kind: Any, /, **options: Any) -> None:
+        (inherited.__get__(None, kind) if inherited else super(base, kind).__init_subclass__)(**options)  # type: ignore[arg-type]
+        action(kind)
+
+    base.__init_subclass__ = classmethod(on_subclass)  # type: ignore[method-assign, assignment]
+    waiting = [base]
+    while waiting:
+        action(kind := waiting.pop(0))
+        waiting += kind.__subclasses__()
 
 
 def records_itself(function: Any, name: str) -> bool:
