@@ -384,11 +384,13 @@ class Facts(Struct, kw_only=True, omit_defaults=True):
     first_checked: str | None = None
     """With `copied_from`: when those trials ran."""
     previous: int | None = None
-    """The branch's last check, if cases broke in it."""
+    """The branch's last check."""
     broke_before: tuple[str, ...] = ()
-    """Those cases."""
+    """The cases that broke in it."""
     broken: tuple[str, ...] = ()
     """The cases that this check confirmed, for the branch's next."""
+    is_clear: bool = False
+    """It looked into every failure, and found no break or fall."""
     rechecked: int | None = None
     """Ran the open cases of two separate experiments again, in pairs."""
     other_cases: int = 0
