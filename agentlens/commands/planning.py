@@ -16,11 +16,13 @@ from agentlens.core.records import Facts, Note
 from agentlens.runner.runner import Runner
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.side import Side
+from agentlens.stats.cases import examine_cases
 from agentlens.stats.comparison import Comparison, Means
 from agentlens.stats.controls import pass_only_alone, stopped_working
 from agentlens.stats.observations import Observations
 from agentlens.stats.planner import Step, first_pairs, plan
 from agentlens.store.history import HISTORY
+from agentlens.store.last_push import take_over_pairs
 from agentlens.verdict.decide import fails_on_a_change
 
 if TYPE_CHECKING:
@@ -84,9 +86,10 @@ async def follow_plan(runner: Runner, store: Store, comparison: Comparison, side
     runner.one_at_a_time = Note("ran_alone") in comparison.facts.notes
     may_interfere = base and not (runner.one_at_a_time or getattr(base.subject.agent, "prompt", None))
     steps = takewhile(lambda _: not (may_interfere and pass_only_alone(comparison)), plan(comparison))
-    await follow(runner, store, steps, sides)
+    await follow(runner, store, _with_last_pairs(steps, store, comparison, sides), sides)
     if base and may_interfere and pass_only_alone(comparison) and not runner.budget.stopped:
         comparison.facts.notes.append(Note("ran_alone"))
+        comparison.facts.previous = None
         for observations in sides.stored:
             store.remove_trials(observations.experiment)
             store.update(observations.experiment)
@@ -102,6 +105,16 @@ async def follow_plan(runner: Runner, store: Store, comparison: Comparison, side
         everyone = np.full(len(comparison.cases), comparison.screening + 1)
         await follow(runner, store, [Step("extend", everyone, everyone)], sides)
         await follow(runner, store, plan(comparison), sides)
+
+
+def _with_last_pairs(steps: Iterable[Step], store: Store, comparison: Comparison, sides: Sides) -> Iterator[Step]:
+    """After the base's first step, since that gives it an experiment to copy them to."""
+    is_due = bool(comparison.facts.previous) and sides.candidate.checkout.options.reuses_answers
+    for step in steps:
+        yield step
+        if is_due and sides.base and sides.base.experiment.id:
+            take_over_pairs(store, comparison, sides.candidate.checkout.options.cache_max_age)
+            is_due = False
 
 
 async def follow(runner: Runner, store: Store, steps: Iterable[Step], sides: Sides) -> None:
@@ -129,6 +142,9 @@ def finish(runner: Runner, store: Store, comparison: Comparison, sides: Sides) -
     candidate = sides.candidate
     candidate.experiment.facts.spend, candidate.experiment.facts.stopped = runner.spend, runner.budget.stopped
     _note_file_use(runner, store, candidate, sides.base)
+    if sides.base and sides.base.observations.experiment.id and candidate.observations.failures:
+        broken = np.flatnonzero(examine_cases(comparison).regressed).tolist()
+        candidate.experiment.facts.broken = tuple(comparison.cases[case].id for case in broken)
     for observations in sides.stored:
         experiment = observations.experiment
         experiment.complete = int(observations.depth().min()) >= comparison.screening

@@ -6,15 +6,19 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from agentlens.commands.planning import Sides, begin, load
 from agentlens.core.records import Experiment, Note
+from agentlens.core.values import shorten
+from agentlens.sides.branches import branch_and_subject
 from agentlens.sides.identity import Trees, carried, identity, lineage, working_trees
 from agentlens.sides.side import Side
 from agentlens.stats.memory import Memory
 from agentlens.stats.observations import Observations
-from agentlens.store.memory import copy_trials, read_memory, recall, same_check
+from agentlens.store.memory import copy_trials, last_check, read_memory, recall, same_check
 from agentlens.verdict.evidence import WEAKNESSES
 
 if TYPE_CHECKING:
     from agentlens.store.store import Store
+
+_LONGEST_SUBJECT = 200
 
 
 class Code(NamedTuple):
@@ -30,6 +34,10 @@ def name_code(candidate: Side, base: Side | None) -> Code:
     repository, trees = candidate.checkout.repository, working_trees(candidate.checkout)
     candidate.experiment.tree = trees.candidate if trees else None
     candidate.experiment.carried = carried(candidate.checkout)
+    if repository:
+        branch, subject = branch_and_subject(repository)
+        candidate.experiment.branch = branch
+        candidate.experiment.subject = subject and shorten(candidate.checkout.secrets.hide(subject), _LONGEST_SUBJECT)
     if not (base and base.commit and repository):
         return Code(trees, {})
     base.experiment.carried = candidate.experiment.carried
@@ -64,6 +72,8 @@ def begin_sides(store: Store, sides: Sides, code: Code, stored: Experiment | Non
         experiment.facts.notes += [Note("ran_alone")] * any(
             Note("ran_alone") in it.facts.notes for it in remembered[:3]
         )
+        if memory and (last := last_check(store, experiment)) and last.facts.broken:
+            experiment.facts.previous, experiment.facts.broke_before = last.id, last.facts.broken
         return memory
     return read_memory(store, experiment, checkout.records) if experiment.facts.remembered else None
 
@@ -72,7 +82,8 @@ def _take_over(store: Store, earlier: Experiment, sides: Sides) -> None:
     candidate, base, solo = sides
     experiment, facts = candidate.experiment, candidate.experiment.facts
     facts.remembered, facts.first_checked = earlier.facts.remembered, earlier.facts.first_checked or earlier.created_at
-    facts.notes += [note for note in earlier.facts.notes if note.kind in (*WEAKNESSES, "ran_alone")]
+    facts.broke_before = earlier.facts.broke_before
+    facts.notes += [it for it in earlier.facts.notes if it.kind in (*WEAKNESSES, "ran_alone", "pairs_of_last_push")]
 
     def copy(source: int | None, into: Observations | None) -> int | None:
         if not (into and (found := store.get(source))):

@@ -17,7 +17,8 @@ _BEFORE, _AFTER, _SHARE = np.array([(0.99, 0.01, 0.4), (0.8, 0.03, 0.25), (0.97,
 _SUSPECTS_SHARE = 0.75
 """Of the cases' error budget. The rest is spread over all cases, for a break that the screening missed."""
 MASS_BREAK_FALSE_SHARE = 0.02
-_LEAST_MASS_BREAK = 12
+_LEAST_MASS_BREAK = 5
+_LEAST_TURNS = 12
 """Noise turns so many pairs one way, and none the other, once in 4,096 times."""
 
 # These decide only when to stop paying for pairs.
@@ -75,8 +76,9 @@ def lost_checks(
     baseline: Observations, candidate: Observations, rounds: int | None, screening: int | None
 ) -> dict[int, list[str]]:
     """By case, the checks that failed more often on the candidate."""
-    lost, is_scored = {}, baseline.tally(rounds)[1] > 0
-    for case in (case for case in candidate.failures if is_scored[case]):
+    passes, trials = candidate.tally(screening)
+    lost, may_have_lost = {}, ((baseline.tally(rounds)[1] > 0) & (passes < trials)).tolist()
+    for case in (case for case in candidate.failures if may_have_lost[case]):
         before, after = baseline.failure_shares(case, rounds), candidate.failure_shares(case, screening)
         if checks := sorted(check for check, share in after.items() if share > before.get(check, before.get(ERROR, 0))):
             lost[case] = checks
@@ -98,10 +100,9 @@ def _suspects_at_once(comparison: Comparison, base: Observations) -> Mask:
     return lost | (screened.suspects & (base.depth() > 0)) if (screened := comparison.screened()) else lost
 
 
-def _suspicions(comparison: Comparison, base: Observations, width: int) -> _Suspicions:
+def _suspicions(comparison: Comparison, base: Observations, width: int, at_once: Mask) -> _Suspicions:
     candidate, screening = comparison.candidate, comparison.screening
     before, after = base.outcomes(width), candidate.outcomes(width)
-    at_once = _suspects_at_once(comparison, base)
     checks = lost_checks(base, candidate, screening, screening)
     has_checks = comparison.nobody()
     has_checks[list(checks)] = True
@@ -127,7 +128,8 @@ def _from_pairs(comparison: Comparison, base: Observations, screening: int) -> C
     width = max(base.outcomes().shape[1], candidate.outcomes().shape[1], screening + 1)
     before, after = base.outcomes(width), candidate.outcomes(width)
     worse, better = (before == PASSED) & (after == FAILED), (before == FAILED) & (after == PASSED)
-    suspicions, suspect = _suspicions(comparison, base, width), comparison.nobody()
+    at_once = _suspects_at_once(comparison, base)
+    suspicions, suspect = _suspicions(comparison, base, width, at_once), comparison.nobody()
     suspect[suspicions.case] = True
 
     # A shard cannot see the others' cases, so it assumes the worst of them. What it settles then holds for the whole.
@@ -143,8 +145,7 @@ def _from_pairs(comparison: Comparison, base: Observations, screening: int) -> C
     fresh = _e_values(np.where(is_fresh, suspicions.before, NOT_RUN), suspicions.after) * suspicions.share[:, None]
     np.add.at(stake, np.searchsorted(rows, suspicions.case), _SUSPECTS_SHARE / max(suspect.sum() + unseen, 1) * fresh)
     findings.regressed[rows] = stake.max(axis=1) >= needed
-    at_once = _suspects_at_once(comparison, base)
-    findings.regressed[at_once] |= _mass_break(worse[at_once, screening:], better[at_once, screening:])
+    findings.regressed[at_once] |= _mass_break(before[at_once, screening:], after[at_once, screening:])
 
     # Pairs that an outage spoiled clear no suspect.
     spoiled = (before == UNSCORED) | (after == UNSCORED) | newly_failing_pairs(comparison, suspect, width)
@@ -203,19 +204,26 @@ def _e_values(before: Outcomes, after: Outcomes) -> Floats:
     return e_values
 
 
-def _mass_break(worse: Mask, better: Mask) -> Mask:
+def _mass_break(before: Outcomes, after: Outcomes) -> Mask:
     """When many suspects fail again together, they vouch for each other.
 
     Noise turns a fresh pair either way alike, so those that got better count the false ones among those that got worse.
     """
+    worse, better = (before == PASSED) & (after == FAILED), (before == FAILED) & (after == PASSED)
     unbroken_run = np.ones(len(worse), dtype=bool)
     for pair in range(worse.shape[1]):
         false = (unbroken_run & better[:, pair]).sum()
         unbroken_run &= worse[:, pair]
-        # One more than were seen guards a small count, unless the same cases have turned twice.
-        is_repeated = pair > 0 and unbroken_run.sum() >= _LEAST_MASS_BREAK
+        # One more than were seen guards a small count, unless the same cases have turned again.
+        turns = unbroken_run.sum() * (1 if better[:, : pair + 1].any() else pair + 1)
+        is_repeated = pair > 0 and turns >= _LEAST_TURNS and unbroken_run.sum() >= _LEAST_MASS_BREAK
         if false + (not is_repeated) <= MASS_BREAK_FALSE_SHARE * unbroken_run.sum():
-            return unbroken_run
+            # A flaky case that has broken too may have lost a pair to a failure of the base.
+            late, mirrored = (
+                (turned[:, : pair + 2].sum(axis=1) > max(pair, 1)) & ~(loser[:, : pair + 2] == PASSED).any(axis=1)
+                for turned, loser in ((worse, after), (better, before))
+            )
+            return unbroken_run | late if mirrored.sum() <= MASS_BREAK_FALSE_SHARE * late.sum() else unbroken_run
         if not unbroken_run.any():
             break
     return np.zeros(len(worse), dtype=bool)
@@ -226,6 +234,8 @@ _RATES = (np.arange(40) + 0.5) / 40
 
 def _odds_of_break(comparison: Comparison, cases: Ints, *outcomes: Outcomes) -> Floats:
     """How much better a break explains the outcomes before and after than any one pass rate on both sides."""
+    if not len(cases):
+        return np.zeros(0)
     before, after = (np.array([(side == PASSED).sum(axis=1), (side >= FAILED).sum(axis=1)]) for side in outcomes)
     remembered = np.zeros_like(before)
     if comparison.memory and comparison.solo and (screened := comparison.screened()):

@@ -73,7 +73,8 @@ class Comparison:
             return None
         stage = self.candidate.counts(self.screening), self.solo.counts()
         if stage not in self._screenings:
-            self._screenings[stage] = Screening(self.memory, self.candidate, self.solo, self.screening)
+            broke_before = self.among(set(self.facts.broke_before))
+            self._screenings[stage] = Screening(self.memory, self.candidate, self.solo, self.screening, broke_before)
         return self._screenings[stage]
 
     @cached_property

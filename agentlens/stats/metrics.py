@@ -29,6 +29,7 @@ _LEANING_Z = 0.35
 _PROMISING_Z = 1.6
 _PROMISING_Z_OF_OTHERS = 2.4
 _LEAST_EVIDENCE, _EVIDENCE_A_ROUND = -1.2, 0.35
+_ROUNDS_TO_SHOW_A_FALL = 4
 _BOLDEST_BET = 0.9
 
 
@@ -142,7 +143,8 @@ class Finding:
 
     def deserves_fresh_round(self) -> bool:
         assert self.pairs and self.look
-        if self.look >= MOST_LOOKS or self.regressed or (self.look > 1 and (self.harm <= 0 or not self.beyond_margin)):
+        has_not_fallen = self.look >= _ROUNDS_TO_SHOW_A_FALL and (self.harm <= 0 or not self.beyond_margin)
+        if self.look >= MOST_LOOKS or self.regressed or has_not_fallen:
             return False
         return self.pairs.evidence > _LEAST_EVIDENCE + _EVIDENCE_A_ROUND * self.look
 

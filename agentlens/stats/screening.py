@@ -18,57 +18,71 @@ FADE = 0.15
 _OUTRIGHT, _OUTRIGHT_SHARE = 0.02, 0.65
 _CAN_BREAK = np.clip((RATES - 0.4) / 0.25, 0, 1)
 _CAN_HALVE = np.clip((RATES - 0.75) / 0.2, 0, 1)
-_CLEARED_ODDS, _SUSPECT_ODDS = 0.25, 40.0
+_CLEARED_ODDS, _SUSPECT_ODDS = 0.5, 40.0
+_BROKE_BEFORE_ODDS = 60.0
 _MASS_BREAK_ODDS, _MASS_BREAK_CASES = 4.0, 10
 _NEW_CHECK_FAILURES = 3
 _MOST_DRAWS = 14
 
 _LEANING, _LEANING_AT_LAST, _NOT_LEANING = 3.2, 1.0, -2.3
 """Logarithms of the odds of a fade."""
+_ROOM_FOR_LUCK = 1.0
 _MOST_LEANING_DRAWS = 7
 _WORTH_A_RUN = 0.3
 """Of what the most telling case tells."""
-_BETTER_THAN_MEMORY_Z = 2.8
+_BETTER_THAN_MEMORY_Z, _BETTER_THAN_UNSTEADY_MEMORY_Z = 2.8, 1.5
+"""Memory in which no case is steady may well have lost passes to an outage."""
+_STEADY = 0.85
 
 
 class Screening:
     """As the trials stand. Make a new one after more."""
 
-    def __init__(self, memory: Memory, first: Observations, solo: Observations, repetitions: int) -> None:
-        """`first` has the candidate's first `repetitions` of each case, and `solo` its further trials alone."""
+    def __init__(
+        self, memory: Memory, first: Observations, solo: Observations, repetitions: int, broke_before: Mask
+    ) -> None:
+        """`first` has the candidate's first `repetitions` of each case, and `solo` its further trials alone.
+
+        `broke_before` are the cases that the branch's last check confirmed.
+        """
         self._memory, self._solo, self._repetitions = memory, solo, repetitions
-        self._first, cases = first, first.cases
+        self._first, self._broke_before, cases = first, broke_before, first.cases
         self.passes, self.draws = np.sum([first.tally(repetitions), solo.tally()], axis=0)
         """Without the trials that only repeated a remembered one."""
         self._first_passes, self._first_draws = first.tally(repetitions)
         self._got_worse, self._has_repeated = np.zeros((2, cases), dtype=bool)
         self.repeated = np.full((cases, repetitions), -1)
         """For each first trial that repeated one of `memory.latest`, the place of that."""
-        self._replayed_all = first.replayed_at(repetitions).all(axis=1)
-        self._replayed_all &= solo.replayed_at().sum(axis=1) == solo.depth()
+        self.replayed_all = first.replayed_at(repetitions).all(axis=1)
+        self.replayed_all &= solo.replayed_at().sum(axis=1) == solo.depth()
         self._new_failures: dict[int, list[frozenset[str]]] = {}
         for side, width in ((first, repetitions), (solo, solo.outcomes().shape[1])):
             self._read(side, width)
         # No request or outcome has changed in these. Other branches' answers, which they may have replayed too, say
         # no more of this change than the base's do.
-        self.is_untouched: Mask = self._replayed_all & self._has_repeated & ~self._got_worse
+        self.is_untouched: Mask = self.replayed_all & self._has_repeated & ~self._got_worse
         for counts in (self.passes, self.draws, self._first_passes, self._first_draws):
             counts[self.is_untouched] = 0
 
     def _read(self, side: Observations, width: int) -> None:
         repeats, outcomes = set(), side.outcomes().tolist()
+        passes, draws = [0] * side.cases, [0] * side.cases
         for (case, at), name in side.trajectories.items():
             if at < width and (known := self._memory.trajectories.get(name)) and outcomes[case][at] >= FAILED:
-                failed = None if outcomes[case][at] else failed_in(side.failures.get(case, {}).get(at))
-                self._got_worse[case] |= failed is not None and (known.failed is None or not failed <= known.failed)
-                self.passes[case] -= failed is None
-                self.draws[case] -= 1
+                if outcomes[case][at]:
+                    passes[case] += 1
+                elif known.failed is None or not failed_in(side.failures.get(case, {}).get(at)) <= known.failed:
+                    self._got_worse[case] = True
+                draws[case] += 1
                 repeats.add((case, at))
-                self._has_repeated[case] = True
                 if side is self._first:
-                    self._first_passes[case] -= failed is None
-                    self._first_draws[case] -= 1
                     self.repeated[case, at] = -1 if known.repetition is None else known.repetition
+        self._has_repeated |= np.array(draws) > 0
+        self.passes -= passes
+        self.draws -= draws
+        if side is self._first:
+            self._first_passes -= passes
+            self._first_draws -= draws
         for case, failures in side.failures.items():
             if known_checks := self._memory.failed_checks.get(case):
                 new = (
@@ -85,7 +99,10 @@ class Screening:
         outright = chances @ _CAN_BREAK * likelihood(self.passes, self.draws, np.array([_OUTRIGHT]))[:, 0]
         halved = (chances * _CAN_HALVE * likelihood(self.passes, self.draws, RATES / 2)).sum(axis=1)
         odds: Floats = (_OUTRIGHT_SHARE * outright + (1 - _OUTRIGHT_SHARE) * halved) / unchanged
-        return np.where((self.passes < self.draws) & (self._memory.tally[1] > 0), odds, 0)
+        has_a_sign = (self.passes < self.draws) | (self._broke_before & (self.draws > 0))
+        # One lucky pass must not clear a case that broke on the last push. Many such cases cannot all be lucky.
+        odds *= 1 + self._broke_before * _BROKE_BEFORE_ODDS / max(self._broke_before.sum(), 1)
+        return np.where(has_a_sign & (self._memory.tally[1] > 0), odds, 0)
 
     @cached_property
     def _new_check_failures(self) -> Ints:
@@ -99,6 +116,7 @@ class Screening:
     def suspects(self) -> Mask:
         odds, never_passed = self._odds_of_break, self.passes == 0
         suspects: Mask = self._got_worse | (self._new_check_failures >= _NEW_CHECK_FAILURES)
+        suspects |= self._broke_before & (self.passes < self.draws)
         suspects |= (odds >= _SUSPECT_ODDS) & (self.draws - self.passes > 1)
         suspects |= (self.draws >= self._repetitions + _MOST_DRAWS) & (odds >= 1)
         # So many at once need no further run alone to be worth the base's.
@@ -124,12 +142,13 @@ class Screening:
         surplus = (self._first_passes * (trials > 0) - trials * rates).sum()
         doubt = self._memory.chances @ RATES**2 - rates**2
         variance = trials @ (rates * (1 - rates)) + (trials * (trials - 1)) @ doubt
-        return bool(surplus >= 2 and surplus > _BETTER_THAN_MEMORY_Z * np.sqrt(variance))
+        z = _BETTER_THAN_MEMORY_Z if (rates > _STEADY).any() else _BETTER_THAN_UNSTEADY_MEMORY_Z
+        return bool(surplus >= 2 and surplus > z * np.sqrt(variance))
 
     def to_replay(self) -> Mask:
         """Further trajectories cost nothing, and cover a case's rarer paths."""
         left = np.where(self._solo.depth() > 0, self._solo.replays_left, self._first.replays_left)
-        wanted: Mask = self._replayed_all & (left > 0) & ~self.suspects & (self._solo.depth() < MOST_TRIALS)
+        wanted: Mask = self.replayed_all & (left > 0) & ~self.suspects & (self._solo.depth() < MOST_TRIALS)
         return wanted
 
     def to_pursue(self) -> Mask:
@@ -165,8 +184,8 @@ class Screening:
         cases, rates = self._may_fade(counted), self._memory.rates
         faded = rates * (1 - FADE)
         telling = cases * (rates * np.log(rates / faded) + (1 - rates) * np.log((1 - rates) / (1 - faded)))
-        # A small suite never reaches the usual bound, and need only look as an unchanged one would.
-        least = max(_NOT_LEANING, -1.25 * telling.sum())
+        # A small suite never reaches the usual bound, and need only look about as an unchanged one would.
+        least = np.clip(_ROOM_FOR_LUCK - 1.5 * telling.sum(), _NOT_LEANING, 0)
         has_a_sign = (cases & (self.passes < self.draws) & (rates > 0.4)).any()
         is_open = has_a_sign and least < self._log_odds_of_fade(cases) < _LEANING
         wanted: Mask = cases & (telling >= _WORTH_A_RUN * telling.max()) & self._may_run_again

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _SEARCHED = 600
 """Of a suite's latest experiments."""
+_PUSHES_SEARCHED = 100
 _MOST_EXPERIMENTS, _MOST_ROWS = 30, 60_000
 """These bound the time that reading takes, however large the store is."""
 _OLDEST = timedelta(days=90)
@@ -55,14 +56,14 @@ def _related(store: "Store", like: Experiment, lineage: Mapping[str, str]) -> It
         if each.tree in trees or (each.tree is None and each.commit in lineage and not each.dirty):
             # A shallow clone lacks the ancestors, but each check has noted its base.
             trees.update(filter(None, [each.facts.base_tree]))
-            is_alike = _conditions(each) == _conditions(like) and each.role in _ROLES
+            is_alike = conditions(each) == conditions(like) and each.role in _ROLES
             is_usable = each.complete and each.sound and datetime.fromisoformat(each.created_at) > since
             if is_alike and is_usable and each.id not in copied:
                 yield each
             copied.add(each.facts.copied_from if is_usable else None)
 
 
-def _conditions(experiment: Experiment) -> tuple[str | None, ...]:
+def conditions(experiment: Experiment) -> tuple[str | None, ...]:
     return experiment.agent, experiment.model, experiment.settings, experiment.carried
 
 
@@ -135,6 +136,15 @@ def same_check(store: "Store", candidate: Experiment, most_days: float) -> Exper
             parts = filter(None, (each.paired_with, each.facts.solo, *each.facts.remembered))
             is_young = datetime.fromisoformat(each.facts.first_checked or each.created_at) > since
             return each if is_young and all(map(store.get, parts)) else None
+    return None
+
+
+def last_check(store: "Store", candidate: Experiment) -> Experiment | None:
+    """The latest one on the same branch that reached a verdict on all its cases."""
+    for each in store.experiments(candidate.suite, _PUSHES_SEARCHED, candidate.id) if candidate.branch else ():
+        is_whole = each.complete and each.sound and not each.selection
+        if is_whole and (each.role, each.branch) == ("candidate", candidate.branch):
+            return each
     return None
 
 

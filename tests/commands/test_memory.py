@@ -168,3 +168,30 @@ def test_a_spend_cap_hides_no_break(shop, swallows, calls):
     shop.project.replace("app.py", "Answer.", "Answer!")
     result, _ = shop.check("return reply", 'return "" if order == "c11" else reply')
     assert result.code in (1, 3), result.output
+
+
+def test_a_push_that_leaves_a_break_as_it_was_is_blocked_by_the_pairs_of_the_last(shop):
+    shop.check('f"found {order}"', '"lost" if order == "c3" else f"found {order}"')
+    for old, new in (("reply", "answer"), ("answer", "said")):
+        shop.project.commit()
+        result, calls = shop.check(old, new)
+        assert (result.code, result.cases("regressed"), calls) == (1, ["c3"], 0), result.output
+        assert any("were not run again" in note for note in result.report["notes"])
+    otherwise_broken, calls = shop.check('"lost"', '"gone"')
+    assert otherwise_broken.cases("regressed") == ["c3"] and calls >= 8
+    assert shop.check('"gone" if order == "c3" else ', "")[0].code == 0
+
+
+def test_one_lucky_pass_does_not_clear_the_case_that_broke_on_the_last_push(shop):
+    reply, asked = shop.model.reply, []
+
+    def right_only_once(text, request):
+        if text == "found c3" and "Be brief" in json.dumps(request):
+            asked.append(text)
+            return reply(text, request) if len(asked) == 1 else "No."
+        return reply(text, request)
+
+    shop.check('f"found {order}"', '"lost" if order == "c3" else f"found {order}"')
+    shop.model.reply = right_only_once
+    shop.project.replace("app.py", '"lost" if order == "c3" else ', "")
+    assert shop.check("Answer.", "Be brief.")[0].cases("regressed") == ["c3"]
