@@ -155,6 +155,7 @@ def check(
     remembered: Floats | None = None,
     untouched: Mask | None = None,
     repetitions: int = 1,
+    suites: int = 1,
 ) -> Checked:
     """One pull request, and its paid runs.
 
@@ -165,7 +166,7 @@ def check(
     memory = _remember(world, before if remembered is None else remembered, stored, stale) if stored else None
     comparison = simulated([CaseRecord(str(number)) for number in range(size)], repetitions, memory)
     assert comparison.base
-    world.trouble = trouble
+    world.trouble, comparison.facts.suites = trouble, suites
     for step in plan(comparison):
         candidate = comparison.observations_for(step.purpose)
         if memory and untouched is not None and step.may_replay:

@@ -19,6 +19,7 @@ from agentlens.sides.side import Side
 from agentlens.stats.cases import examine_cases
 from agentlens.stats.comparison import Comparison, Means
 from agentlens.stats.controls import pass_only_alone, stopped_working
+from agentlens.stats.metrics import examine_metrics
 from agentlens.stats.observations import Observations
 from agentlens.stats.planner import Step, first_pairs, plan
 from agentlens.store.history import HISTORY
@@ -89,7 +90,6 @@ async def follow_plan(runner: Runner, store: Store, comparison: Comparison, side
     await follow(runner, store, _with_last_pairs(steps, store, comparison, sides), sides)
     if base and may_interfere and pass_only_alone(comparison) and not runner.budget.stopped:
         comparison.facts.notes.append(Note("ran_alone"))
-        comparison.facts.previous = None
         for observations in sides.stored:
             store.remove_trials(observations.experiment)
             store.update(observations.experiment)
@@ -109,11 +109,14 @@ async def follow_plan(runner: Runner, store: Store, comparison: Comparison, side
 
 def _with_last_pairs(steps: Iterable[Step], store: Store, comparison: Comparison, sides: Sides) -> Iterator[Step]:
     """After the base's first step, since that gives it an experiment to copy them to."""
-    is_due = bool(comparison.facts.previous) and sides.candidate.checkout.options.reuses_answers
+    facts, options = comparison.facts, sides.candidate.checkout.options
+    is_due = (
+        facts.broke_before and options.reuses_answers and not (facts.copied_from or Note("ran_alone") in facts.notes)
+    )
     for step in steps:
         yield step
         if is_due and sides.base and sides.base.experiment.id:
-            take_over_pairs(store, comparison, sides.candidate.checkout.options.cache_max_age)
+            take_over_pairs(store, comparison, options.cache_max_age)
             is_due = False
 
 
@@ -142,9 +145,8 @@ def finish(runner: Runner, store: Store, comparison: Comparison, sides: Sides) -
     candidate = sides.candidate
     candidate.experiment.facts.spend, candidate.experiment.facts.stopped = runner.spend, runner.budget.stopped
     _note_file_use(runner, store, candidate, sides.base)
-    if sides.base and sides.base.observations.experiment.id and candidate.observations.failures:
-        broken = np.flatnonzero(examine_cases(comparison).regressed).tolist()
-        candidate.experiment.facts.broken = tuple(comparison.cases[case].id for case in broken)
+    if sides.base and candidate.observations.failures:
+        _note_for_next_push(comparison)
     for observations in sides.stored:
         experiment = observations.experiment
         experiment.complete = int(observations.depth().min()) >= comparison.screening
@@ -154,6 +156,14 @@ def finish(runner: Runner, store: Store, comparison: Comparison, sides: Sides) -
             experiment.selection, experiment.complete = is_part, not runner.budget.stopped
         experiment.sound = True
         store.update(experiment)
+
+
+def _note_for_next_push(comparison: Comparison) -> None:
+    facts, cases = comparison.facts, examine_cases(comparison)
+    facts.broken = tuple(comparison.cases[case].id for case in np.flatnonzero(cases.regressed).tolist())
+    is_open = facts.broken or facts.stopped or cases.undecided.any()
+    has_fallen = any(found.looks_regressed for found in examine_metrics(Means(comparison)))
+    facts.is_clear = not (is_open or has_fallen or comparison.gates.accept)
 
 
 def _note_file_use(runner: Runner, store: Store, candidate: Side, base: Side | None) -> None:

@@ -12,7 +12,7 @@ from agentlens.sides.identity import Trees, carried, identity, lineage, working_
 from agentlens.sides.side import Side
 from agentlens.stats.memory import Memory
 from agentlens.stats.observations import Observations
-from agentlens.store.memory import copy_trials, last_check, read_memory, recall, same_check
+from agentlens.store.memory import cleared_before, copy_trials, last_check, read_memory, recall, same_check
 from agentlens.verdict.evidence import WEAKNESSES
 
 if TYPE_CHECKING:
@@ -72,8 +72,9 @@ def begin_sides(store: Store, sides: Sides, code: Code, stored: Experiment | Non
         experiment.facts.notes += [Note("ran_alone")] * any(
             Note("ran_alone") in it.facts.notes for it in remembered[:3]
         )
-        if memory and (last := last_check(store, experiment)) and last.facts.broken:
+        if memory and (last := last_check(store, experiment)):
             experiment.facts.previous, experiment.facts.broke_before = last.id, last.facts.broken
+            memory.cleared = cleared_before(store, experiment, checkout.records)
         return memory
     return read_memory(store, experiment, checkout.records) if experiment.facts.remembered else None
 
@@ -82,7 +83,7 @@ def _take_over(store: Store, earlier: Experiment, sides: Sides) -> None:
     candidate, base, solo = sides
     experiment, facts = candidate.experiment, candidate.experiment.facts
     facts.remembered, facts.first_checked = earlier.facts.remembered, earlier.facts.first_checked or earlier.created_at
-    facts.broke_before = earlier.facts.broke_before
+    facts.previous, facts.broke_before = earlier.facts.previous, earlier.facts.broke_before
     facts.notes += [it for it in earlier.facts.notes if it.kind in (*WEAKNESSES, "ran_alone", "pairs_of_last_push")]
 
     def copy(source: int | None, into: Observations | None) -> int | None:

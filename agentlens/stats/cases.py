@@ -172,6 +172,8 @@ def _from_pairs(comparison: Comparison, base: Observations, screening: int) -> C
 
 def _still_plausible(comparison: Comparison, suspicions: _Suspicions, spoiled: Mask, suspect_share: float) -> Mask:
     """The suspects that another pair is worth paying for."""
+    if not len(suspicions.case):
+        return comparison.nobody()
     before, after = (np.where(spoiled[suspicions.case], NOT_RUN, side) for side in suspicions[1:3])
     on_second_look = suspicions.start > comparison.screening
     counts = np.arange(before.shape[1]) >= (on_second_look * comparison.screening)[:, None]

@@ -45,6 +45,8 @@ class Memory:
     earlier: list[tuple[Ints, Ints]] = field(default_factory=list)
     """Passes and trials on the versions before, the newest first."""
     trajectories: dict[str, Remembered] = field(default_factory=dict)
+    cleared: dict[str, Remembered] = field(default_factory=dict)
+    """Trajectories of the branch's last push. They have been judged, so a replay of one is no new draw either."""
     failed_checks: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
     oldest: str = ""
     """When the oldest experiment ran."""

@@ -68,7 +68,8 @@ class Screening:
         repeats, outcomes = set(), side.outcomes().tolist()
         passes, draws = [0] * side.cases, [0] * side.cases
         for (case, at), name in side.trajectories.items():
-            if at < width and (known := self._memory.trajectories.get(name)) and outcomes[case][at] >= FAILED:
+            known = self._memory.trajectories.get(name) or self._memory.cleared.get(name)
+            if at < width and known and outcomes[case][at] >= FAILED:
                 if outcomes[case][at]:
                     passes[case] += 1
                 elif known.failed is None or not failed_in(side.failures.get(case, {}).get(at)) <= known.failed:

@@ -10,7 +10,7 @@ from agentlens.core.records import Experiment, Note
 from agentlens.stats.comparison import Comparison
 from agentlens.stats.observations import PASSED, Observations
 from agentlens.store.history import same_cases
-from agentlens.store.memory import conditions
+from agentlens.store.memory import is_same_setting
 
 if TYPE_CHECKING:
     from agentlens.store.store import Store
@@ -25,7 +25,7 @@ def take_over_pairs(store: "Store", comparison: Comparison, most_days: float) ->
         return
     cases = _unchanged(store, comparison, last)
     for source, into in ((last, candidate), (last_base, base)):
-        for (_, position), trials in zip(cases.items(), store.trials_by_case(source, cases), strict=True):
+        for position, trials in zip(cases.values(), store.trials_by_case(source, cases), strict=True):
             pairs = [(into.experiment.id, it, summarize(it)) for it in trials if it.repetition >= comparison.screening]
             store.add_trials(pairs)
             for _, trial, summary in pairs:
@@ -37,8 +37,7 @@ def take_over_pairs(store: "Store", comparison: Comparison, most_days: float) ->
 
 def _is_comparable(last: Experiment, now: Experiment, most_days: float) -> bool:
     age = datetime.now(UTC) - datetime.fromisoformat(last.facts.first_checked or last.created_at)
-    same = [(each.facts.base_tree, each.screening, conditions(each)) for each in (last, now)]
-    return same[0] == same[1] and age / timedelta(days=1) < most_days
+    return is_same_setting(last, now) and age / timedelta(days=1) < most_days
 
 
 def _unchanged(store: "Store", comparison: Comparison, last: Experiment) -> dict[str, int]:

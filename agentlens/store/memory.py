@@ -47,7 +47,29 @@ def read_memory(store: "Store", candidate: Experiment, cases: Sequence[CaseRecor
     remembered = list(filter(None, map(store.get, candidate.facts.remembered)))
     for each in remembered:
         reader.read(each)
-    return reader.memory(next(iter(remembered), candidate))
+    memory = reader.memory(next(iter(remembered), candidate))
+    memory.cleared = cleared_before(store, candidate, cases)
+    return memory
+
+
+def cleared_before(store: "Store", candidate: Experiment, cases: Sequence[CaseRecord]) -> dict[str, Remembered]:
+    """The trajectories of the branch's last check, if that found no fault with them against the same base."""
+    last = store.get(candidate.facts.previous)
+    if not (last and last.facts.is_clear and is_same_setting(last, candidate)):
+        return {}
+    same = same_cases(store, last, cases)
+    return {
+        summary.trajectory: Remembered(None, None if passed else failed_in(summary.failure))
+        for experiment in filter(None, (last, store.get(last.facts.solo)))
+        for case, _, passed, summary in store.summaries(experiment)
+        if case in same and passed is not None and summary.trajectory
+    }
+
+
+def is_same_setting(one: Experiment, other: Experiment) -> bool:
+    """Whether two checks differ only in the candidate's code."""
+    ours, theirs = ((each.facts.base_tree, each.screening, _conditions(each)) for each in (one, other))
+    return ours == theirs
 
 
 def _related(store: "Store", like: Experiment, lineage: Mapping[str, str]) -> Iterator[Experiment]:
@@ -56,14 +78,14 @@ def _related(store: "Store", like: Experiment, lineage: Mapping[str, str]) -> It
         if each.tree in trees or (each.tree is None and each.commit in lineage and not each.dirty):
             # A shallow clone lacks the ancestors, but each check has noted its base.
             trees.update(filter(None, [each.facts.base_tree]))
-            is_alike = conditions(each) == conditions(like) and each.role in _ROLES
+            is_alike = _conditions(each) == _conditions(like) and each.role in _ROLES
             is_usable = each.complete and each.sound and datetime.fromisoformat(each.created_at) > since
             if is_alike and is_usable and each.id not in copied:
                 yield each
             copied.add(each.facts.copied_from if is_usable else None)
 
 
-def conditions(experiment: Experiment) -> tuple[str | None, ...]:
+def _conditions(experiment: Experiment) -> tuple[str | None, ...]:
     return experiment.agent, experiment.model, experiment.settings, experiment.carried
 
 

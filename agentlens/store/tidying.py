@@ -48,7 +48,9 @@ def _unneeded(store: "Store", experiments: Sequence[Experiment], wanted: Iterabl
     """What the wanted ones remembered stays, but not what that remembered in turn, which would reach back for ever."""
     wanted = [*wanted, *store.baselines().values()]
     by_id, staying = {each.id: each for each in experiments}, set[int]()
-    waiting: list[int | None] = [number for each in wanted for number in (each.id, *each.facts.remembered)]
+    waiting: list[int | None] = [
+        number for each in wanted for number in (each.id, each.facts.previous, *each.facts.remembered)
+    ]
     while waiting:
         if (each := by_id.get(waiting.pop() or 0)) and each.id not in staying:
             staying.add(each.id)

@@ -195,3 +195,13 @@ def test_one_lucky_pass_does_not_clear_the_case_that_broke_on_the_last_push(shop
     shop.model.reply = right_only_once
     shop.project.replace("app.py", '"lost" if order == "c3" else ', "")
     assert shop.check("Answer.", "Be brief.")[0].cases("regressed") == ["c3"]
+
+
+def test_a_failure_that_the_last_push_put_down_to_noise_is_not_paid_for_again(shop):
+    reply, slips = shop.model.reply, ["No."]
+    shop.model.reply = lambda text, request: slips.pop() if text == "found c3" and slips else reply(text, request)
+    noisy, calls = shop.check("Answer.", "Answer!")
+    assert noisy.code == 0 and calls > 2 * CASES
+    refactor, calls = shop.check("reply", "answer")
+    assert (refactor.code, calls) == (0, 0)
+    assert shop.check("return answer", 'return "" if order == "c3" else answer')[0].cases("regressed") == ["c3"]
