@@ -41,16 +41,19 @@ class Snapshot(NamedTuple):
 
 def take_snapshot(suite: Path, out: Path, runs: int | None, options: Options) -> Snapshot:
     checkout = Checkout(suite, replace(options, fresh=True))
-    if getattr(checkout.suite.subject.agent, "pytest", None) or getattr(checkout.suite.subject.agent, "junit", None):
+    if any(getattr(checkout.suite.subject.agent, kind, None) for kind in ("pytest", "junit")):
         raise UsageError("Tests have no tool calls or outputs to take a snapshot of. Use another kind of agent.")
     if out.resolve() in checkout.suite.files:
         raise UsageError(f"{out} is a part of the suite. Name another file.")
     trials = asyncio.run(_run(checkout, runs))
+    uses_tools = any(trial.trace.tool_calls for each in trials.values() for trial in each)
     cases, left_out = [], {}
     for case in checkout.cases:
         if problem := _problem_with(case, trials[case.id]):
             left_out[case.id] = problem
-        elif checks := stable_checks([trial.trace for trial in trials[case.id]], checkout.suite.side_effects):
+        elif checks := stable_checks(
+            [trial.trace for trial in trials[case.id]], checkout.suite.side_effects, uses_tools
+        ):
             cases.append(_entry(case, checks))
         else:
             left_out[case.id] = "no tool call, field or figure was the same in every run"
@@ -75,9 +78,9 @@ async def _run(checkout: Checkout, runs: int | None) -> dict[str, list[Trial]]:
         await opened.start(side)
         runner = replace(opened, cases=cases)
         side.observations = Observations(side.experiment, len(cases))
-        await runner.run("confirm", {side: np.full(len(cases), runs or _RUNS)})
+        await runner.run("screen", {side: np.full(len(cases), runs or _RUNS)})
         if runs is None and any(_varies([trial.trace for trial in each]) for each in trials.values()):
-            await runner.run("confirm", {side: np.full(len(cases), _RUNS_IF_VARYING)})
+            await runner.run("screen", {side: np.full(len(cases), _RUNS_IF_VARYING)})
     if runner.budget.stopped:
         raise NoVerdict(f"The runs stopped early, so nothing was written: {runner.budget.stopped}.")
     return trials

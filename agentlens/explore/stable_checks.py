@@ -23,12 +23,18 @@ _MOST_WORDS = 5
 """A longer text is prose, which a harmless change may word anew."""
 _LONGEST_VALUE = 200
 _MOST_FIELDS = 20
-_MOST_FIGURES = 8
+_MOST_FIGURES = 4
 _FIGURE = re.compile(r"(?<![\w.,:/-])(?:[A-Z]+-?)?\d\w*(?:[.,:/-]\w+)*")
 
 
-def stable_checks(traces: Sequence[Trace], side_effects: Sequence[str] = ()) -> list[CheckEntry]:
-    return [*_tool_checks(traces, side_effects), *_output_checks([trace.output for trace in traces])]
+def stable_checks(
+    traces: Sequence[Trace], side_effects: Sequence[str] = (), uses_tools: bool = True
+) -> list[CheckEntry]:
+    """Where no run of any case shows a tool, none may be in sight, and a check that none is called could not fail."""
+    return [
+        *(_tool_checks(traces, side_effects) if uses_tools else ()),
+        *_output_checks([trace.output for trace in traces]),
+    ]
 
 
 def _tool_checks(traces: Sequence[Trace], side_effects: Sequence[str]) -> Iterator[CheckEntry]:
@@ -40,10 +46,6 @@ def _tool_checks(traces: Sequence[Trace], side_effects: Sequence[str]) -> Iterat
     runs = [[call for call in trace.tool_calls if call.name not in trace.plumbing] for trace in traces]
     always = reduce(and_, (Counter(call.name for call in run) for run in runs))
     shared = [_first_calls(run, always) for run in runs]
-    if not any(runs) and not any(
-        trace.tools_recorded or trace.watched_tools or trace.asked_a_model for trace in traces
-    ):
-        return  # No call could show, so a check that there is none could not fail.
     tools = [_expected_call([run[key] for run in shared]) for key in shared[0]]
     is_in_order = all(list(run) == list(shared[0]) for run in shared)
     has_others = any(len(run) > len(tools) for run in runs)

@@ -33,8 +33,10 @@ def test_only_what_never_changed_is_kept():
 
 
 def test_calls_that_could_not_be_seen_get_no_check():
-    for trace in (Trace(output="a", unseen="it is out of sight"), Trace(output="a")):
-        assert stable_checks([trace] * 2) == [{"exact_match": {"value": "a"}}]
+    only_the_output = [{"exact_match": {"value": "a"}}]
+    assert stable_checks([Trace(output="a", unseen="it is out of sight")]) == only_the_output
+    assert stable_checks([Trace(output="a")], uses_tools=False) == only_the_output
+    assert stable_checks([Trace(output="a")]) == [{"tool_sequence": {"tools": []}, "name": "tools"}, *only_the_output]
 
 
 WORDS = st.sampled_from(["a", "$about", "a.b", "", "1.50", "It costs $12.50, or 3,000 in all, by RF-12.", "[redacted]"])

@@ -193,6 +193,8 @@ def test_pydantic_evals_own_evaluators_run_or_are_refused(folder):
     assert plain.id == "plain" and passes(plain, "Paris") and not passes(plain, "Lyon")
     assert passes(other, "It is Rome") and not passes(other, "Milan") and not passes(other, ["Rome"])
     assert not passes(load(folder, "a.yaml", PYDANTIC.replace("PT1S", "0.05"))[1], "Rome")
+    (listed,) = load(folder, "a.yaml", "cases: [{inputs: x, evaluators: [{Contains: 1}]}]")
+    assert passes(listed, [2, 1]) and not passes(listed, [12]) and not passes(listed, "1")
     custom = PYDANTIC.replace("EqualsExpected", "IsPolite")
     assert "a.yaml:9: the evaluator `IsPolite` cannot be run" in refusal(folder, "a.yaml", custom)
     assert not passes(load(folder, "a.yaml", custom, "ignore: [IsPolite]")[0], "Lyon")
@@ -261,6 +263,7 @@ def test_a_map_names_columns_as_they_are_written(folder):
         ("a.csv", "q,answer\nQ,A", "map: {input: q, expected: answr}", "no row has `answr`. Did you mean `answer`?"),
         ("a.jsonl", lines({"q": "Q"}, {"r": None}), "map: {input: q}", "a.jsonl:2: the row lacks"),
         ("a.jsonl", lines({"r": None}, {"q": "Q"}), "map: {input: q}", "a.jsonl:1: the row lacks"),
+        ("a.jsonl", lines({"q": "Q"}), "", "write `{file: a.jsonl, map: {input: KEY, expected: KEY}}`"),
         ("a.jsonl", lines({"input": "Q", "response": "A"}), "", "unknown key `response`"),
         ("a.jsonl", lines({"input": "Q", "ideal": "A", "reference": "B"}), "", "two keys hold the answer"),
         ("a.jsonl", lines({"input": "Q", "ideal": "A", "target": "B"}), "", "nothing reads `target`"),
@@ -275,6 +278,12 @@ def test_a_map_names_columns_as_they_are_written(folder):
 )
 def test_nothing_that_a_file_expects_is_dropped(folder, name, content, options, problem):
     assert problem in refusal(folder, name, content, options)
+
+
+def test_a_mapped_cell_may_hold_a_list(folder):
+    content = table({"q": "Q", "right": ["a", "b"], "before": json.dumps(CHAT)})
+    (case,) = load(folder, "a.csv", content, "map: {input: q, expected_any: right, history: before}")
+    assert case.input == [*CHAT, {"role": "user", "content": "Q"}] and passes(case, "b")
 
 
 def test_an_ignored_column_is_kept_as_a_note(folder):

@@ -25,7 +25,7 @@ from agentlens.suite.parsing.yaml_text import parse_yaml
 _KEYS_WITH_PARTS = ("input", "expected", "metadata")
 _PREFIXES = {"input_": "inputs", "output_": "outputs"}
 """LangSmith's export has a column for each key of these mappings."""
-_LISTS = ("inputs", "outputs", "reference_outputs", "ground_truths", "user_input")
+_LISTS = ("inputs", "outputs", "reference_outputs", "ground_truths")
 
 _Target = tuple[str, str]
 """A case's key, and the name within it, if any."""

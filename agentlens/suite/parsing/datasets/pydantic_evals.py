@@ -8,7 +8,7 @@ import msgspec
 
 from agentlens.core.values import as_text, meaning
 from agentlens.evaluators.base import Check
-from agentlens.evaluators.output_types import TYPES, OutputType
+from agentlens.evaluators.pydantic_evals import TYPES, HasPart, OutputType
 from agentlens.suite.parsing.datasets.entries import (
     CheckEntry,
     DatasetEntry,
@@ -84,10 +84,7 @@ def _checks(holder: Row, place: Place, ignored: Collection[str]) -> list[tuple[C
 
 def _contains(value: Any, options: dict[str, Any]) -> list[CheckEntry | Check]:
     ignore_case, as_strings = not options.pop("case_sensitive", True), options.pop("as_strings", False)
-    if isinstance(value, dict) and not as_strings:
-        properties = {key: {"const": item} for key, item in value.items()}
-        return [{"json_schema": {"schema": {"type": "object", "required": list(value), "properties": properties}}}]
-    return [{"contains": {"value": as_text(value), "ignore_case": ignore_case}}]
+    return [Check("contains", HasPart(part=value, ignore_case=ignore_case, as_strings=bool(as_strings)))]
 
 
 def _is_instance(name: Any, options: dict[str, Any]) -> list[CheckEntry | Check]:

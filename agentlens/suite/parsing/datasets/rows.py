@@ -74,10 +74,14 @@ def near_case_key(key: str) -> str | None:
 
 def read_rows(rows: Iterable[Entry], source: CaseFile, named_at: Place) -> Iterator[Entry]:
     """A row that has only keys of a case, and unknown ones, is left to the strict reading of a case."""
-    reader = _RowReader(source)
+    reader, has_advised = _RowReader(source), False
     for row, place in rows:
         if not isinstance(row, dict) or not (source.map or source.ignore or is_foreign(row)):
             yield row, place
+            if not has_advised and isinstance(row, dict) and "id" not in row and not row.keys() <= CASE_KEYS:
+                example = f"{{file: {source.file}, map: {{input: KEY, expected: KEY}}}}"
+                place.report(f"to read the file with the keys that it has, write `{example}`.")
+                has_advised = True
             continue
         try:
             yield reader.read(row, place), place
@@ -119,6 +123,10 @@ class _RowReader:
         if "input" in self._map and "input" not in parts:
             raise Misshapen("the row lacks what `map` names as its `input`; fill it in, or remove the row")
         notes = {key: value for key, value in (notes | unread).items() if not is_blank(value)}
+        if "user_input" in row and _is_ragas_dialogue(dialogue := as_data(parts.get("input"))):
+            _set_script(parts, dialogue)
+        for role in self._map.keys() & parts.keys() & {"history", "turns", "expected_any"}:
+            parts[role] = as_data(parts[role])
         return _to_entry(parts, notes)
 
     def _is_taken(self, role: str, key: str, row: Row) -> bool:
@@ -197,8 +205,6 @@ def _to_entry(parts: dict[str, Any], notes: dict[str, Any]) -> DatasetEntry:
         parts["tags"] = split_names(parts["tags"])
     if "scenario" in parts:
         _set_scenario(parts, notes)
-    elif _is_ragas_dialogue(parts.get("input")):
-        _set_script(parts)
     implied = list(_implied_checks(parts))
     return DatasetEntry({key: value for key, value in parts.items() if key in CASE_KEYS}, implied)
 
@@ -223,9 +229,9 @@ def _is_ragas_dialogue(given: Any) -> bool:
     return "human" in kinds and all(kind in ("human", "ai", "tool") for kind in kinds)
 
 
-def _set_script(parts: dict[str, Any]) -> None:
+def _set_script(parts: dict[str, Any], dialogue: list[Row]) -> None:
     """Ragas keeps a whole conversation, and its reference is the goal that this should reach."""
-    parts["input"], *parts["turns"] = (each.get("content") for each in parts["input"] if each["type"] == "human")
+    parts["input"], *parts["turns"] = (each.get("content") for each in dialogue if each["type"] == "human")
     if "expected" in parts:
         parts["outcome"] = parts.pop("expected")
 
