@@ -12,37 +12,27 @@ from _pytest.config import _prepareconfig
 
 from agentlens.worker.targets import BadTarget
 
-_OVERRULED: dict[str, Any] = {
-    # The runner spreads the tests over processes, and keeps what they print.
-    "numprocesses": 0,
-    "dist": "no",
-    "tx": [],
-    "capture": "no",
-    "color": "no",
-    "basetemp": None,
-    # Every test runs, whatever failed before it.
-    "maxfail": 0,
-    "lf": False,
-    "stepwise": False,
-    "stepwise_skip": False,
-    "stepwise_reset": False,
-    "testmon": False,
-    # A second try would hide a fall in the pass rate.
-    "reruns": 0,
-    "force_reruns": None,
-    "retries": 0,
-    # Nobody watches, and a pass must mean that the test ran.
-    "no_cov": True,
-    "cov_source": [],
-    "usepdb": False,
-    "trace": False,
-    "setuponly": False,
-    "setupplan": False,
-}
+# The runner spreads the tests over processes, and keeps what they print.
+_OVERRULED: dict[str, Any] = {"numprocesses": 0, "dist": "no", "tx": [], "basetemp": None, "capture": "no"}
+# Every test runs, whatever failed before it. A second try would hide a fall in the pass rate.
+_OVERRULED |= {"maxfail": 0, "retries": 0}
+_OVERRULED |= dict.fromkeys(("lf", "stepwise", "stepwise_skip", "stepwise_reset", "testmon"), False)
+# Nobody watches, and a pass must mean that the test ran.
+_OVERRULED |= {"color": "no", "no_cov": True, "cov_source": []}
+_OVERRULED |= dict.fromkeys(("usepdb", "trace", "setuponly", "setupplan"), False)
 
 
 def _overrule(options: Any) -> None:
     vars(options).update({name: value for name, value in _OVERRULED.items() if hasattr(options, name)})
+
+
+def _drop_plugins(config: pytest.Config) -> None:
+    """These hold a descriptor, a thread or a seed, with which each process would have to import the tests anew."""
+    has_own_seed = getattr(config.option, "randomly_seed", None) not in ("default", "last")
+    for name in ("faulthandler", "rerunfailures", *(() if has_own_seed else ("randomly",))):
+        if plugin := config.pluginmanager.get_plugin(name):
+            config.pluginmanager.unregister(plugin)
+    config.addinivalue_line("markers", "flaky: has no effect here")
 
 
 class Collection:
@@ -57,6 +47,7 @@ class Collection:
         try:
             self.config = _prepareconfig(arguments, [self])
             _overrule(self.config.option)
+            _drop_plugins(self.config)
             self.session = pytest.Session.from_config(self.config)
             self.config._do_configure()
             self.config.hook.pytest_sessionstart(session=self.session)

@@ -132,6 +132,7 @@ def test_each_test_ends_as_it_does_under_pytest(project):
     ("path", "test", "code"),
     [
         ("tests", "tests/test_app.py", "app.py"),
+        ("tests", "tests/test_app.py", "tests/app.py"),
         (".", "test_app.py", "app.py"),
         ("evals", "evals/test_app.py", "evals/app.py"),
         ("evals/checks.py", "evals/checks.py", "app.py"),

@@ -66,7 +66,11 @@ def belonging_to_tests(
 
     likely_folders = {folder for folder in around if _MOSTLY_TESTS.fullmatch(folder.name)}
     likely = doubtful | {file for file in files if not likely_folders.isdisjoint(file.parents)}
-    if _imports_any(tree, certain | doubtful, set(files) - certain - beside - likely):
+    others = set(files) - certain - beside - likely
+    helpers = {file for file in beside - certain if file.suffix == ".py"}
+    if kind.pytest and not _imports_any(tree, certain | doubtful | helpers, (others | likely) - beside - certain):
+        beside = {file for file in beside - helpers if not _LIKELY_CODE.search(str(file))}
+    elif _imports_any(tree, certain | doubtful, others):
         beside |= doubtful | {file for file in likely if not _LIKELY_CODE.search(str(file))}
         folders |= likely_folders
     beside -= certain

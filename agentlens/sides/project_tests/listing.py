@@ -156,9 +156,9 @@ class _Lister:
         for test in found.tests:
             file, places = self._own(test.file), [(self._own(file), name) for file, name in test.definitions]
             listing.add(
-                test.id,
+                checkout.secrets.hide(test.id),
                 code.pieces(file, places, test.holder, has_values=bool(places and test.parameters)),
-                {"parameters": checkout.secrets.hide(test.parameters)} if test.parameters else {},
+                {"test": test.id} | ({"parameters": test.parameters} if test.parameters else {}),
                 tags=test.tags,
                 expected_failure=test.is_expected_to_fail,
                 file=checkout.root / file,
