@@ -13,6 +13,7 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from agentlens.worker import rerouting, results
+from agentlens.worker.pytest_order import Order
 from agentlens.worker.pytest_session import collect, skip_reason
 
 _MOST_REPEATED_CALLS = 10
@@ -29,6 +30,8 @@ class _Trials:
         self._state = self._collection.session._setupstate
         self._fixtures: dict[Any, tuple[Any, int]] = {}
         """Those in place that outlive a test, each with its request and the questions that it put to a model."""
+        self._order = Order(self._collection.items.values())
+        self._have_run: set[pytest.Item] = set()
         self._fields: dict[str, Any] = {}
         self._seconds = 0.0
         """Without pytest's own work, and without fixtures that only the first test of a process waits for."""
@@ -40,6 +43,13 @@ class _Trials:
         if (item := self._collection.items.get(name)) is None:
             return self._uncollected(name)
         self._close_at_exit()
+        for earlier in self._order.needed_before(item):
+            if earlier not in self._have_run:
+                self._run(earlier)
+        return self._run(item)
+
+    def _run(self, item: pytest.Item) -> dict[str, Any]:
+        self._have_run.add(item)
         self._leave_for(item)
         self._fields, self._seconds = {}, 0.0
         # With its parent as the next, only the test's own fixtures end.

@@ -316,3 +316,29 @@ def test_tests_are_chosen_by_their_marks_among_several_suites(project):
     assert [case["id"] for suite in result.report["suites"] for case in suite["cases"]] == [
         "tests/test_app.py::test_whisper"
     ]
+
+
+def test_a_test_gets_what_earlier_tests_left_for_it_and_runs_no_others(project):
+    tests = """
+        import pytest
+        scores, token = [], None
+
+        @pytest.fixture(scope="module")
+        def notes(): return {}
+
+        @pytest.mark.parametrize("score", [1, 0])
+        def test_row(score): scores.append(score)
+        def test_log_in():
+            global token
+            token = "t"
+        def test_unrelated():
+            scores = []
+            scores.append(print("unrelated ran"))
+        def test_note(notes): notes["token"] = token
+        class TestSteps:
+            def test_first(self): TestSteps.order = 7
+            def test_last(self, notes): assert (self.order, notes, scores) == (7, {"token": "t"}, [1, 0])
+    """
+    start(project, {"tests/test_app.py": tests})
+    (trial,) = run(project, "--case", "tests/test_app.py::TestSteps::test_last").values()
+    assert trial.passed and "unrelated ran" not in trial.trace.printed, trial
