@@ -58,6 +58,8 @@ def explore(
     kind = checkout.suite.subject.agent
     if getattr(kind, "outputs", None):
         raise UsageError("Outputs that are generated beforehand cannot be explored. Use another kind of agent.")
+    if checkout.tests:
+        raise UsageError("Tests have no input to vary. Explore a suite that names the agent itself.")
     if base and checkout.repository is None:
         raise UsageError("--base needs a git repository.")
     search = make_search(

@@ -24,7 +24,7 @@ class CodeOfTests(EvaluatorCode):
     """It was read while the tests' tree was there."""
 
     def __init__(self, pieces: Mapping[str, set[Piece]]) -> None:
-        self._root, self._pieces = Path(), pieces
+        self.root, self._pieces = Path(), pieces
 
     def by_case(self, cases: Sequence[Case]) -> dict[str, set[Piece]]:
         return {case.id: self._pieces[case.id] for case in cases if self._pieces.get(case.id)}
