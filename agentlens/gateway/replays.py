@@ -89,18 +89,29 @@ class Replay:
     """The names of the base's own trajectories, which come before those of other branches."""
     is_refused: bool = False
     """It needed the model, and the budget said no."""
+    _taken: list[Trajectory] = field(default_factory=list)
+    """The last is the one that it follows."""
+    _reading: Reading | None = None
+    _recorder: Recorder | None = None
 
-    def __post_init__(self) -> None:
-        self._uuids = _Uuids(self.replays, self.case, self.is_written)
-        self.recorder = Recorder(self.replays.secrets, self.replays.began, self._uuids.is_given)
-        self._taken: list[Trajectory] = []
-        """The last is the one that it follows."""
-        self._reading: Reading | None = None
+    @cached_property
+    def _uuids(self) -> "_Uuids":
+        return _Uuids(self.replays, self.case, self.is_written)
+
+    @property
+    def recorder(self) -> Recorder:
+        """Made when needed, since many trials call no model."""
+        self._recorder = self._recorder or Recorder(self.replays.secrets, self.replays.began, self._uuids.is_given)
+        return self._recorder
+
+    @property
+    def has_calls(self) -> bool:
+        return self._recorder is not None and self._recorder.has_calls
 
     @property
     def is_whole(self) -> bool:
         """Whether all its answers, so far, came from a trajectory."""
-        return self.is_following and self.recorder.has_calls
+        return self.is_following and self.has_calls
 
     def answer(self, sent: Sent) -> Reply | None:
         if not self.is_following:

@@ -447,7 +447,7 @@ class Runner:
         if replay and is_free:
             self.budget.count_replayed(1, was_unpaid=replay.pay is not None)
             return replace(trace, trajectory=replay.source_name(), replays_left=replay.count_left())
-        if (replay and replay.recorder.has_calls) or (log.calls and any(it.source != "replayed" for it in log.calls)):
+        if (replay and replay.has_calls) or (log.calls and any(it.source != "replayed" for it in log.calls)):
             return replace(trace, trajectory=new_name(), replays_left=replay.count_left() if replay else 0)
         return trace
 
