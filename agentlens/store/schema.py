@@ -2,7 +2,7 @@
 
 from sqlalchemy import Boolean, Column, Double, ForeignKey, Index, Integer, LargeBinary, MetaData, Table, Text
 
-REVISION = "0002"
+REVISION = "0003"
 
 metadata = MetaData()
 
@@ -56,4 +56,24 @@ trajectories = Table(
     Column("answers", LargeBinary, nullable=False),
     Column("requests", LargeBinary),
     Index("trajectories_by_case", "suite", "case_id"),
+)
+
+marks = Table(
+    "marks",
+    metadata,
+    Column("suite", Text, primary_key=True),
+    Column("case_id", Text, primary_key=True),
+    Column("work", Text, primary_key=True),
+    Column("check_name", Text, primary_key=True),
+    Column("should_pass", Boolean, nullable=False),
+    Column("record", Text, nullable=False),
+)
+
+# The records of experiments that were tidied away, so that what they spent still counts.
+retired = Table(
+    "retired",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("suite", Text, nullable=False),
+    Column("record", Text, nullable=False),
 )
