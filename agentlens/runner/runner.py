@@ -54,9 +54,9 @@ from agentlens.worker.unseen import NO_CALL_SEEN
 Commit = Callable[[Sequence[Finished]], None]
 
 RETRY_DELAYS_S = (0.5, 2.0)
-_FRESH = ("look", "confirm", "control")
-"""The purposes whose trials take no answer that another got."""
-_REPLAYING = ("screen", "solo")
+_FRESH = ("look", "confirm", "control", "blame")
+"""The purposes whose trials share no answer with the other side, and take none from a cassette or the cache."""
+_REPLAYING = ("screen", "solo", "blame")
 _TRAJECTORIES_PER_COMMIT = 200
 _COMMIT_DELAY_S = 0.02
 """Trials that finish this close together share a commit."""

@@ -17,6 +17,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from agentlens.worker import rerouting
 from agentlens.worker.caught import is_called_by_own_code
 
 FORK, WAIT = b"f", b"w"
@@ -86,6 +87,7 @@ class Load:
         checks: dict[str, Callable[[], object]] = {
             "it keeps a file or connection open": lambda: not all(map(_can_be_shared, opened)),
             "it makes a temporary file": lambda: _temporary_files() - self._temporary,
+            "it asks a model": lambda: rerouting.questions,
             "it starts a process": _has_children,
             "it starts a thread": _has_threads,
         }
