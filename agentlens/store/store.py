@@ -14,7 +14,8 @@ from agentlens.core.records import CaseRecord, Experiment, Finished, Summary, Tr
 from agentlens.core.values import encode_written
 from agentlens.stats.observations import Observations
 from agentlens.store import MARKED
-from agentlens.store.schema import baselines, experiments, reports, trials
+from agentlens.store.marks import Marks
+from agentlens.store.schema import baselines, experiments, reports, retired, trials
 from agentlens.store.trajectories import StoredTrajectories
 
 _CASES_PER_QUERY = 200
@@ -83,6 +84,22 @@ class Store:
     def remove(self, experiment: Experiment) -> None:
         self._db.execute(experiments.delete().where(experiments.c.id == experiment.id))
         self._db.commit()
+
+    def retire(self, experiment: Experiment) -> None:
+        """Remove it, but keep its record if it spent anything."""
+        was_there = self._db.execute(experiments.delete().where(experiments.c.id == experiment.id)).rowcount
+        if was_there and experiment.facts.spend.trials:
+            self._db.execute(
+                retired.insert().values(id=experiment.id, suite=experiment.suite, record=_json(experiment))
+            )
+        self._db.commit()
+
+    def retired_experiments(self, suite: str) -> list[Experiment]:
+        records = self._db.scalars(sa.select(retired.c.record).where(retired.c.suite == suite))
+        return [msgspec.json.decode(record, type=Experiment) for record in records]
+
+    def marks(self, suite: str) -> Marks:
+        return Marks(self._db, suite)
 
     def remove_unscored(self, experiment: Experiment) -> None:
         self._db.execute(trials.delete().where(trials.c.experiment == experiment.id, trials.c.passed.is_(None)))
