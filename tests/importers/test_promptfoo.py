@@ -105,6 +105,35 @@ def test_an_http_provider_gets_the_prompt_and_the_environment(project):
     assert trace.output == 'Say "hi" blue' and trace.unseen
 
 
+@needs_node
+def test_a_services_refusal_is_checked_only_where_its_status_is_valid(project):
+    class Service(Server):
+        def answer(self, request):
+            return int(request.json["status"]), {"reply": "No."}
+
+    with Service() as service:
+        config = {"body": {"status": "{{word}}"}, "validateStatus": "status < 404"}
+        tests = [{"vars": {"word": ["403", "404"]}}]
+        converted(project.root, providers=[{"id": service.url, "config": config}], tests=tests)
+        project.agentlens("run", "suite.yaml")
+    refused, missing = (project.trials()[status].trace for status in ("403", "404"))
+    assert refused.output == {"reply": "No."} and "HTTP 404" in missing.error
+
+
+def test_default_options_reach_the_model_and_a_judge_may_name_a_provider(tmp_path):
+    conversion = converted(
+        tmp_path,
+        providers=[{"id": "openai:gpt-4o", "label": "mine", "config": {"seed": 7}}],
+        defaultTest={"options": {"temperature": 0.7, "provider": "mine"}},
+        tests=[{"options": {"only": True}, "assert": [{"type": "llm-rubric", "value": "Is kind."}]}],
+    )
+    suite = load_suite(conversion.suites[0])
+    judge = suite.cases[0].checks[0].evaluator
+    assert suite.subject.params == USUAL | {"temperature": 0.7, "seed": 7}
+    assert (judge.model, judge.params) == ("openai:gpt-4o", USUAL | {"seed": 7})
+    assert any("`only` is ignored" in note for note in conversion.notes)
+
+
 def test_a_score_beyond_one_never_decides_a_threshold(project):
     tests = [{"vars": {"word": "hi"}, "threshold": 0.5, "assert": [{"type": "python", "value": "len(output)"}]}]
     converted(project.root, providers=["echo"], tests=tests)
@@ -160,6 +189,10 @@ def test_everything_that_cannot_be_carried_over_is_listed_at_once(project):
         ({"tests": [{"threshold": 3, "assert": [{"type": "is-json"}]}]}, "judged by 3"),
         ({"tests": [{"assert": [{"$ref": "other.yaml#/check"}]}]}, "ref` cannot be"),
         ({"redteam": {"plugins": ["pii"]}}, "`redteam` cannot be"),
+        ({"tests": [{"options": {"temperature": 1}}]}, "`temperature` cannot be"),
+        ({"providers": [{"id": "openai:o3", "config": {"reasoning": {}}}]}, "`reasoning` cannot be"),
+        ({"providers": [{"id": "togetherai:m", "config": {"min_p": 1}}]}, "`min_p` cannot be"),
+        ({"tests": [{"assert": [{"type": "context-faithfulness"}]}]}, "`context-faithfulness` cannot be"),
         ({"prompts": ["{% if word %}"]}, "endif"),
     ],
 )
@@ -328,7 +361,19 @@ def test_a_case_that_is_added_later_is_only_data(project):
         ("openrouter:meta/llama:free", {"apiKeyEnvar": "MINE"}, "openrouter:meta/llama:free", USUAL, "value of MINE"),
         ("openai:chat:llama", {"apiBaseUrl": "https://api.groq.com/openai/v1/"}, "groq:llama", USUAL, ""),
         ("openai:m", {"apiBaseUrl": "{{ env.URL }}", "apiKey": "hunter2"}, "compatible:m", USUAL, "COMPATIBLE_API_KEY"),
-        ("ollama:completion:qwen3:8b", {"num_predict": 9}, "ollama:qwen3:8b", {"max_tokens": 9}, ""),
+        ("ollama:completion:qwen3:8b", {"num_predict": 9}, "ollama:qwen3:8b", {"max_tokens": 9}, "usual"),
+        ("ollama:m", {"num_ctx": 9, "max_tokens": 9, "temperature": 1}, "ollama:m", {"temperature": 1}, "LENGTH to 9"),
+        ("openai:gpt-4o", {"top_k": 3, "max_completion_tokens": 9}, "openai:gpt-4o", USUAL, "`top_k` is ignored"),
+        ("openai:gpt-5", {"reasoning": {"effort": "low"}}, "openai:gpt-5", {}, "`reasoning` is ignored"),
+        ("azure:chat:gpt-4o", {"apiVersion": "2024-10-21", "timeout": 9}, "azure:gpt-4o", USUAL, "v1 API"),
+        ("google:m", {"max_tokens": 9, "generationConfig": {"topP": 1}}, "gemini:m", {"top_p": 1}, "is ignored"),
+        (
+            "anthropic:claude-3-5-haiku",
+            {"tools": [{"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}]},
+            "anthropic:claude-3-5-haiku",
+            USUAL | {"tools": [{"name": "f", "input_schema": {"type": "object"}}]},
+            "",
+        ),
         ("openai:responses:gpt-5", {"max_output_tokens": 9}, "openai:gpt-5", {"max_completion_tokens": 9}, "Chat"),
     ],
 )

@@ -142,7 +142,8 @@ def _grader(named: Entry | None, kind: str, place: Place, project: Project) -> P
     if value is None or (embeds and "embed" not in to_text(value)):
         value = _USUAL_EMBEDDINGS if embeds else _USUAL_JUDGE
         project.note(f"No model is named for `{kind}`, so it uses {value}.")
-    providers = read_providers(value, place, project)
+    named_ones = [each for each in project.providers if value in (each.id, each.label) and each.works_as_model]
+    providers = named_ones[:1] if isinstance(value, str) and named_ones else read_providers(value, place, project)
     if not providers:
         raise Refused(f"`{kind}` has no provider that can be carried over")
     is_script = script_in(providers[0].id) and not (embeds or providers[0].transform)

@@ -17,7 +17,7 @@ from agentlens.importers.promptfoo.cases import WrittenCase, in_conversations, w
 from agentlens.importers.promptfoo.project import DATA_SUFFIXES, Project, Refused, unique_slug
 from agentlens.importers.promptfoo.prompts import KEYS as PROMPT_KEYS
 from agentlens.importers.promptfoo.prompts import Prompt, read_prompts
-from agentlens.importers.promptfoo.providers import Provider, read_providers
+from agentlens.importers.promptfoo.providers import Provider, may_give_data, read_providers
 from agentlens.importers.promptfoo.tests import Test, read_tests
 from agentlens.suite.parsing.documents import entries
 from agentlens.suite.parsing.problems import Place, Reading
@@ -97,6 +97,8 @@ def _subject(pair: Pair, tests: Sequence[Test], files: dict[Path, str], project:
     for test in () if prompt.is_script else tests:
         fill_prompt(prompt.source, test.variables)
     provider = pair.provider.with_config(prompt.config, prompt.place.at("config"), project)
+    if provider.model:
+        provider = provider.with_config(tests[0].model_options, provider.place.at("config"), project)
     path = prompt.path or pair.prompt_file.with_suffix(prompt.suffix)
     agent: dict[str, Any] = {"prompt": project.from_suite(path.resolve())}
     is_plain = provider.works_as_model and not (uses_conversation(prompt.source) or any(t.settings for t in tests))
@@ -131,7 +133,10 @@ def convert(path: Path, out: Path, is_strict: bool = False) -> Conversion:
     # A conversation with a turn missing is another conversation.
     project.is_strict |= any(uses_conversation(pair.prompt.source) for pair in pairs)
     tests = read_tests(config, place, project)
-    cases, defaults = write_cases(tests, all(pair.provider.gives_text for pair in pairs), project)
+    project.providers = [pair.provider for pair in pairs]
+    added = [*(pair.prompt.config for pair in pairs), *(test.model_options for test in tests[:1])]
+    gives_text = all(pair.provider.gives_text for pair in pairs) and not any(map(may_give_data, added))
+    cases, defaults = write_cases(tests, gives_text, project)
     conversations = [pair for pair in pairs if uses_conversation(pair.prompt.source)]
 
     subjects: dict[Path, dict[str, Any]] = {}

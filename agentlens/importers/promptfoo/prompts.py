@@ -70,6 +70,11 @@ def read_prompts(entry: Any, place: Place, project: Project) -> Iterator[Prompt]
                 project.note(f"A line of the prompt {quoted(name)} leaves a tag open, so promptfoo fills nothing in.")
             else:
                 names_in(prompt.source)  # Refuses a template that cannot be read, even if no test is left for it.
+        elif not prompt.is_script and isinstance(data := parsed(prompt.source), dict | list) and not is_chat(data):
+            project.note(
+                f"The prompt {quoted(name)} is JSON but no list of messages. A model gets it as text, "
+                "where promptfoo would send it in place of the messages."
+            )
         yield replace(prompt, name=name, labels=labels, config=keys.get("config", {}))
 
 

@@ -16,9 +16,9 @@ from agentlens.worker.scripts import script_in
 
 _KEYS = {"id": str, "label": str, "config": dict, "transform": str, "prompts": list, "delay": int | float}
 _SERVICE_KEYS = {"url": str, "method": str, "headers": dict, "body": object, "maxRetries": int}
-_SERVICE_KEYS |= {"transformResponse": str, "responseParser": str}
+_SERVICE_KEYS |= {"transformResponse": str, "responseParser": str, "validateStatus": str}
 _OTHER_SERVICE_KEYS = (
-    *("request", "useHttps", "queryParams", "multipart", "transformRequest", "validateStatus", "sessionParser"),
+    *("request", "queryParams", "multipart", "transformRequest", "sessionParser"),
     *("session", "sessionSource", "stateful", "auth", "signatureAuth", "tls", "tokenEstimation", "tools"),
     *("tool_choice", "transformToolsFormat"),
 )
@@ -46,7 +46,7 @@ class Provider:
     @property
     def gives_text(self) -> bool:
         if self.model:
-            return not (self.transform or "tools" in self.config or wants_json(self.config))
+            return not (self.transform or may_give_data(self.config))
         return not self.transform and self.id.startswith(("echo", "exec:"))
 
     @property
@@ -58,11 +58,17 @@ class Provider:
             return self
         if not self.model:
             raise Refused("a prompt's `config` can only be carried over to a model; move it to the provider")
-        return replace(self, config=read_model(self.id, {**self.written, **config}, place, project)[1])
+        written = {**self.written, **config}
+        return replace(self, config=read_model(self.id, written, place, project)[1], written=written)
 
     def described(self, *more: str) -> dict[str, Any]:
         keys = {name: getattr(self, name) for name in ("id", "label", "transform", "folder", *more)}
         return {name: value for name, value in keys.items() if value}
+
+
+def may_give_data(config: Mapping[str, Any]) -> bool:
+    """Whether a model's output may be something other than text."""
+    return "tools" in config or wants_json(config)
 
 
 def read_providers(value: Any, place: Place, project: Project) -> list[Provider]:
@@ -112,6 +118,10 @@ def _service(name: str, written: Mapping[str, Any], place: Place, project: Proje
     config = project.read_keys(written, _SERVICE_KEYS, place, _OTHER_SERVICE_KEYS)
     if transform := config.get("transformResponse") or config.pop("responseParser", None):
         config["transformResponse"] = project.code(transform)
+    if "validateStatus" in config:
+        config["validateStatus"] = project.code(config["validateStatus"])
+    else:
+        project.note("A status other than 2xx fails the trial, where promptfoo checks the body; see `validateStatus`.")
     if not re.match(r"https?://|\{\{", config.get("url", name)):
         raise Refused("an HTTP provider needs a `url` that starts with http:// or https://")
     if is_file(config.get("body")):

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from agentlens.core.javascript import plain
+from agentlens.importers.promptfoo.model_keys import READ_BY_A_MODEL
 from agentlens.importers.promptfoo.project import DATA_SUFFIXES, FILE, Project, Refused, is_file, reporting
 from agentlens.importers.promptfoo.providers import Provider, read_providers
 from agentlens.importers.promptfoo.table import read_table
@@ -28,9 +29,7 @@ _OPTIONS = {
     **dict.fromkeys(("disableVarExpansion", "disableDefaultAsserts", "runSerially"), bool),
     "provider": str | dict,
 }
-
-_OFTEN_MISPLACED = ("timeout", "timeoutMs", "threshold", "cache")
-"""promptfoo hands any other option to the provider, and no model reads these."""
+_OTHER_OPTIONS = ("rubricPrompt", "storeOutputAs", "factuality", "repeat")
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,8 @@ class Test:
     metadata: dict[str, Any]
     judge: Entry | None
     provider: Provider | None
+    model_options: dict[str, Any]
+    """What the default test's `options` add to every model's `config`."""
     prompts: list[str] | None
     providers: list[str] | None
 
@@ -58,7 +59,7 @@ def read_tests(config: dict[str, Any], place: Place, project: Project) -> list[T
     default: dict[str, Any] = _read({}, place, project)
     with reporting(place.at("defaultTest")):
         entry: Entry = config.get("defaultTest", {}), place.at("defaultTest")
-        default = _read(*(project.document(project.find(entry[0])[0]) if is_file(entry[0]) else entry), project)
+        default = _read(*(project.document(project.find(entry[0])[0]) if is_file(entry[0]) else entry), project, True)
     if "providerOutput" in default:
         place.at("defaultTest").report("a default `providerOutput` cannot be carried over; set it in each test.")
 
@@ -117,11 +118,16 @@ def _in_files(written: str, arguments: dict[str, Any], place: Place, project: Pr
             raise Refused(f"tests in {quoted(path.name)} cannot be carried over; save them as CSV, YAML or JSON")
 
 
-def _read(test: Any, place: Place, project: Project) -> dict[str, Any]:
+def _read(test: Any, place: Place, project: Project, is_default: bool = False) -> dict[str, Any]:
     """Every part that is read later keeps its place, since it may come from the default test."""
     keys = project.read_keys(test, _KEYS, place, ("assertScoringFunction",))
     written = keys.get("options", {})
-    options = project.read_keys(written, _OPTIONS, place.at("options"), written.keys() - _OFTEN_MISPLACED)
+    # promptfoo hands a model the options that it does not know itself.
+    for_model = {key: item for key, item in written.items() if key in READ_BY_A_MODEL - _OPTIONS.keys()}
+    own = {key: item for key, item in written.items() if not (is_default and key in for_model)}
+    options = project.read_keys(own, _OPTIONS, place.at("options"), (*_OTHER_OPTIONS, *for_model))
+    if is_default:
+        keys["model_options"] = for_model
     if "postprocess" in options:
         options.setdefault("transform", options.pop("postprocess"))
     if "provider" in options:
@@ -147,7 +153,10 @@ def _expanded(own: dict[str, Any], default: dict[str, Any], place: Place, projec
         settings["transform"] = project.code(options["transform"])
     if own.get("providerOutput"):
         settings["providerOutput"] = own["providerOutput"]
+    model_options = default.get("model_options", {})
     if test.get("provider"):
+        if test["provider"].model:
+            test["provider"] = test["provider"].with_config(model_options, place, project)
         settings["provider"] = test["provider"].described("model", "config")
     if code := options.get("transformVars"):
         variables = variables | _transformed(variables, code, project)
@@ -163,6 +172,7 @@ def _expanded(own: dict[str, Any], default: dict[str, Any], place: Place, projec
             description=str(own.get("description", "")),
             judge=options.get("provider"),
             metadata=test["metadata"],
+            model_options=model_options,
             **{key: test.get(key) for key in ("threshold", "provider", "prompts", "providers")},
         )
 

@@ -20,7 +20,7 @@ from agentlens.gateway.gateway import Gateway
 from agentlens.gateway.providers import BadModel
 from agentlens.runner.agents.base import Attempt, History, LoadFailure, Slot, timed_out
 from agentlens.runner.agents.programs import Launcher
-from agentlens.runner.agents.promptfoo_calls import Ended, ask_model, ask_service
+from agentlens.runner.agents.promptfoo_calls import Ended, ask_model, ask_service, refusal_of_service
 from agentlens.runner.agents.python import PythonAgent
 from agentlens.sides.side import Side
 from agentlens.suite.model import PromptfooPair
@@ -31,6 +31,7 @@ from agentlens.worker.unseen import NO_CALL_SEEN
 
 Provider = Mapping[str, Any]
 _PROGRAMS, _SERVICES = ("file://", "exec:"), "http"
+_SERVICE_CODE = {"transformResponse", "validateStatus"}
 
 
 class PromptfooAgent:
@@ -55,7 +56,7 @@ class PromptfooAgent:
             bool(self.prompt_script)
             or any(each.keys() & {"transform", "scripts"} for each in self._settings)
             or any(
-                each["id"].startswith(_PROGRAMS) or "transform" in each or "transformResponse" in each.get("config", {})
+                each["id"].startswith(_PROGRAMS) or "transform" in each or _SERVICE_CODE & each.get("config", {}).keys()
                 for each in self._providers
             )
         )
@@ -188,9 +189,13 @@ class _Trial:
             async with asyncio.timeout(limit):
                 if not name.startswith(_SERVICES):
                     return await ask_model(gateway, self._provider["model"], prompt, render(config, variables), log)
-                text = await ask_service(gateway, config.get("url", name), config, variables | {"prompt": prompt}, log)
+                url, variables = config.get("url", name), variables | {"prompt": prompt}
+                status, text = await ask_service(gateway, url, config, variables, log)
         except TimeoutError:
             raise Ended(timed_out(limit)) from None
+        validate = config.get("validateStatus")
+        if not (await self._call(validate, "", status=status) if validate else 200 <= status < 300):
+            raise refusal_of_service(gateway, status, text)
         if "transformResponse" not in config:
             return {"output": parsed(text) or text}
         made = await self._call(config["transformResponse"], "get_transform", json=parsed(text), text=text, context={})

@@ -52,8 +52,8 @@ def _with_json_parsed(value: Any) -> Any:
 
 async def ask_service(
     gateway: Gateway, url: str, config: Mapping[str, Any], variables: Mapping[str, Any], log: CallLog
-) -> str:
-    """One that is a model's API is retried, priced, shared and recorded like any other."""
+) -> tuple[int, str]:
+    """The status and the body. One that is a model's API is retried, priced, shared and recorded like any other."""
     body = config.get("body")
     # JSON is parsed first, so that a quote in a variable cannot break it.
     body = _with_json_parsed(render(_with_json_parsed(body), variables))
@@ -65,10 +65,10 @@ async def ask_service(
         b"" if body is None else to_text(body).encode(),
     )
     reply = await gateway.broker.exchange(request, log)
-    text = reply.body.decode(errors="replace")
-    if not 200 <= reply.status < 300:
-        problem = f"HTTP {reply.status}: {text:.500}"
-        # Both sides ask the same service, so its being down says nothing about either.
-        is_down = is_outage(reply.status) or gateway.broker.reuse.is_offline
-        raise Ended(Trace(fault=problem) if is_down else Trace(error=problem))
-    return text
+    return reply.status, reply.body.decode(errors="replace")
+
+
+def refusal_of_service(gateway: Gateway, status: int, text: str) -> Ended:
+    """Both sides ask the same service, so its being down says nothing about either."""
+    problem, is_down = f"HTTP {status}: {text:.500}", is_outage(status) or gateway.broker.reuse.is_offline
+    return Ended(Trace(fault=problem) if is_down else Trace(error=problem))
