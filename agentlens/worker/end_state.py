@@ -12,7 +12,7 @@ from typing import Any
 from agentlens.worker import results
 from agentlens.worker.awaiter import Awaiter
 from agentlens.worker.hooks import Hooks, failure
-from agentlens.worker.plain import plain
+from agentlens.worker.plain import plain_output
 
 _ABSENT: Any = object()
 _PURE = {"builtins", "sys", "abc", "collections", "functools", "operator", "itertools", "math", "json", "re", "sre"}
@@ -63,7 +63,7 @@ class AroundTrial:
         self._hooks.is_private, hook = True, "setup"
         try:
             self._call(hook, self._borrowed.get(hook))
-            self.deps = self._call(hook := "deps", None)
+            self.deps = self._request["deps"] = self._call(hook := "deps", None)
         except BaseException as error:
             return failure(hook, error)
         for key in self._readers if self._request["read_before"] else ():
@@ -91,11 +91,11 @@ class AroundTrial:
 
     def _read(self, key: str) -> Any:
         try:
-            return plain(self._call("state", self._readers[key]))
+            return plain_output(self._call("state", self._readers[key]))
         except Exception:
             if key != "state" or not (self._readers[key] and self._request["has_own_state"]):
                 raise
-        return plain(self._call("state", None))  # The candidate's does not fit the base's code.
+        return plain_output(self._call("state", None))  # The candidate's does not fit the base's code.
 
     def _reading(self, key: str) -> dict[str, Any]:
         value = self._read(key)

@@ -41,6 +41,7 @@ class Hooks:
     def _run(self, name: str, hook: Callable[..., Any], request: dict[str, Any], awaiter: Awaiter) -> Any:
         offered = {"case": request["case"], "input": request["input"], "metadata": plain(request["metadata"])}
         offered |= request.get("given") or {"session_id": request["trial"]}
+        offered |= {} if request.get("deps") is None else {"deps": request["deps"]}
         arguments, watch = accepted(hook, offered), None
         if request.get("watch_hooks") and not _OF_ONE_TRIAL & arguments.keys() & {*inspect.signature(hook).parameters}:
             from agentlens.worker.end_state import MemoryWatch

@@ -30,7 +30,7 @@ def no_such_tool(name: str) -> str:
     from difflib import get_close_matches
 
     near = "".join(f"did you mean `{match}`? Otherwise " for match in get_close_matches(name, known_tools, n=1))
-    return f"the suite mocks, faults or guards `{name}`, which is no known tool; {near}list it under `tools`"
+    return f"the suite names `{name}`, which is no known tool; {near}list it under `tools`"
 
 
 class ToolRefused(RuntimeError):
@@ -66,7 +66,9 @@ class StandIns:
         return RUN
 
     def unknown_tools(self) -> list[str]:
-        named = (name for key in ("mocks", "faults", "side_effects") for name in self._request.get(key, ()))
+        named = (
+            name for key in ("mocks", "faults", "side_effects", "retrievers") for name in self._request.get(key, ())
+        )
         return sorted(awaited_tools.intersection(named) - known_tools) if awaited_tools else []
 
     def guard(self, name: str, side_effects: bool) -> None:

@@ -186,6 +186,23 @@ def test_a_conversation_is_set_up_once_and_read_after_its_last_turn(project):
     assert outcomes(project)[1] == [True]
 
 
+def test_the_state_may_be_in_the_deps_and_is_stored_without_secrets(project):
+    desk = """
+    import os
+    def make(case): return {"key": None, "odd": object() if case == "o1" else 1}
+    def run(text, deps):
+        deps["key"] = os.environ["SHOP_KEY"]
+    def read(deps): return deps
+    """
+    checks = [{"state": {"may_change": []}}]
+    start(project, desk, cases=2, hooks="deps: desk:make\nstate: desk:read\n", evaluators=checks)
+    result = project.agentlens("run", "suite.yaml", env={"SHOP_KEY": "hunter2-hunter2"})
+    trials = project.trials()
+    assert "key changed from null to" in trials["o0"].scores[0].reason
+    assert "in state: UnreadableOutput" in trials["o1"].trace.error
+    assert "hunter2" not in project.written() + result.output
+
+
 def test_a_commands_state_is_in_its_workspace(project):
     hooks = """
     import json, pathlib

@@ -37,7 +37,8 @@ class Hooks:
         self, attempt: Attempt, open_slot: Callable[[Lease], AbstractAsyncContextManager[Slot]]
     ) -> AsyncIterator[Slot]:
         request = self._request(attempt.case)
-        has_setup = bool(self._side.subject.setup or "setup" in request.get("borrowed", ()))
+        subject = self._side.subject
+        has_setup = bool(subject.setup or "setup" in request.get("borrowed", ()))
         request["read_before"] |= not has_setup
         async with AsyncExitStack() as turn:
             if not self._is_private:
@@ -47,7 +48,7 @@ class Hooks:
             async with self._pool.lease(attempt, alone=True) as lease, open_slot(lease) as inner:
                 request |= {"trial": lease.trial, "given": inner.for_hooks, "watch_hooks": not self._is_private}
                 begun = (await lease.ask({**request, "around": "begin"})).trace
-                if not (has_setup or begun.error or begun.fault):
+                if not (has_setup or subject.deps or self._is_private or begun.error or begun.fault):
                     self._first_state = self._first_state or begun.output
                     begun = begun if begun.output == self._first_state else Trace(fault=_LEFT_OVER)
 
@@ -63,7 +64,8 @@ class Hooks:
                         ended = (await lease.ask({"around": "end", "has_run": has_run})).trace
                         self._is_private |= request["watch_hooks"] and ended.output is True
                         trace = self._joined(begun, trace, ended)
-                    await turn.aclose()  # The checks need not hold up the next trial.
+                    if lease.is_alive:  # One that hangs may go on writing until it is killed.
+                        await turn.aclose()  # The checks need not hold up the next trial.
                     return trace
 
                 try:

@@ -58,6 +58,7 @@ class PythonAgent:
         self._has_hooks = bool(side.subject.setup or side.subject.teardown or side.subject.deps)
         replays = suite.record_tools if self._reuse.is_offline else ()
         guards = {"side_effects": suite.side_effects, "allowed": suite.allow_side_effects, "must_replay": replays}
+        guards["retrievers"] = suite.retrievers
         self._guards = {name: tools for name, tools in guards.items() if tools}
         needs_slots = has_state or suite.record_tools or suite.retrievers or any(map(_is_conversation, suite.cases))
         self.runs_batches = suite.concurrency <= suite.processes and not needs_slots

@@ -4,6 +4,7 @@ import json
 from textwrap import indent
 
 from docs.examples import runs
+from docs.reader import Shop
 from model_server import Model
 from shops import CHECK, GATES
 
@@ -81,3 +82,19 @@ def test_rules_for_values(project, check):
     )
     result = check_after(project, "trip.py", "59.2", "95")
     assert result.code == 1 and "price is 95, which is not 59 ± 0.5" in result.stdout
+
+
+@runs(script="from-promptfoo#from-promptfoo")
+def test_an_imported_promptfoo_project(tmp_path, script):
+    shop = Shop(tmp_path / "shop")
+    shop.write({"gates.yaml": GATES})
+    with Model() as model:
+        assert shop.shell(script, **model.env).code == 0
+        shop.commit()
+        (prompt,) = shop.root.glob("evals/suite-prompts/*")
+        check, written = ("check", "evals/suite.yaml", *CHECK[2:]), prompt.read_text()
+        prompt.write_text(f"Please: {written}")
+        assert shop.agentlens(*check, env=model.env).code == 0
+        prompt.write_text("Say nothing. {{ word | length }}")
+        result = shop.agentlens(*check, env=model.env)
+    assert (result.code, result.cases("regressed")) == (1, ["loud"])
