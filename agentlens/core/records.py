@@ -161,6 +161,8 @@ class Score(Struct, frozen=True, omit_defaults=True):
     """The expected and the predicted class, for a confusion matrix."""
     tools: tuple[str, ...] = ()
     """The tools that a failed check objects to, so that a report can look past the others."""
+    judged: bool = False
+    """A judge gave it, so a person may mark it right or wrong."""
 
 
 class Trial(Struct, frozen=True, omit_defaults=True):

@@ -132,7 +132,8 @@ def _apply_options(check: Check, outcome: Outcome) -> Score:
         reason = f"as required: {reason}" if passed else f"not allowed: {reason}"
     if check.field is not None:
         reason = f"{check.field}: {reason}"
-    return Score(check.name, value, passed, one_line(reason), labels, outcome.tools)
+    judged = check.evaluator.asks_a_judge and not check.evaluator.needs_rival
+    return Score(check.name, value, passed, one_line(reason), labels, outcome.tools, judged)
 
 
 def _unanswered(check: Check, expected: Any, reason: str) -> Score:

@@ -75,3 +75,29 @@ def test_a_prompt_sends_the_history_once(project, model):
         "C",
         "d",
     ]
+
+
+def test_a_new_call_of_a_tool_in_the_history_counts_once(project):
+    agent = """
+        def refund(order):
+            return "r"
+
+        def run(messages):
+            call = {"id": "c2", "type": "function", "function": {"name": "refund", "arguments": '{"order": 2}'}}
+            new = [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": refund(2)}]
+            return {"output": "", "messages": [{"role": "system", "content": "Be kind."}, *messages, *new]}
+    """
+    project.commit(
+        {"bot.py": agent, "suite.yaml": yaml.safe_dump({"agent": "bot:run", "tools": "bot:refund", "cases": CASES[:1]})}
+    )
+    assert project.agentlens("run", "suite.yaml").code == 0
+    assert [call.arguments for call in project.trials()["one"].trace.tool_calls] == [{"order": 2}]
+
+
+def test_the_agents_sdk_sends_the_history_as_its_own_items(project, model):
+    agent = "import agents\nagents.set_tracing_disabled(True)\nagent = agents.Agent(name='a', model='m')"
+    project.commit({"bot.py": agent, "suite.yaml": yaml.safe_dump({"agent": "bot:agent", "cases": CASES[:1]})})
+    assert project.agentlens("run", "suite.yaml", env=model.env).code == 0
+    sent = [item.get("role") or item["type"] for item in model.requests[-1].json["input"]]
+    assert sent == ["user", "function_call", "function_call_output", "assistant", "user"]
+    assert project.trials()["one"].trace.tool_calls == ()

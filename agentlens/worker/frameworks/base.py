@@ -33,10 +33,11 @@ class Session:
 
     def news(self, messages: list[Message]) -> list[Message]:
         """A framework may return the whole conversation after each turn."""
-        earlier, self._earlier = self._earlier, messages
-        same = next((place for place, pair in enumerate(zip(earlier, messages)) if pair[0] != pair[1]), len(earlier))
-        is_continued = same == len(earlier) and same < len(messages)
-        return messages[same:] if is_continued else messages
+        # The agent may put a system prompt of its own before them.
+        earlier, spoken = ([each for each in it if each["role"] != "system"] for it in (self._earlier, messages))
+        self._earlier = messages
+        is_continued = 0 < len(earlier) < len(spoken) and spoken[: len(earlier)] == earlier
+        return spoken[len(earlier) :] if is_continued else messages
 
 
 def is_dialogue(given: Any) -> bool:

@@ -54,7 +54,8 @@ class OpenAIAgents(Adapter):
             images = [{"type": "input_image", "image_url": url, "detail": "auto"} for url in turn.images]
             given = [{"role": "user", "content": [{"type": "input_text", "text": turn.text()}, *images]}]
         else:
-            given = turn.input if is_dialogue(turn.input) else [{"role": "user", "content": turn.text()}]
+            asked = turn.input if is_dialogue(turn.input) else [{"role": "user", "content": turn.text()}]
+            given = [item for message in asked for item in _items(message)]
         result = await self._runner.run(agent, [*earlier, *given], context=turn.session.deps)
         turn.session.state = result.last_agent, result.to_input_list()
         return result
@@ -71,6 +72,18 @@ class OpenAIAgents(Adapter):
         said = [item for item in items if item.type == "message_output_item"]
         text = self._package.ItemHelpers.text_message_outputs(said[-1:])
         return Reply(text, [item.to_input_item() for item in items], [item.agent.name for item in items])
+
+
+def _items(message: dict[str, Any]) -> list[dict[str, Any]]:
+    """The SDK takes tool calls and their results as items of the Responses API, not as chat messages."""
+    if message["role"] == "tool":
+        return [{"type": "function_call_output", "call_id": message["tool_call_id"], "output": message["content"]}]
+    if not message.get("tool_calls"):
+        return [message]
+    said = [{"role": message["role"], "content": message["content"]}] if message.get("content") else []
+    return said + [
+        {"type": "function_call", "call_id": call["id"], **call["function"]} for call in message["tool_calls"]
+    ]
 
 
 async def _streamed(result: Any) -> Reply:
