@@ -67,3 +67,12 @@ def test_trials_that_turn_slow_are_spread_over_the_workers_again(project):
     project.agentlens(*RUN)
     slow = Counter(trial.trace.output for trial in project.trials().values() if not trial.passed)
     assert slow.total() == 20 and max(slow.values()) <= 10
+
+
+def test_a_call_that_names_no_trial_still_reaches_its_own(project, model):
+    child = "subprocess.run([sys.executable, '-c', 'import bot; bot.ask(\"hello\")'], check=True)"
+    project.write({"bot.py": agent(f"if text == 'c460': {child}", top=ASK), "suite.yaml": suite(CASES)})
+    project.agentlens(*RUN, env=model.env)
+    trials = project.trials()
+    assert sum(trial.passed for trial in trials.values()) == CASES
+    assert [case for case, trial in trials.items() if trial.trace.model_calls] == ["c460"]
