@@ -9,7 +9,8 @@ from agentlens.core.javascript import parsed, plain, to_json
 from agentlens.core.nunjucks import TemplateError, render
 from agentlens.core.text_files import read_text
 from agentlens.suite.parsing.documents import read_document
-from agentlens.suite.parsing.problems import Reading
+from agentlens.suite.parsing.problems import Reading, Unreadable
+from agentlens.suite.parsing.yaml_text import parse_yaml
 
 SETTINGS = "promptfoo"
 """The key of a case's metadata that holds what its test set besides variables. No variable is ever read as one."""
@@ -49,10 +50,17 @@ def is_chat(data: Any) -> bool:
 
 
 def messages_in(prompt: str) -> list[dict[str, Any]]:
-    data = parsed(prompt)
+    data = _yaml_in(prompt) if prompt.lstrip().startswith("- role:") else parsed(prompt)
     if data is None and re.match(r'\s*\[\s*\{\s*"role"', prompt):
         raise TemplateError("once filled in, the chat is not JSON; write its variables as `{{ name | dump }}`")
     return list(data) if is_chat(data) else [{"role": "user", "content": prompt}]
+
+
+def _yaml_in(prompt: str) -> Any:
+    try:
+        return plain(parse_yaml(prompt, 0).value)
+    except Unreadable:
+        raise TemplateError("once filled in, the chat is not YAML; save the prompt as a .yaml file") from None
 
 
 def wants_json(params: Mapping[str, Any]) -> bool:

@@ -134,6 +134,16 @@ def test_default_options_reach_the_model_and_a_judge_may_name_a_provider(tmp_pat
     assert any("`only` is ignored" in note for note in conversion.notes)
 
 
+def test_a_text_file_that_holds_a_yaml_chat_is_sent_as_messages(project):
+    project.write({"chat.txt": "- role: system\n  content: Be brief.\n- role: user\n  content: '{{ word }}'\n"})
+    converted(project.root, prompts=["chat.txt"], tests=[{"vars": {"word": ["hi", "it's"]}}])
+    with Model() as model:
+        project.agentlens("run", "suite.yaml", env=model.env)
+    (request,) = model.requests
+    assert [each["content"] for each in request.json["messages"]] == ["Be brief.", "hi"]
+    assert "the chat is not YAML" in project.trials()["it-s"].trace.error
+
+
 def test_a_score_beyond_one_never_decides_a_threshold(project):
     tests = [{"vars": {"word": "hi"}, "threshold": 0.5, "assert": [{"type": "python", "value": "len(output)"}]}]
     converted(project.root, providers=["echo"], tests=tests)

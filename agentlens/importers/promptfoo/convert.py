@@ -99,6 +99,11 @@ def _subject(pair: Pair, tests: Sequence[Test], files: dict[Path, str], project:
     provider = pair.provider.with_config(prompt.config, prompt.place.at("config"), project)
     if provider.model:
         provider = provider.with_config(tests[0].model_options, provider.place.at("config"), project)
+    if provider.id.startswith("anthropic:") and "\n" in prompt.source.strip() and prompt.suffix != ".json":
+        project.note(
+            "Anthropic's models get a text prompt as it is written. promptfoo drops its blank lines and indentation, "
+            "and starts a new message at `system:`, `user:` or `assistant:`."
+        )
     path = prompt.path or pair.prompt_file.with_suffix(prompt.suffix)
     agent: dict[str, Any] = {"prompt": project.from_suite(path.resolve())}
     is_plain = provider.works_as_model and not (uses_conversation(prompt.source) or any(t.settings for t in tests))
