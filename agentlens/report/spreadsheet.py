@@ -9,7 +9,6 @@ from agentlens.report.escaping import printable
 from agentlens.verdict.model import AnyVerdict, CombinedVerdict, suites_of
 
 _COLUMNS = (
-    "status",
     "baseline",
     "candidate",
     "delta",
@@ -27,9 +26,10 @@ def render(verdict: AnyVerdict) -> str:
     page = io.StringIO()
     writer = csv.writer(page)
     first = 0 if isinstance(verdict, CombinedVerdict) else 1
-    writer.writerow(("suite", "case", *_COLUMNS, "tags", "why")[first:])
+    writer.writerow(("suite", "case", "status", *_COLUMNS, "tags", "why")[first:])
     for suite, case in ((each.suite, case) for each in suites_of(verdict) for case in each.cases):
         why = " | ".join(view.problems(case.why)) if case.why else ""
-        cells = (suite, case.id, *(getattr(case, column) for column in _COLUMNS), " ".join(case.tags), why)[first:]
+        figures = (getattr(case, column) for column in _COLUMNS)
+        cells = (suite, case.id, view.case_word(case), *figures, " ".join(case.tags), why)[first:]
         writer.writerow(_FORMULA.sub(r"\1'", printable(cell)) if isinstance(cell, str) else cell for cell in cells)
     return "\ufeff" + page.getvalue()  # Without the mark, Excel does not read UTF-8.

@@ -98,7 +98,7 @@ def _metrics(verdict: Verdict, width: int) -> Table:
     rows = (
         [
             _text(f"{row.name} {view.arrow(row)}"),
-            *(_text(view.metric_cells(row)[i], _COLOURS.get(row.status, "")) for i in columns),
+            *(_text(view.metric_cells(row, verdict)[i], _COLOURS.get(row.status, "")) for i in columns),
         ]
         for row in shown
     )

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from agentlens.core.metrics import PASS_RATE, check_of, measures
+from agentlens.core.metrics import PASS_RATE, check_of, find_metric, measures
 from agentlens.core.records import ToolCall, Trial
 from agentlens.core.values import as_text, count, shorten
 from agentlens.verdict.model import (
@@ -28,6 +28,7 @@ _BASES = {
     "confirmation": "over screening and confirmation runs",
     "stored": "against stored trials",
 }
+_FEWEST_CASES = 5
 _MOST_DIFF_LINES = 30
 _LONGEST_LINE = 500
 
@@ -36,19 +37,29 @@ def arrow(row: MetricRow) -> str:
     return "↑" if row.better == "higher" else "↓"
 
 
-def metric_cells(row: MetricRow) -> tuple[str, ...]:
-    metric = row.metric
-    plain = ("within noise" if row.delta else "no change") if row.delta is not None else "no baseline"
-    plain = "not tested" if row.delta and row.ci_low is None else plain
-    status = row.note or plain if row.status == "unchanged" else f"{row.status}, {row.note}".removesuffix(", ")
+def metric_cells(row: MetricRow, verdict: Verdict) -> tuple[str, ...]:
+    metric, moved = row.metric, f"{row.status}, {row.note}".removesuffix(", ")
     return (
         amount(metric, row.baseline),
         amount(metric, row.candidate),
         amount(metric, row.delta, signed=True),
         percent(row.delta_pct),
-        interval(metric, row.ci_low, row.ci_high),
-        status,
+        interval(metric, *row.possible_interval),
+        row.note or _unproven(row, verdict) if row.status == "unchanged" else moved,
     )
+
+
+def _unproven(row: MetricRow, verdict: Verdict) -> str:
+    """A change that was not proven may still be no noise."""
+    if not row.delta:
+        return "no baseline" if row.delta is None else "no change"
+    known = find_metric(row.metric, {})
+    is_lower_rate = known and known.is_rate and row.delta < 0 and not row.scope
+    if is_lower_rate and any(case.status == "regressed" and not case.excused for case in verdict.cases):
+        return "lower, with broken cases"
+    if row.ci_low is None:
+        return "not tested"
+    return "too few cases to tell" if row.cases < _FEWEST_CASES else "within noise"
 
 
 def split_metrics(verdict: Verdict) -> tuple[list[MetricRow], list[MetricRow]]:
@@ -92,9 +103,30 @@ def tally(rate: float | None, trials: int) -> str:
     return "–" if rate is None else f"{round(rate * trials)}/{trials}"
 
 
+def case_word(case: CaseRow) -> str:
+    """Its status. Only a case that was scored on both sides can be unchanged."""
+    if case.status != "unchanged" or case.delta is not None:
+        return case.status
+    return "unscored" if case.candidate is None else "passed" if case.candidate == 1 else "failed"
+
+
 def case_status(case: CaseRow) -> str:
-    status = "failed" if case.status == "unchanged" and case.baseline is None and case.candidate == 0 else case.status
-    return f"{status}, {case.note}" if case.note else status
+    return f"{case_word(case)}, {case.note}" if case.note else case_word(case)
+
+
+def why_flaky(case: CaseRow) -> str:
+    """What a flaky case did, and why that does not block."""
+    before, after = tally(case.baseline, case.baseline_trials), tally(case.candidate, case.candidate_trials)
+    if case.baseline is None:
+        return f"The same code both passed and failed ({after} passed), and no baseline says whether that is new."
+    did = f"It passed {before} on the baseline and {after} on the candidate."
+    if (case.delta or 0) >= 0:
+        return f"{did} The candidate did no worse, so this does not block."
+    if case.baseline < 1:
+        return f"{did} It fails on the baseline too, and chance can explain the difference, so this does not block."
+    if case.candidate:
+        return f"{did} The candidate can still pass, and so few failures may be chance, so this does not block."
+    return f"{did} Noise is known to flip cases like this one, and no run confirmed a break, so this does not block."
 
 
 def case_record(case: CaseRow) -> str:
@@ -126,7 +158,12 @@ def output_diff(why: Explanation) -> list[str]:
     after = why.candidate_output.splitlines() or ["(empty)"]
     if why.baseline_output is None or why.baseline_output == why.candidate_output:
         return _cut([f"  {line}" for line in after])
-    return _cut(_diff(why.baseline_output.splitlines() or ["(empty)"], after))
+    before = why.baseline_output.splitlines() or ["(empty)"]
+    if before == after:  # Only their line endings differ.
+        before, after = (
+            [repr(line) for line in it.splitlines(True)] for it in (why.baseline_output, why.candidate_output)
+        )
+    return _cut(_diff(before, after))
 
 
 def call_diff(divergence: Divergence) -> list[str]:

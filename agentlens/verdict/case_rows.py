@@ -6,11 +6,12 @@ from itertools import zip_longest
 from typing import Any
 
 import numpy as np
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from agentlens.core.media import without_files
 from agentlens.core.records import CaseRecord, Mode, ToolCall, Trial
-from agentlens.core.values import as_text, shorten
+from agentlens.core.values import as_text, encode_written, shorten
 from agentlens.stats.cases import examine_cases, lost_ground
 from agentlens.stats.causes import never_passing
 from agentlens.stats.comparison import Comparison
@@ -158,13 +159,18 @@ def _first_divergence(before: Trial, after: Trial) -> Divergence | None:
         )
         for with_result in (False, True):
             for (_, was), (place, now) in zip_longest(old, new, fillvalue=(len(after.trace.tool_calls) + 1, None)):
-                if _request(was) != _request(now) or (with_result and was != now):
+                if _request(was) != _request(now) or (with_result and _answer(was) != _answer(now)):
                     return Divergence(position=place, baseline=_short(was), candidate=_short(now))
     return None
 
 
-def _request(call: ToolCall | None) -> tuple[str, Any] | None:
-    return (call.name, call.arguments) if call else None
+def _request(call: ToolCall | None) -> bytes | None:
+    """As JSON, since Python takes `true` for 1."""
+    return call and encode((call.name, call.arguments), enc_hook=encode_written, order="sorted")
+
+
+def _answer(call: ToolCall | None) -> bytes | None:
+    return call and encode((call.result, call.error), enc_hook=encode_written, order="sorted")
 
 
 def _short(call: ToolCall | None) -> ToolCall | None:

@@ -160,7 +160,8 @@ def _no_harm(metrics: Sequence[MetricRow], rate: MetricRow | None) -> str:
     ]
     if doubled and not moved:
         return f"{_movement(doubled[0])}, which is not confirmed as more than noise"
-    hidden = f"a drop in pass rate of up to {-100 * rate.ci_low:.1f} points could hide in {count(rate.cases, 'case')}"
+    drop = -100 * (rate.possible_interval[0] or 0)
+    hidden = f"a drop in pass rate of up to {drop:z.1f} points could hide in {count(rate.cases, 'case')}"
     return f"{_movement(moved[0]) if moved else 'no clear change'}; {hidden}"
 
 
@@ -168,4 +169,4 @@ def _movement(row: MetricRow) -> str:
     subject = "the pass rate" if row.name == PASS_RATE else name(row.name)
     before, after = amount(row.metric, row.baseline), amount(row.metric, row.candidate)
     verb = "rose" if (row.delta or 0) > 0 else "fell"
-    return f"{subject} {verb} from {before} to {after} (95% interval {interval(row.metric, row.ci_low, row.ci_high)})"
+    return f"{subject} {verb} from {before} to {after} (95% interval {interval(row.metric, *row.possible_interval)})"

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from agentlens.core.metrics import find_metric
 from agentlens.core.records import CodeChange, ModelCalls, Score, ToolCall
 
 SCHEMA_VERSION = 1
@@ -67,6 +68,14 @@ class MetricRow(Struct, frozen=True, kw_only=True):
     @property
     def metric(self) -> str:
         return self.name.removesuffix(f"[{self.scope}]") if self.scope else self.name
+
+    @property
+    def possible_interval(self) -> tuple[float | None, float | None]:
+        """The interval as far as the baseline can move: a built-in metric stays above 0, and a rate below 1."""
+        known = find_metric(self.metric, {})
+        if not known or self.baseline is None or self.ci_low is None or self.ci_high is None:
+            return self.ci_low, self.ci_high
+        return max(self.ci_low, -self.baseline), min(self.ci_high, 1 - self.baseline) if known.is_rate else self.ci_high
 
 
 class Divergence(Struct, frozen=True, kw_only=True):
