@@ -18,6 +18,7 @@ _PHASES = {
     "confirm": "Confirming suspects",
     "extend": "Adding a round",
     "explore": "Exploring",
+    "blame": "Looking for the lines that broke it",
 }
 _QUIET_S = 30
 

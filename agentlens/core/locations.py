@@ -12,7 +12,7 @@ CACHE, CACHE_VARIABLE = f"{FOLDER}/cache", "AGENTLENS_CACHE_DIR"
 CACHE_MAX_AGE_DAYS = 14
 
 _REPORT_START = re.compile(
-    rb'{\s*"(schema_version": ?\d+,\s*"passed|ranking": ?\[\s*{\s*"name|agentlens_archive)"'
+    rb'{\s*"(schema_version": ?\d+,\s*"(passed|culprits)|ranking": ?\[\s*{\s*"name|agentlens_archive)"'
     rb"|\xef\xbb\xbf(suite,)?case,status,baseline,"
     rb"|<!-- .* -->\s+### \S+ AgentLens"
     rb'|<\?xml .*\s+<testsuites name="AgentLens"'
