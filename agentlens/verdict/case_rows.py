@@ -166,11 +166,11 @@ def _first_divergence(before: Trial, after: Trial) -> Divergence | None:
 
 def _request(call: ToolCall | None) -> bytes | None:
     """As JSON, since Python takes `true` for 1."""
-    return call and encode((call.name, call.arguments), enc_hook=encode_written, order="sorted")
+    return encode((call.name, call.arguments), enc_hook=encode_written, order="sorted") if call else None
 
 
 def _answer(call: ToolCall | None) -> bytes | None:
-    return call and encode((call.result, call.error), enc_hook=encode_written, order="sorted")
+    return encode((call.result, call.error), enc_hook=encode_written, order="sorted") if call else None
 
 
 def _short(call: ToolCall | None) -> ToolCall | None:
