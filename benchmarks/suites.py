@@ -19,7 +19,8 @@ FIVE = ("airline", "crux", "12 at 90%", "25 from 0 to 1", "golden")
 SCENARIOS = {
     "unchanged": ("unchanged",) * 5,
     "one case breaks": (*("unchanged",) * 4, "break 1"),
-    "one suite fades by 15%": (*("unchanged",) * 4, "fade"),
+    "the noisiest suite fades by 15%": ("fade", *("unchanged",) * 4),
+    "a steady suite fades by 15%": (*("unchanged",) * 4, "fade"),
     "all fade by 15%": ("fade",) * 5,
 }
 AGENT = """
