@@ -1,4 +1,4 @@
-"""An existing pytest suite: python -m benchmarks.project_tests [named|speed|sizes|unchanged [CHECKS]].
+"""An existing pytest suite: python -m benchmarks.project_tests [named|speed|sizes|unchanged|simulated [CHECKS]].
 
 `named` and `speed` need DeepEval, in the environment that `make test-frameworks` sets up.
 """
@@ -11,10 +11,13 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from statistics import fmean, median
+from statistics import fmean
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from benchmarks.loopback_model import serving
+from benchmarks.pull_requests import check
 
 WITH_DEEPEVAL = Path(__file__).parents[1] / ".frameworks/pytest"
 QUIET = {"DEEPEVAL_TELEMETRY_OPT_OUT": "1", "VIRTUAL_ENV": str(WITH_DEEPEVAL)}
@@ -102,11 +105,7 @@ def speed() -> None:
     print("| The model takes | pytest | agentlens run | Ratio |\n|---|---|---|---|")
     for delay_s in (0, 0.05, 0.2):
         with repository(ASKER, 200, has_deepeval=True) as folder, serving(delay_s) as model:
-            pairs = [
-                [seconds(command, folder, model | QUIET) for command in (pytest_in(QUIET), RUN)]
-                for _ in range(1 if delay_s else 3)
-            ]
-        plain, ours = map(median, zip(*pairs, strict=True))
+            plain, ours = (seconds(command, folder, model | QUIET) for command in (pytest_in(QUIET), RUN))
         print(f"| {delay_s:g} s | {plain:.1f} s | {ours:.1f} s | {ours / plain:.2f} |", flush=True)
 
 
@@ -133,7 +132,14 @@ def unchanged(checks: str = "100") -> None:
     print(f"Of {checks} checks, {codes.count(1)} blocked and {codes.count(3)} had no verdict; {runs:.1f} runs a test.")
 
 
+def simulated(checks: str = "200") -> None:
+    """The same suite through the planner and the verdict alone, which is far cheaper."""
+    generator, rates = np.random.default_rng(0), np.full(200, 0.9)
+    codes = [check(generator, rates, rates).verdict.exit_code for _ in range(int(checks))]
+    print(f"Of {checks} simulated checks, {codes.count(1)} blocked and {codes.count(3)} had no verdict.")
+
+
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (named, speed, sizes, unchanged)}
+    parts = {each.__name__: each for each in (named, speed, sizes, unchanged, simulated)}
     for name in sys.argv[1:2] or parts:
         parts[name](*sys.argv[2:])

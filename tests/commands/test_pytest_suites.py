@@ -342,3 +342,11 @@ def test_a_test_gets_what_earlier_tests_left_for_it_and_runs_no_others(project):
     start(project, {"tests/test_app.py": tests})
     (trial,) = run(project, "--case", "tests/test_app.py::TestSteps::test_last").values()
     assert trial.passed and "unrelated ran" not in trial.trace.printed, trial
+
+
+def test_an_answer_that_is_drawn_at_import_is_drawn_for_each_repetition(project, model):
+    tests = "from app import ask\nANSWER = ask('c1')\ndef test_it(): assert ANSWER == 'odd'"
+    start(project, {"tests/test_app.py": tests, "app.py": ASKING})
+    model.reply = lambda text, request: ("even", "odd")[len(model.requests) % 2]
+    result = project.agentlens("run", "suite.yaml", "--repetitions", 2, env=QUICK | model.env)
+    assert result.named("metrics", "pass_rate")["candidate"] == 0.5, result.output

@@ -84,7 +84,8 @@ def test_a_harmless_and_a_breaking_change(project):
         assert harmless.report["unprotected_cases"] == ["tests/test_plugins.py::test_second_try"]
         calls = {name.partition("::")[2]: len(trial.trace.model_calls) for name, trial in project.trials().items()}
         assert (calls["test_deepeval"], calls["test_pydantic_evals"], calls["test_async[a]"]) == (2, 2, 1)
-        assert len(model.requests) == 6
+        both = (*project.trials(1).values(), *project.trials(2).values())
+        assert [call.source for trial in both for call in trial.trace.model_calls].count("shared") == 6
 
         project.replace("app.py", '"content": text', '"content": text.replace("refund", "no")')
         broken = project.agentlens(*arguments, env=model.env | ENV)
