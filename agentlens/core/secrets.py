@@ -88,7 +88,7 @@ class Secrets:
             text = _KNOWN_FORMS.sub(MASK, _without(secrets, text))
             return text if only_keys else _URL_KEY.sub(rf"\1{MASK}", without_password(text))
 
-        return msgspec.convert(with_each_text(msgspec.json.decode(encoded), mask), type(record))
+        return msgspec.convert(_with_each_text(msgspec.json.decode(encoded), mask), type(record))
 
 
 def _as_json(record: object) -> bytes:
@@ -154,9 +154,9 @@ def _without(secrets: Iterable[str], text: str) -> str:
     return text
 
 
-def with_each_text(value: Any, change: Callable[[str], str]) -> Any:
+def _with_each_text(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
-        return {change(key): with_each_text(item, change) for key, item in value.items()}
+        return {change(key): _with_each_text(item, change) for key, item in value.items()}
     if isinstance(value, list):
-        return [with_each_text(item, change) for item in value]
+        return [_with_each_text(item, change) for item in value]
     return change(value) if isinstance(value, str) else value

@@ -173,6 +173,14 @@ def test_secrets_are_masked_wherever_they_recur_and_other_text_stays(imported, m
         assert harmless in written
 
 
+def test_a_secret_that_is_a_common_word_leaves_the_case_whole(imported):
+    result = json.dumps({"password": "input", "cookie": "user", "token": "a", "note": "a cat"})
+    cases = imported(lines([*chat("Hi", "log_in", result=result), *chat()]), each_turn=True).cases
+    first, second = sorted(cases, key=lambda case: case["input"])
+    assert list(first["mocks"]["log_in"][0]["returns"].values()) == ["[redacted]"] * 3 + ["a cat"]
+    assert second["history"][0]["role"] == "user" and "input" not in second["history"][2]["content"]
+
+
 def test_what_gives_no_case_is_counted_or_refused(imported, tmp_path):
     result = imported('ated"}\n' + lines(chat(), {"level": "info"}, {"messages": [{"role": "user", "actions": [1]}]}))
     assert len(result.cases) == 1 and [note.partition(" (")[2] for note in result.notes[1:4]] == [

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from agentlens.core.secrets import MASK, Secrets, with_each_text
+from agentlens.core.secrets import LONG, MASK, Secrets
 
+_SHORTEST = 3
+"""Masking a shorter one wherever it occurs would garble the case."""
 _LABEL = (
     r"pass(?:word|wd|phrase|code)|secret(?:[-_ ]?(?:access[-_ ]?)?key)?|(?:api|access|private)[-_ ]?key"
     r"|(?<!page.)(?<!page)token|authorization|cookie|credentials?|cvv|cvc"
@@ -28,21 +30,26 @@ _CARD = re.compile(r"(?<![\w.-])[3-6]\d{3}([ -]?)(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\
 
 def without_secrets(value: Any, secrets: Secrets) -> Any:
     """What is a secret in one place of `value` is masked in every place."""
-    found = sorted(set(_secrets_in(value)) - {MASK}, key=len, reverse=True)
-    if found:
-        whole_words = re.compile(rf"(?:(?<![^\W_])|(?<=\\[nrt]))(?:{'|'.join(map(re.escape, found))})(?![^\W_])")
-        value = with_each_text(_without_labelled(value), lambda text: whole_words.sub(MASK, text))
-    return secrets.hide(value)
+    found = sorted({each for each in _secrets_in(value) if len(each) >= _SHORTEST} - {MASK}, key=len, reverse=True)
+    any_of = "|".join(map(re.escape, found)) or "(?!)"
+    return secrets.hide(_masked(value, re.compile(rf"(?:(?<![^\W_])|(?<=\\[nrt]))(?:{any_of})(?![^\W_])")))
 
 
 def _is_labelled(key: str, value: Any) -> bool:
     return type(value) in (str, int) and value != "" and bool(_SECRET_KEY.search(key))
 
 
-def _without_labelled(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: MASK if _is_labelled(key, item) else _without_labelled(item) for key, item in value.items()}
-    return [_without_labelled(item) for item in value] if isinstance(value, list) else value
+def _masked(value: Any, secret: re.Pattern[str]) -> Any:
+    """A password may be any word. So short keys and roles stay, which give a case its form."""
+    if isinstance(value, list):
+        return [_masked(item, secret) for item in value]
+    if not isinstance(value, dict):
+        return secret.sub(MASK, value) if isinstance(value, str) else value
+    masked = {}
+    for key, item in value.items():
+        shown = MASK if _is_labelled(key, item) else item if key == "role" else _masked(item, secret)
+        masked[secret.sub(MASK, key) if len(key) >= LONG else key] = shown
+    return masked
 
 
 def _secrets_in(value: Any) -> Iterator[str]:
