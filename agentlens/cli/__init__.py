@@ -9,6 +9,7 @@ import click
 
 from agentlens import __version__
 from agentlens.cli import (
+    blame,
     check,
     comment,
     compare,
@@ -79,7 +80,7 @@ import_export.import_.add_command(first_cases.cases)
 for _command in (
     *(check.check, check.run, drift.drift, compare.compare, compare.rescore, compare.merge),
     *(experiments.report, experiments.experiments, experiments.baseline),
-    *(show.show, show.history, show.bisect, power.power, experiments.view),
+    *(show.show, show.history, show.bisect, blame.blame, power.power, experiments.view),
     *(explore.explore, explore.generate, explore.mutate, first_cases.snapshot, judge.judge, judge.cache),
     *(import_export.import_, import_export.export, comment.github, comment.gitlab),
     *(init.demo, init.init, init.schema, init.completion),

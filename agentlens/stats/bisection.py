@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr
 
 from agentlens.stats.arrays import Floats, log_likelihood
 
@@ -25,7 +24,10 @@ class Bisection:
 
     MOST_RUNS = 400
 
-    def __init__(self, commits: int) -> None:
+    def __init__(self, commits: int, weights: Floats | None = None, is_fall_known: bool = False) -> None:
+        """`weights` say how likely each commit from 1 is to be the culprit, before any run."""
+        weights = np.ones(commits - 1) if weights is None else weights
+        self._log_prior, self._is_fall_known = np.log(weights / weights.sum())[:, None], is_fall_known
         self.passes, self.failures = np.zeros((2, commits))
         self.runnable = np.ones(commits, dtype=bool)
         before, after = np.meshgrid(_RATES, _RATES)
@@ -39,8 +41,10 @@ class Bisection:
         """By first bad commit (from 1) and pair of rates; and the chance that nothing changed."""
         passes, failures = self.passes.cumsum()[:, None], self.failures.cumsum()[:, None]
         fell = log_likelihood(passes[:-1], failures[:-1], self._before)
-        fell += log_likelihood(passes[-1] - passes[:-1], failures[-1] - failures[:-1], self._after) - np.log(fell.size)
+        fell += log_likelihood(passes[-1] - passes[:-1], failures[-1] - failures[:-1], self._after)
+        fell += self._log_prior - np.log(len(self._after))
         same = log_likelihood(passes[-1], failures[-1], _RATES) - np.log(len(_RATES))
+        same -= np.inf if self._is_fall_known else 0
         top = max(fell.max(), same.max())
         fell, unchanged = np.exp(fell - top), np.exp(same - top).sum()
         return fell / (fell.sum() + unchanged), float(unchanged / (fell.sum() + unchanged))
@@ -52,6 +56,9 @@ class Bisection:
     @property
     def is_unchanged(self) -> bool:
         return self._posterior()[1] >= CERTAINTY
+
+    def chance_of(self, commit: int) -> float:
+        return float(self._posterior()[0][commit - 1].sum())
 
     def best(self) -> Located:
         stretch = self.runnable.cumsum()[:-1]  # Culprits with no runnable commit between them cannot be told apart.
@@ -79,5 +86,6 @@ class Bisection:
 
 
 def _entropy(chances: Floats) -> Floats:
-    entropy: Floats = entr(chances.clip(0, 1)) + entr(1 - chances.clip(0, 1))
+    chances = chances.clip(1e-12, 1 - 1e-12)
+    entropy: Floats = -chances * np.log(chances) - (1 - chances) * np.log1p(-chances)
     return entropy

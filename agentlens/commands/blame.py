@@ -1,0 +1,195 @@
+"""`blame`: the hunks of a change that broke a case."""
+
+import asyncio
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count as count_up
+from pathlib import Path
+
+from agentlens.core.culprits import Blame
+from agentlens.core.errors import DeadBase, NoVerdict, UsageError
+from agentlens.core.options import Options
+from agentlens.core.records import Trial
+from agentlens.core.values import count
+from agentlens.runner.subset_trials import SubsetTrials, open_subset_trials
+from agentlens.sides.checkout import Checkout
+from agentlens.sides.culprits import culprits_of
+from agentlens.sides.events import find_base
+from agentlens.sides.lock_files import names_dependencies
+from agentlens.sides.subsets import Subsets
+from agentlens.stats.bisection import Bisection
+from agentlens.stats.blame import Search, Subset, subset_of
+
+MOST_HUNKS = 20_000
+_MOST_UNRUNNABLE = 100
+_CRASHES_TO_GIVE_UP = 2
+_KIND_OF_ERROR = re.compile(r"\w+(?:Error|Exception)\b|^\D{0,30}")
+_VARYING = re.compile(r"/[^\s'\"]*/|0x[0-9a-f]+")
+_OF_MISSING_CODE = re.compile(
+    r"\b(Name|UnboundLocal|Import|ModuleNotFound|Attribute|Type|Reference|FileNotFound)Error\b"
+)
+
+
+def blame(suite: Path, base: str | None, options: Options) -> Blame:
+    checkout = Checkout(suite, options)
+    repository = checkout.repository
+    if repository is None or len(checkout.cases) != 1:
+        raise UsageError("`blame` needs a git repository, and one --case.")
+    if (commit := repository.resolve(base) if base else find_base(repository)) is None:
+        raise NoVerdict("This is the repository's first commit, so there is no base to apply its hunks to.")
+    return blame_checkout(checkout, commit, [])
+
+
+def blame_checkout(checkout: Checkout, commit: str, known_causes: list[Subset]) -> Blame:
+    """`known_causes` broke other cases in the same change. They are tried first, and this case's are added."""
+    case = checkout.cases[0].id
+    if checkout.compares_outputs:
+        raise UsageError(f"`{case}` has a `pairwise` check, which needs two sides. `blame` runs one at a time.")
+    subsets = Subsets(checkout, commit)
+    if len(subsets.hunks) > MOST_HUNKS:
+        raise UsageError(
+            f"The change has {len(subsets.hunks):,} hunks, and `blame` takes {MOST_HUNKS:,}. Name a nearer --base."
+        )
+    if not subsets.hunks:
+        return Blame(
+            case=case,
+            base=commit,
+            summary="Nothing that is under test differs from the base. Name another with --base.",
+        )
+    return asyncio.run(_Blaming(subsets, known_causes).run())
+
+
+class _Blaming:
+    def __init__(self, subsets: Subsets, known_causes: list[Subset]) -> None:
+        self._subsets, self._known_causes, self._case = subsets, known_causes, subsets.checkout.cases[0].id
+        self._search = Search(len(subsets.hunks), known_causes)
+        self._ends = 0, self._search.whole
+        self._trials: defaultdict[Subset, list[Trial]] = defaultdict(list)
+        self._unrunnable: set[Subset] = set()
+        self._checks: set[str] = set()
+        """Where the case fails on the base too, those that only the change fails. Nothing else then counts."""
+
+    async def run(self) -> Blame:
+        async with open_subset_trials(self._subsets) as trials:
+            stopped = await self._follow(trials)
+            if self._search.has_fallen is False and (checks := self._checks_that_broke()):
+                self._search, self._checks = Search(len(self._subsets.hunks), self._known_causes), checks
+                stopped = await self._follow(trials)
+            search, spend = self._search, trials.runner.spend
+        self._known_causes += [cause.hunks for cause in search.causes if cause.hunks not in self._known_causes]
+        return Blame(
+            culprits=tuple(culprits_of(self._subsets, search)),
+            case=self._case,
+            summary=self._subsets.checkout.secrets.hide(" ".join(self._summary(stopped))),
+            is_complete=search.is_rest_harmless and not stopped,
+            base=self._subsets.commit,
+            hunks=len(self._subsets.hunks),
+            trials=spend.trials,
+            replayed_trials=spend.replayed_trials,
+            spent_usd=spend.usd,
+        )
+
+    async def _follow(self, trials: SubsetTrials) -> str | None:
+        """Returns why it stopped early, if it did."""
+        search, budget, crashes = self._search, trials.runner.budget, Counter[Subset]()
+        seen = defaultdict[Subset, Iterator[int]](count_up)
+        for subset in search.steps():
+            if (place := next(seen[subset])) == len(self._trials[subset]):
+                if budget.options.max_trials is None and budget.trials >= Bisection.MOST_RUNS:
+                    return f"it took {Bisection.MOST_RUNS} runs; allow more with --max-trials"
+                if len(self._unrunnable) >= _MOST_UNRUNNABLE:
+                    return f"{_MOST_UNRUNNABLE} subsets of the hunks did not run"
+                if not budget.admit(runs=0, may_be_free=True):
+                    return budget.stopped
+                try:
+                    ran = await trials.run(subset)
+                except DeadBase as failure:
+                    self._rule_out(subset, str(failure))
+                    continue
+                if ran is None:
+                    return budget.stopped
+                self._trials[subset].append(ran)
+                if subset in self._ends:
+                    search.likely = self._subsets.likely(trials.files_read)
+            trial = self._trials[subset][place]
+            if crash := self._other_crash(subset, trial):
+                crashes[subset] += 1
+                # One such crash may be the agent's noise, unless it names what the subset lacks.
+                if self._lacks(subset, crash) or crashes[subset] >= max(
+                    _CRASHES_TO_GIVE_UP, sum(search.tallies[subset])
+                ):
+                    self._rule_out(subset, crash)
+            elif trial.passed is not None:
+                search.observe(subset, not self._checks & self._failed(trial) if self._checks else trial.passed)
+        return None
+
+    def _rule_out(self, subset: Subset, error: str) -> None:
+        if not subset:
+            raise NoVerdict(f"The base, {self._subsets.commit[:12]}, does not work: {error}")
+        if subset == self._search.whole:
+            raise UsageError(f"The working tree does not work: {error}")
+        self._unrunnable.add(subset)
+        self._search.cannot_run(subset, self._lacks(subset, error))
+
+    def _lacks(self, subset: Subset, error: str) -> Subset:
+        return subset_of(self._subsets.named_by(error)) & ~subset
+
+    def _other_crash(self, subset: Subset, trial: Trial) -> str | None:
+        """An error that neither end has had, so that it comes from taking the change apart."""
+        if subset in self._ends or trial.passed is not False:
+            return None
+        known = {error for end in self._ends for each in self._trials[end] for error in _errors(each)}
+        for error in (each for each in _errors(trial) if each not in known):
+            is_missing_code = _OF_MISSING_CODE.search(error)
+            is_new_kind = _kind(error) not in map(_kind, known)
+            if (is_new_kind and error == trial.trace.error) or (is_missing_code and self._lacks(subset, error)):
+                return error
+        return None
+
+    def _failed(self, trial: Trial) -> set[str]:
+        """An error fails every check."""
+        return {score.name for score in trial.failed_checks} | (self._checks if trial.trace.error else set())
+
+    def _checks_that_broke(self) -> set[str]:
+        def often_failed(trials: Sequence[Trial]) -> set[str]:
+            failures = Counter(name for trial in trials for name in self._failed(trial))
+            return {name for name, times in failures.items() if 2 * times > len(trials)}
+
+        before, after = (often_failed(self._trials[end]) for end in self._ends)
+        return after - before
+
+    def _summary(self, stopped: str | None) -> Iterator[str]:
+        search, checkout = self._search, self._subsets.checkout
+        before, after = (
+            f"{passes}/{passes + failures}" for passes, failures in map(search.tallies.__getitem__, self._ends)
+        )
+        what = f"{', '.join(f'`{name}`' for name in sorted(self._checks))} of " * bool(self._checks)
+        yield f"{what}`{self._case}` passed {before} runs on the base and {after} with the whole change."
+        if search.has_fallen is False:
+            yield "It does no worse, so no hunk is to blame."
+            names = (hunk.file.name.name for hunk in self._subsets.hunks)
+            if checkout.options.install is None and any(map(names_dependencies, names)):
+                yield "The change to the dependencies was not tried. Add --install for that."
+        elif stopped:
+            yield f"The search stopped because {stopped}."
+            yield "The rest of the change was not cleared." if search.causes else "No hunk is named on so few runs."
+        elif not search.causes:
+            yield f"The runs single out none of its {count(len(self._subsets.hunks), 'hunk')}."
+        elif search.is_rest_harmless:
+            yield "Without the lines that are named, the change does not break it."
+        else:
+            yield "The rest of the change could not be cleared."
+
+
+def _errors(trial: Trial) -> list[str]:
+    """Also those that a tool raised, or that the agent caught. Without folders and addresses, which vary."""
+    trace = trial.trace
+    errors = filter(None, (trace.error, trace.caught, *(call.error for call in trace.tool_calls)))
+    return [_VARYING.sub("", error) for error in errors]
+
+
+def _kind(error: str) -> str:
+    """The exception's name, or else how the message starts."""
+    kinds = _KIND_OF_ERROR.findall(error)
+    return str(kinds[-1])
