@@ -88,6 +88,7 @@ class _Blaming:
             trials=spend.trials,
             replayed_trials=spend.replayed_trials,
             spent_usd=spend.usd,
+            model_calls=spend.calls,
         )
 
     async def _follow(self, trials: SubsetTrials) -> str | None:

@@ -4,6 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from agentlens.core.records import ModelCalls, Spend
+
 
 class Culprit(Struct, frozen=True, kw_only=True):
     """Changed lines that break a case, alone or with the others of their cause."""
@@ -33,3 +35,8 @@ class Blame(Struct, frozen=True, kw_only=True):
     trials: Annotated[int, Meta(description="Agent runs.")] = 0
     replayed_trials: Annotated[int, Meta(description="Those that cost no model call, though they made some.")] = 0
     spent_usd: float | None = None
+    model_calls: ModelCalls = ModelCalls()
+
+    @property
+    def spend(self) -> Spend:
+        return Spend(self.trials, self.spent_usd, self.model_calls, self.replayed_trials)

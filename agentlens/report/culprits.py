@@ -6,6 +6,10 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from agentlens.core.culprits import Culprit
+from agentlens.core.values import shorten
+from agentlens.report.escaping import code, fenced
+
+_MOST_CASES_NAMED, _MOST_QUOTED = 5, 6
 
 
 class Finding(NamedTuple):
@@ -34,9 +38,23 @@ def place(culprit: Culprit) -> str:
     return f"{culprit.file}:{culprit.line}"
 
 
+def heading(finding: Finding) -> str:
+    cases = ", ".join(code(shorten(case, 120)) for case in finding.cases[:_MOST_CASES_NAMED])
+    more = len(finding.cases[_MOST_CASES_NAMED:])
+    what = "These changes together" if finding.culprits[1:] else "This change"
+    return f"{what} broke {cases}{f' and {more:,} more' * bool(more)}"
+
+
+def as_markdown(finding: Finding) -> str:
+    quoted = (f"{code(place(each))}\n{fenced(each.diff, 'diff')}" for each in finding.culprits[:_MOST_QUOTED])
+    more = (
+        [f"… and {len(rest):,} more, which the JSON report lists."] if (rest := finding.culprits[_MOST_QUOTED:]) else []
+    )
+    return "\n\n".join([f"**{heading(finding)}**", *quoted, *more, f"<sub>{finding.evidence}</sub>"])
+
+
 def as_text(finding: Finding) -> list[str]:
-    cases, together = ", ".join(f"`{case}`" for case in finding.cases), " together" * bool(finding.culprits[1:])
-    lines = [f"What broke {cases}{together}:"]
+    lines = [f"{heading(finding)}:"]
     for each in finding.culprits:
         lines += [f"  {place(each)}", *(f"    {line}" for line in each.diff.split("\n"))]
     return [*lines, f"  {finding.evidence}"]
