@@ -72,6 +72,9 @@ inputs:
   concurrency:
     description: "Trials at once, over both sides."
     default: ""
+  blame:
+    description: "How many agent runs may be spent on finding the lines that broke a case. About 30 find one hunk."
+    default: ""
   paths:
     description: "Globs, one a line. If given, a change that touches none of them, nor the suite, is skipped."
     default: ""
@@ -177,6 +180,7 @@ runs:
         AGENTLENS_INPUT_MIN_PASS: ${{ inputs.min-pass }}
         AGENTLENS_INPUT_FAIL_ON_THRESHOLD: ${{ inputs.fail-on-threshold }}
         AGENTLENS_INPUT_CONCURRENCY: ${{ inputs.concurrency }}
+        AGENTLENS_INPUT_BLAME: ${{ inputs.blame }}
         AGENTLENS_INPUT_PATHS: ${{ inputs.paths }}
         AGENTLENS_INPUT_FORCE_RUN: ${{ inputs.force-run }}
         AGENTLENS_INPUT_FRESH: ${{ inputs.fresh }}

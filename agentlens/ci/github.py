@@ -10,6 +10,7 @@ from agentlens.ci.comment import Api, ApiError, Comment, Job, patiently
 from agentlens.core.errors import UsageError
 from agentlens.core.values import shorten
 from agentlens.report import view
+from agentlens.report.culprits import findings, heading
 from agentlens.report.escaping import printable
 from agentlens.sides.events import Event
 from agentlens.verdict.model import AnyVerdict, CaseRow, Verdict, suites_of
@@ -50,8 +51,9 @@ class GitHub:
             return "github-actions[bot]"
 
     def publish_check_run(self, name: str, head: str, verdict: AnyVerdict, markdown: str) -> None:
-        """Annotates the lines that define the broken cases."""
-        annotations = [
+        """Annotates the lines that broke cases, and those that define them."""
+        annotations = [each for suite in suites_of(verdict) for each in _culprit_annotations(suite)]
+        annotations += [
             _annotation(case, suite, is_one_of_several=suite is not verdict)
             for suite in sorted(suites_of(verdict), key=lambda suite: suite.passed)
             for case in view.broken_cases(suite)
@@ -85,6 +87,19 @@ class GitHub:
 
         if wanted:
             patiently(annotate)
+
+
+def _culprit_annotations(verdict: Verdict) -> Iterator[dict[str, Any]]:
+    for finding in findings(verdict.culprits):
+        for culprit in (each for each in finding.culprits if not each.is_deleted):
+            yield {
+                "path": culprit.file,
+                "start_line": culprit.line,
+                "end_line": culprit.last_line,
+                "annotation_level": "warning" if verdict.passed else "failure",
+                "title": shorten(heading(finding).replace("`", ""), 200),
+                "message": finding.evidence,
+            }
 
 
 def _annotation(case: CaseRow, verdict: Verdict, is_one_of_several: bool) -> dict[str, Any]:

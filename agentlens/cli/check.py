@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     "--base", metavar="REF", help="The commit to compare with. [default: from the CI event, or the merge base]"
 )
 @click.option("--baseline", metavar="EXPERIMENT", help="Screen against stored trials; `baseline` is the marked one.")
+@click.option(
+    "--blame", type=click.IntRange(1), metavar="RUNS", help="Spend up to this many runs to find the lines at fault."
+)
 @options.reporting
 @options.running
 def check(suites: tuple[Path, ...], base: str | None, baseline: str | None, dry_run: bool, **given: Any) -> None:

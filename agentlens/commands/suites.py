@@ -1,5 +1,6 @@
 """`check` and `run` on a list or a folder of suites, with one verdict."""
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -8,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from agentlens.commands import check as single
+from agentlens.commands.blame_breaks import with_culprits
 from agentlens.commands.gates import accepted_removals
 from agentlens.commands.reports import are_several
 from agentlens.commands.turns import Job, in_turn, side_by_side
@@ -45,8 +47,10 @@ def check(
     *,
     baseline_may_be_missing: bool = False,
 ) -> AnyVerdict:
+    began = time.monotonic()
     if not are_several(paths):
-        return single.check(paths[0], options, base, baseline, baseline_may_be_missing=baseline_may_be_missing)
+        verdict = single.check(paths[0], options, base, baseline, baseline_may_be_missing=baseline_may_be_missing)
+        return with_culprits(verdict, {verdict.suite: paths[0]}, options, began)
     with opened(paths, options) as checkouts:
         commit = _base_commit(checkouts[0], base, is_needed=baseline is None or bool(base))
         base = commit if base or baseline is None else None
@@ -55,7 +59,8 @@ def check(
         def job(checkout: Checkout) -> Verdict:
             return single.check_checkout(checkout, base, baseline, baseline_may_be_missing)
 
-        return _carry_out(paths, checkouts, "candidate", job, removals)
+        combined = _carry_out(paths, checkouts, "candidate", job, removals)
+    return with_culprits(combined, {each.suite.name: each.suite.path for each in checkouts}, options, began)
 
 
 @contextmanager

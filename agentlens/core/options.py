@@ -50,6 +50,8 @@ class Options:
     max_trials: int | None = None
     max_cost: float | None = None
     max_time: float | None = None
+    blame: int | None = None
+    """How many runs a check may spend on finding the lines that broke its cases."""
     progress: Progress | None = None
     make_runner: Callable[..., Any] | None = None
     """In place of `Runner`, to run the trials on other machines."""

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from agentlens.core.culprits import Culprit
 from agentlens.core.metrics import find_metric
 from agentlens.core.records import CodeChange, ModelCalls, Score, ToolCall
 
@@ -231,6 +232,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     classifications: tuple[Classification, ...] = ()
     reliability: tuple[Reliability, ...] = ()
     falls: tuple[FallRow, ...] = ()
+    culprits: Annotated[tuple[Culprit, ...], Meta(description="With --blame: the lines that broke each case.")] = ()
 
 
 class CombinedVerdict(Struct, frozen=True, kw_only=True):

@@ -14,7 +14,7 @@ from agentlens.commands.drift import drift
 from agentlens.commands.reports import are_several, failure_message
 from agentlens.commands.turns import verdict_of
 from agentlens.core.errors import AgentLensError, NoVerdict, UsageError
-from agentlens.core.limits import MOST_CONCURRENCY, MOST_REPETITIONS
+from agentlens.core.limits import MAX_COUNT, MOST_CONCURRENCY, MOST_REPETITIONS
 from agentlens.core.locations import CACHE_MAX_AGE_DAYS
 from agentlens.core.options import Options, Progress
 from agentlens.core.values import count
@@ -122,6 +122,7 @@ def _options(progress: Progress) -> Options:
         cassette=Path(inputs.text("cassette")) if inputs.text("cassette") else None,
         cache_dir=None if inputs.flag("no-cache") else Path(inputs.text("cache-path")).absolute(),
         cache_max_age=inputs.number("cache-max-age", 3650) or CACHE_MAX_AGE_DAYS,
+        blame=inputs.number("blame", MAX_COUNT),
         progress=progress,
     )
 
