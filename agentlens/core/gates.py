@@ -14,7 +14,10 @@ PercentChange = Annotated[float, Meta(ge=-100, description="Percent of the basel
 Tag = Annotated[Name, Meta(description="Only the cases with this one tag count.")]
 SuiteName = Annotated[Name, Meta(description="Only for the suite of this name.")]
 
-COUNTERS = ("regressions", "case_regressions", "removed_cases")
+TRADE = "net_case_regressions"
+"""Cases that broke, less those that were fixed."""
+CASE_COUNTERS = ("case_regressions", TRADE)
+COUNTERS = ("regressions", *CASE_COUNTERS, "removed_cases")
 CHANGE_BOUNDS = ("min_delta", "max_delta", "min_delta_pct", "max_delta_pct")
 BOUNDS = ("min", "max", *CHANGE_BOUNDS)
 ACCEPTED_THINGS = ("metric", "case", "baseline")
@@ -139,3 +142,10 @@ class Gates(Struct, frozen=True, kw_only=True):
     margins: Mapping[str, Margin] = {}
     """Only those that the file sets."""
     accept: tuple[Acceptance, ...] = ()
+    file: str | None = None
+    """From where the command runs."""
+    is_shared: bool = False
+    """The command has several suites, so a new `accept` entry must name its own."""
+
+    def has(self, *names: str) -> bool:
+        return any(gate.name in names for gate in self.gates)

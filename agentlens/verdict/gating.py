@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import Literal
 
-from agentlens.core.gates import CHANGE_BOUNDS, Bounds, CasePassesRule, CounterRule, Gate
+from agentlens.core.gates import CHANGE_BOUNDS, TRADE, Bounds, CasePassesRule, CounterRule, Gate
 from agentlens.core.metrics import Metric
 from agentlens.core.records import Mode
 from agentlens.core.values import count
@@ -76,11 +76,23 @@ def _counter(
         broken = (case for case in cases if case.status in BROKEN and not case.excused)
         gated = [case for case in broken if not rule.tag or rule.tag in case.tags]
         names = [case.id for case in gated if not case.is_doubtful]
-        if len(names) <= rule.max < len(gated):
-            return "skip", len(names), f"cannot tell: {phrasing.listed([c.id for c in gated if c.is_doubtful])}"
+        fixed = _fixes(comparison, cases, rule) if counter == TRADE else 0
+        if (net := len(names) - fixed) <= rule.max < len(gated) - fixed:
+            return "skip", net, f"cannot tell: {phrasing.listed([c.id for c in gated if c.is_doubtful])}"
+        if counter == TRADE and names:
+            reason = f"{count(len(names), 'case')} broke and {fixed:,} {'was' if fixed == 1 else 'were'} fixed"
+            if net > rule.max and comparison.facts.stopped:
+                return "skip", None, f"{reason} when the run stopped; more fixes may have been proven"
+            return "pass" if net <= rule.max else "fail", net, reason
         nothing, something = "no case broke", "broken"
     reason = f"{something}: {phrasing.listed(names)}" if names else nothing
     return "pass" if len(names) <= rule.max else "fail", len(names), reason
+
+
+def _fixes(comparison: Comparison, cases: Sequence[CaseRow], rule: CounterRule) -> int:
+    """A case that the change added or edited was written to pass, so it pays for no break."""
+    written = {*comparison.facts.changes.added, *comparison.facts.changes.changed}
+    return sum(case.is_fixed and case.id not in written and (not rule.tag or rule.tag in case.tags) for case in cases)
 
 
 def _case_passes(comparison: Comparison, rule: CasePassesRule) -> Ruling:

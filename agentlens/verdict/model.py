@@ -131,6 +131,11 @@ class CaseRow(Struct, frozen=True, kw_only=True, gc=False):
         """It may have broken, but the evidence cannot block."""
         return self.note in (CaseNote.NEVER_SCORED, CaseNote.CANNOT_TELL)
 
+    @property
+    def is_fixed(self) -> bool:
+        """Proven, as a break must be."""
+        return self.status == "improved" and self.note is CaseNote.NONE
+
 
 class GateRow(Struct, frozen=True, kw_only=True):
     name: str
