@@ -98,7 +98,7 @@ def _culprit_annotations(verdict: Verdict) -> Iterator[dict[str, Any]]:
                 "end_line": culprit.last_line,
                 "annotation_level": "warning" if verdict.passed else "failure",
                 "title": shorten(heading(finding).replace("`", ""), 200),
-                "message": finding.evidence,
+                "message": shorten(printable(f"{finding.evidence}\n{culprit.diff}"), 4000),
             }
 
 

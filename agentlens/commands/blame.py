@@ -1,9 +1,10 @@
 """`blame`: the hunks of a change that broke a case."""
 
 import asyncio
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
 from itertools import count as count_up
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from agentlens.core.errors import DeadBase, NoVerdict, UsageError
 from agentlens.core.options import Options
 from agentlens.core.records import Trial
 from agentlens.core.values import count
+from agentlens.runner.crashes import new_crash
 from agentlens.runner.subset_trials import SubsetTrials, open_subset_trials
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.culprits import culprits_of
@@ -24,11 +26,6 @@ from agentlens.stats.blame import Search, Subset, subset_of
 MOST_HUNKS = 20_000
 _MOST_UNRUNNABLE = 100
 _CRASHES_TO_GIVE_UP = 2
-_KIND_OF_ERROR = re.compile(r"\w+(?:Error|Exception)\b|^\D{0,30}")
-_VARYING = re.compile(r"/[^\s'\"]*/|0x[0-9a-f]+")
-_OF_MISSING_CODE = re.compile(
-    r"\b(Name|UnboundLocal|Import|ModuleNotFound|Attribute|Type|Reference|FileNotFound)Error\b"
-)
 
 
 def blame(suite: Path, base: str | None, options: Options) -> Blame:
@@ -46,18 +43,13 @@ def blame_checkout(checkout: Checkout, commit: str, known_causes: list[Subset]) 
     case = checkout.cases[0].id
     if checkout.compares_outputs:
         raise UsageError(f"`{case}` has a `pairwise` check, which needs two sides. `blame` runs one at a time.")
-    subsets = Subsets(checkout, commit)
-    if len(subsets.hunks) > MOST_HUNKS:
-        raise UsageError(
-            f"The change has {len(subsets.hunks):,} hunks, and `blame` takes {MOST_HUNKS:,}. Name a nearer --base."
-        )
-    if not subsets.hunks:
-        return Blame(
-            case=case,
-            base=commit,
-            summary="Nothing that is under test differs from the base. Name another with --base.",
-        )
-    return asyncio.run(_Blaming(subsets, known_causes).run())
+    with ExitStack() as trees:
+        subsets = Subsets(checkout, commit, trees)
+        if (hunks := len(subsets.hunks)) > MOST_HUNKS:
+            raise UsageError(f"The change has {hunks:,} hunks, and `blame` takes {MOST_HUNKS:,}. Name a nearer --base.")
+        if hunks:
+            return asyncio.run(_Blaming(subsets, known_causes).run())
+    return Blame(case=case, base=commit, summary="Nothing that is under test differs from the base. Try --base.")
 
 
 class _Blaming:
@@ -114,7 +106,8 @@ class _Blaming:
                 if subset in self._ends:
                     search.likely = self._subsets.likely(trials.files_read)
             trial = self._trials[subset][place]
-            if crash := self._other_crash(subset, trial):
+            at_ends = (each for end in self._ends for each in self._trials[end])
+            if crash := new_crash(trial, at_ends, partial(self._lacks, subset)):
                 crashes[subset] += 1
                 # One such crash may be the agent's noise, unless it names what the subset lacks.
                 if self._lacks(subset, crash) or crashes[subset] >= max(
@@ -135,18 +128,6 @@ class _Blaming:
 
     def _lacks(self, subset: Subset, error: str) -> Subset:
         return subset_of(self._subsets.named_by(error)) & ~subset
-
-    def _other_crash(self, subset: Subset, trial: Trial) -> str | None:
-        """An error that neither end has had, so that it comes from taking the change apart."""
-        if subset in self._ends or trial.passed is not False:
-            return None
-        known = {error for end in self._ends for each in self._trials[end] for error in _errors(each)}
-        for error in (each for each in _errors(trial) if each not in known):
-            is_missing_code = _OF_MISSING_CODE.search(error)
-            is_new_kind = _kind(error) not in map(_kind, known)
-            if (is_new_kind and error == trial.trace.error) or (is_missing_code and self._lacks(subset, error)):
-                return error
-        return None
 
     def _failed(self, trial: Trial) -> set[str]:
         """An error fails every check."""
@@ -181,16 +162,3 @@ class _Blaming:
             yield "Without the lines that are named, the change does not break it."
         else:
             yield "The rest of the change could not be cleared."
-
-
-def _errors(trial: Trial) -> list[str]:
-    """Also those that a tool raised, or that the agent caught. Without folders and addresses, which vary."""
-    trace = trial.trace
-    errors = filter(None, (trace.error, trace.caught, *(call.error for call in trace.tool_calls)))
-    return [_VARYING.sub("", error) for error in errors]
-
-
-def _kind(error: str) -> str:
-    """The exception's name, or else how the message starts."""
-    kinds = _KIND_OF_ERROR.findall(error)
-    return str(kinds[-1])

@@ -236,6 +236,24 @@ class Runner:
                 ) from None
             raise self._cannot_load(f"agent `{side.subject.label}`", failure) from None
 
+    @asynccontextmanager
+    async def started(self, side: Side) -> AsyncIterator[None]:
+        """As `start`, for a side that has a tree to itself, and that ends before the command does."""
+        async with AsyncExitStack() as own:
+            own.callback(self._forget, side)
+            lasting, self.stack = self.stack, own
+            try:
+                await self.start(side)
+            finally:
+                self.stack = lasting
+            yield
+
+    def _forget(self, side: Side) -> None:
+        self.agents.pop(side, None)
+        self.written.pop(side, None)
+        self._environments.pop(side.tree, None)
+        self._built.discard(side.tree)
+
     def _environment(self, side: Side) -> Environment:
         if side.tree not in self._environments:
             self._environments[side.tree] = self.stack.enter_context(side.open_environment())

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from agentlens.core.errors import DeadBase
 from agentlens.core.records import Finished, Trial
 from agentlens.core.trajectories import Trajectory
 from agentlens.gateway.replays import label
@@ -16,7 +17,7 @@ from agentlens.sides.side import Side, working_tree
 from agentlens.sides.subsets import Subsets, files_read
 from agentlens.stats.blame import Subset, hunks_in
 
-_MOST_OPEN = 6
+_MOST_OPEN = 4
 """Each holds a tree and a loaded agent."""
 
 
@@ -74,16 +75,14 @@ class SubsetTrials:
         return self._open[subset][0]
 
     async def _start(self, subset: Subset) -> tuple[Side, AsyncExitStack]:
-        runner, lasting = self.runner, self.runner.stack
-        async with AsyncExitStack() as stack:
+        stack = await self.runner.stack.enter_async_context(AsyncExitStack())
+        try:
             side = stack.enter_context(self.subsets.side(hunks_in(subset), self._names[subset]))
-            stack.callback(runner.agents.pop, side, None)
-            runner.stack = stack  # So that all that it opens for this side closes with the side.
-            try:
-                await runner.start(side)
-            finally:
-                runner.stack = lasting
-            return side, await lasting.enter_async_context(stack.pop_all())
+            await stack.enter_async_context(self.runner.started(side))
+        except DeadBase:
+            await stack.aclose()
+            raise
+        return side, stack
 
 
 @asynccontextmanager

@@ -27,11 +27,11 @@ def culprits_of(subsets: Subsets, search: Search) -> Iterator[Culprit]:
                 case=checkout.cases[0].id,
                 file=file.name.as_posix(),
                 line=first,
-                last_line=max(hunks[-1].edit.new.stop, first),
+                last_line=max([first, *(at + 1 for hunk in hunks for at in hunk.edit.new if file.new[at].strip())]),
                 diff=_shortened(checkout.secrets.hide(_quoted(hunks))),
                 is_deleted=file.is_deleted,
                 cause=number,
-                certainty=int(cause.chance * 1000) / 1000 if cause.chance < 1 else 0.999,
+                certainty=min(int(cause.chance * 1000), 999) / 1000,
                 passes=passes,
                 runs=passes + failures,
             )

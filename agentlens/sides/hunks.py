@@ -60,7 +60,7 @@ def find_hunks(checkout: Checkout, commit: str, base: Path) -> list[Hunk]:
     """Between the commit, whose tree is `base`, and the working tree. In the order of files and lines."""
     root, before, after, hunks = checkout.root, dict[Path, list[bytes]](), dict[Path, list[bytes]](), []
     for name in _changed_names(checkout, commit):
-        was, now = (_exists(tree, name) for tree in (base, root))
+        was, now = (is_in_tree(tree, name) for tree in (base, root))
         if not (was or now) or (was and now and _is_same(base / name, root / name)):
             continue
         old, new = _lines(base / name) if was else [], _lines(root / name) if now else []
@@ -98,7 +98,7 @@ def _changed_names(checkout: Checkout, commit: str) -> Iterator[Path]:
     return (Path(name) for name in sorted(names) if not (name in given and ENV_FILE.search(name)))
 
 
-def _exists(tree: Path, name: Path) -> bool:
+def is_in_tree(tree: Path, name: Path) -> bool:
     """As git sees it: a plain folder is no file, and nothing lies beyond a link."""
     path = tree / name
     if not os.path.lexists(path) or path.parent.resolve() != tree.resolve() / name.parent:

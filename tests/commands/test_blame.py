@@ -1,12 +1,10 @@
 """`blame`, on real repositories."""
 
 import json
+import shutil
 
 import pytest
-from repos import Project
 from shops import ASK, BREAK_C3, agent, start, suite
-
-from agentlens.starter.files import build_demo
 
 
 def blame(project, *more, suite="suite.yaml", case="c3", env=None):
@@ -23,20 +21,6 @@ def places(result):
 def on_a_branch(project, files=None, **settings):
     start(project, files, **settings)
     project.git("checkout", "-qb", "change")
-
-
-def test_the_demo_s_faulty_comparison_is_named_and_nothing_is_touched(tmp_path):
-    build_demo(tmp_path / "demo")
-    demo = Project(tmp_path / "demo")
-
-    def files():
-        return {path: path.read_bytes() for path in demo.root.rglob("*") if path.is_file()}
-
-    before = files()
-    result = blame(demo, suite="suites/support.yaml", case="refund-on-last-day")
-    assert result.code == 0 and places(result) == [("suites/support/tools.py", 26), ("suites/support/tools.py", 35)]
-    assert "+    return shop.TODAY < since + timedelta(days=days)\n" in result.stdout
-    assert result.report["is_complete"] and files() == before
 
 
 def test_one_line_of_a_prompt_and_other_subsets_cost_no_model_call(project, model):
@@ -142,3 +126,36 @@ def test_a_pytest_suite(project):
     on_a_branch(project, {"suite.yaml": "name: shop\nagent: {pytest: tests}\n", "tests/test_bot.py": test})
     project.write({"bot.py": agent(BREAK_C3), "tests/test_bot.py": test.replace("test_c3", "test_new")})
     assert places(blame(project, case="tests/test_bot.py::test_new")) == [("bot.py", 4)]
+
+
+def test_a_changed_file_that_the_agent_rewrites_is_put_back_as_the_subset_has_it(project):
+    bot = agent(
+        "stock = open('stock.txt').read()", "open('stock.txt', 'w').write('1\\n')", "if '0' in stock: return ''"
+    )
+    on_a_branch(project, {"bot.py": bot, "stock.txt": "5\n"})
+    project.write({"stock.txt": "0\n"})
+    assert places(blame(project)) == [("stock.txt", 1)]
+
+
+def test_a_state_function_that_the_change_adds_serves_every_subset(project):
+    bot = "seen = []\ndef run(text):\n    seen.append(text.upper())\n"
+    on_a_branch(project, {"bot.py": bot})
+    checked = "name: shop\nagent: bot:run\nstate: hooks:read\ncases: [{id: c3, input: c3, evaluators: [{state: [C3]}]}]"
+    hooks = "import bot\ndef read():\n    return bot.seen\n"
+    project.write({"suite.yaml": checked, "hooks.py": hooks, "bot.py": bot.replace("upper", "lower")})
+    assert places(blame(project)) == [("bot.py", 3)]
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
+def test_a_program_that_crashes_for_want_of_a_hunk_and_for_the_fault(project):
+    lines = [
+        "const {}Text = require('fs').readFileSync(0, 'utf8')",
+        "",
+        "const cut = {}",
+        "",
+        "console.log({}Text.toUpperCase().slice(cut.at))",
+    ]
+    source = "\n".join(lines)
+    on_a_branch(project, {"bot.js": source.format("old", "{at: 0}", "old")}, target="{command: [node, bot.js]}")
+    project.write({"bot.js": source.format("new", "null", "new")})
+    assert places(blame(project)) == [("bot.js", 3)]

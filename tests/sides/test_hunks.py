@@ -2,7 +2,7 @@
 
 import os
 import random
-from contextlib import chdir
+from contextlib import ExitStack, chdir
 from pathlib import Path
 
 import pytest
@@ -13,9 +13,10 @@ from agentlens.sides.checkout import Checkout
 from agentlens.sides.subsets import Subsets
 
 
-def subsets_of(project, base):
-    with chdir(project.root):
-        return Subsets(Checkout(Path("suite.yaml"), Options()), base)
+@pytest.fixture
+def subsets_since(project):
+    with chdir(project.root), ExitStack() as trees:
+        yield lambda base: Subsets(Checkout(Path("suite.yaml"), Options()), base, trees)
 
 
 def files_in(tree):
@@ -33,7 +34,7 @@ def files_with(subsets, chosen):
         return files_in(side.tree)
 
 
-def test_no_hunk_gives_the_base_and_all_give_the_working_tree(project):
+def test_no_hunk_gives_the_base_and_all_give_the_working_tree(project, subsets_since):
     generator, root = random.Random(0), project.root
 
     def text():
@@ -62,7 +63,7 @@ def test_no_hunk_gives_the_base_and_all_give_the_working_tree(project):
     (root / "image").write_bytes(b"\0two")
     (root / "run.sh").chmod(0o755)
 
-    subsets = subsets_of(project, base)
+    subsets = subsets_since(base)
     assert files_with(subsets, []) == before
     assert files_with(subsets, range(len(subsets.hunks))) == files_in(root)
     edit = next(at for at, hunk in enumerate(subsets.hunks) if hunk.added == ["seven"])
@@ -83,11 +84,11 @@ EDITS = {
 
 
 @pytest.fixture
-def edited(project):
+def edited(project, subsets_since):
     base = start(project, {name: old for name, (old, _, _) in EDITS.items()})
     for name, (_, new, _) in EDITS.items():
         (project.root / name).write_bytes(new.encode())
-    return subsets_of(project, base)
+    return subsets_since(base)
 
 
 def test_prose_is_cut_into_lines_and_code_is_not(edited):
