@@ -43,6 +43,9 @@ class Services(Protocol):
     async def embed(self, model: str, texts: Sequence[str]) -> list[list[float]]:
         """A vector for each text. Raises CannotScore."""
 
+    async def ask_service(self, request: Mapping[str, Any], variables: Mapping[str, Any]) -> tuple[int, str]:
+        """The status and body with which an HTTP judge answers. The variables fill in the request's templates."""
+
     async def run(self, argv: Sequence[str]) -> Finished:
         """Run a command in the trial's workspace."""
 

@@ -54,12 +54,12 @@ _FIELDS: dict[type, tuple[str, dict[str, Any], str]] = {
 
 def _read(kind: type[Verdict], text: str) -> Verdict:
     try:
-        return msgspec.convert(_final_object(text), kind)
+        return msgspec.convert(final_object(text), kind)
     except msgspec.ValidationError:
         raise CannotScore(f"the judge's reply is not a final, whole verdict: {show(text)}") from None
 
 
-def _final_object(text: str) -> Any:
+def final_object(text: str) -> Any:
     """The reply's last JSON object, unless it may be a draft, a quotation, or a piece of a broken verdict."""
     decoder, last, start, end, position = json.JSONDecoder(), None, 0, 0, 0
     broken = None

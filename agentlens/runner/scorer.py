@@ -131,6 +131,14 @@ class Scorer:
             raise CannotScore(f"the judge's reply was cut off ({call.finish}){remedy}")
         return call.text
 
+    async def ask_service(
+        self, request: Mapping[str, Any], variables: Mapping[str, Any], log: CallLog
+    ) -> tuple[int, str]:
+        from agentlens.runner.agents.promptfoo_calls import ask_service
+
+        shown = self._secrets.hide(dict(variables))
+        return await ask_service(self.gateway, request["url"], request, {"env": self._checkout.env, **shown}, log)
+
     async def close(self, gracefully: bool) -> None:
         if self._pool:
             await self._pool.close(gracefully)
@@ -162,6 +170,9 @@ class TrialServices(msgspec.Struct):
                 self.replay.recorder.keep_verdict(asked, msgspec.json.encode(vectors).decode())
             return vectors
         raise CannotScore(f"the embedding failed: {self.log.miss or self.log.outage or self.log.refusal}")
+
+    async def ask_service(self, request: Mapping[str, Any], variables: Mapping[str, Any]) -> tuple[int, str]:
+        return await self.scorer.ask_service(request, variables, self.log)
 
     async def run(self, argv: Sequence[str]) -> Finished:
         if not (self.slot and self.slot.run_in_workspace):

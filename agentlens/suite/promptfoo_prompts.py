@@ -14,6 +14,7 @@ from agentlens.suite.parsing.yaml_text import parse_yaml
 
 SETTINGS = "promptfoo"
 """The key of a case's metadata that holds what its test set besides variables. No variable is ever read as one."""
+_READ_BY_LINE = re.compile(r"anthropic:|(vertex|bedrock):(?!converse:).*claude")
 _UNCLOSED_TAG = re.compile(r"\{%[^%\n]*$|\{\{[^}\n]*$|\{#[^#\n]*$", re.MULTILINE)
 
 
@@ -49,11 +50,31 @@ def is_chat(data: Any) -> bool:
     return isinstance(data, list) and bool(data) and all(isinstance(each, dict) and "role" in each for each in data)
 
 
-def messages_in(prompt: str) -> list[dict[str, Any]]:
+def messages_in(prompt: str, model: str | None = None) -> list[dict[str, Any]]:
+    if _READ_BY_LINE.match(model or "") and not isinstance(parsed(prompt), list):
+        return _messages_by_line(prompt)
     data = _yaml_in(prompt) if prompt.lstrip().startswith("- role:") else parsed(prompt)
     if data is None and re.match(r'\s*\[\s*\{\s*"role"', prompt):
         raise TemplateError("once filled in, the chat is not JSON; write its variables as `{{ name | dump }}`")
     return list(data) if is_chat(data) else [{"role": "user", "content": prompt}]
+
+
+def _messages_by_line(prompt: str) -> list[dict[str, Any]]:
+    """As promptfoo reads a text for Claude: without blank lines and indentation, and with the roles that lines name."""
+    system, spoken = list[tuple[str, list[str]]](), list[tuple[str, list[str]]]()
+    for line in filter(None, (each.strip() for each in prompt.split("\n"))):
+        role, _, said = line.partition(":") if ":" in line else ("", "", "")
+        if role == "system":
+            system = [(role, [said.strip()])]
+        elif role in ("user", "assistant"):
+            spoken.append((role, [said.strip()]))
+        elif role == "thinking":
+            raise TemplateError("a line that starts with `thinking:` is a setting to promptfoo; move it to `params`")
+        elif spoken:
+            spoken[-1][1].append(line)
+        else:
+            spoken.append(("user", [line]))
+    return [{"role": role, "content": "\n".join(lines)} for role, lines in [*system, *spoken] or [("user", [])]]
 
 
 def _yaml_in(prompt: str) -> Any:

@@ -7,7 +7,7 @@ import pytest
 import yaml
 from cloud_server import Cloud
 from importers.promptfoo.projects import NAMES, RECORDED, ProjectModel, import_into, verdicts_in_agentlens
-from model_server import Model
+from model_server import Model, texts
 from servers import Server
 
 from agentlens.core.errors import UsageError
@@ -162,7 +162,7 @@ def test_everything_that_cannot_be_carried_over_is_listed_at_once(project):
                   - echo
                   - websocket:chat
                   - {id: openai:gpt-4o, config: {apiKey: hunter2-hunter2, mcp: {}}}
-                extensions: []
+                extensions: [file://hooks.js]
                 tests:
                   - assertScoringFunction: file://score.js
                   - assert:
@@ -448,3 +448,53 @@ def test_typescript_runs_or_leaves_the_trial_unscored(project):
         assert all("needs the project to have `tsx`" in trial.unscored for trial in trials.values())
     else:
         assert (trials["hi"].passed, trials["ho"].passed) == (True, False)
+
+
+def test_claude_gets_a_text_as_promptfoo_reads_it(project):
+    prompt = "system: Be brief.\n\n  Say\n\n  {{word}}\nassistant: Well,"
+    converted(
+        project.root, prompts=[prompt], providers=["anthropic:claude-haiku-4-5"], tests=[{"vars": {"word": "hi"}}]
+    )
+    with Model() as model:
+        project.agentlens("run", "suite.yaml", env=model.env)
+    body = model.requests[0].json
+    assert "Be brief." in str(body["system"])
+    assert [(each["role"], texts(each)) for each in body["messages"]] == [("user", "Say\nhi"), ("assistant", "Well,")]
+
+
+@needs_node
+def test_a_service_judges_by_the_projects_own_prompt(project):
+    class Judge(Server):
+        def answer(self, request):
+            word = request.json["word"]
+            asked = [{"role": "user", "content": f"Is Say {word} kind?"}]
+            assert (request.json["asked"], request.headers["X-Team"]) == (asked, "blue")
+            verdicts = {
+                "high": {"score": 0.9},
+                "low": {"pass": True, "score": 0.2},
+                "vetoed": {"pass": False, "score": 1},
+            }
+            return 200, {"verdict": verdicts.get(word, {})}
+
+    with Judge() as judge:
+        config = {"body": {"asked": "{{prompt}}", "word": "{{word}}"}, "headers": {"x-team": "{{env.TEAM}}"}}
+        provider = {"id": judge.url, "config": config | {"transformResponse": "json.verdict"}}
+        test = {
+            "vars": {"word": ["high", "low", "vetoed", "empty"]},
+            "options": {"provider": provider, "rubricPrompt": "Is {{output}} {{rubric}}?"},
+            "assert": [{"type": "llm-rubric", "value": "kind", "threshold": 0.5}],
+        }
+        converted(project.root, providers=["echo"], tests=[test])
+        project.agentlens("run", "suite.yaml", env={"TEAM": "blue"})
+    found = {case: None if trial.unscored else trial.passed for case, trial in project.trials().items()}
+    assert found == {"high": True, "low": False, "vetoed": False, "empty": None}
+
+
+def test_rankings_and_late_hooks_are_listed_and_an_image_is_its_address(tmp_path):
+    (tmp_path / "dot.png").write_bytes(b"png")
+    best = {"type": "select-best", "value": "Shortest"}
+    tests = [{"vars": {"word": "file://dot.png"}, "assert": [best, {"type": "is-json"}]}, {"assert": [best]}]
+    told = "\n".join(converted(tmp_path, tests=tests, extensions=["file://hooks.js:afterAll"]).left_out)
+    assert all(part in told for part in ("`select-best`", "1 extension", "would always pass"))
+    (case,) = load_suite(tmp_path / "suite.yaml").cases
+    assert (case.input, len(case.checks)) == ({"word": "data:image/png;base64,cG5n"}, 1)

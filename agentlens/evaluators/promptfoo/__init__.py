@@ -18,6 +18,12 @@ class Script(Struct, frozen=True, kw_only=True):
     function: str | None = None
 
 
+class Service(Struct, frozen=True, kw_only=True):
+    request: Annotated[Mapping[str, Any], Meta(description="Its `url`, `method`, `headers` and `body`.")]
+    transform: str | Script | None = None
+    validate_status: str | Script | None = None
+
+
 class Assertion(Evaluator, frozen=True, kw_only=True):
     type: str
     value: Any = None
@@ -27,6 +33,8 @@ class Assertion(Evaluator, frozen=True, kw_only=True):
     config: Mapping[str, Any] = {}
     model: Annotated[str, Meta(description="The one that judges or embeds.")] | None = None
     params: Mapping[str, Any] = {}
+    service: Annotated[Service, Meta(description="The HTTP service that judges.")] | None = None
+    rubric_prompt: Annotated[Any, Meta(description="What an `llm-rubric` asks: a template, or messages.")] = None
 
     def __post_init__(self) -> None:
         from agentlens.evaluators.promptfoo.assertions import TYPES
@@ -61,11 +69,14 @@ class Promptfoo(Assertion, frozen=True, kw_only=True):
         from agentlens.worker.scripts import ATTEMPT
 
         parts = (self, *self.members)
-        return (ATTEMPT,) * any(each.transform or each.script or each.kind in SCRIPT_TYPES for each in parts)
+        return (ATTEMPT,) * any(
+            each.transform or each.script or each.service or each.kind in SCRIPT_TYPES for each in parts
+        )
 
     def models(self) -> tuple[str | None, ...]:
         parts = (self, *self.members)
-        return tuple(each.model for each in parts if each.kind in (*JUDGED_TYPES, "similar") and not each.script)
+        asking = (each for each in parts if each.kind in (*JUDGED_TYPES, "similar"))
+        return tuple(each.model for each in asking if not (each.script or each.service))
 
     async def evaluate(self, sample: Sample) -> Outcome:
         from agentlens.evaluators.promptfoo.assertions import outcome_of

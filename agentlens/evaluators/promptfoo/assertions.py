@@ -9,15 +9,22 @@ from typing import Any, NamedTuple, cast
 from msgspec import structs
 
 from agentlens.core.javascript import parsed, plain, to_json, to_text
+from agentlens.core.nunjucks import TemplateError, render
 from agentlens.evaluators.base import CannotScore, Outcome, Question, Read, Sample, Services
-from agentlens.evaluators.judges import Judge, Rubric
+from agentlens.evaluators.judges import Judge, Rubric, final_object
 from agentlens.evaluators.patterns import search
-from agentlens.evaluators.promptfoo import JUDGED_TYPES, Assertion, Promptfoo, Script, measures
+from agentlens.evaluators.promptfoo import JUDGED_TYPES, Assertion, Promptfoo, Script, Service, measures
 from agentlens.evaluators.structure import JsonSchema
 from agentlens.worker.scripts import ATTEMPT, ScriptError, provider_request
 
 _NOT_JSON = object()
 _FINISH_REASONS = {"end_turn": "stop", "stop_sequence": "stop", "max_tokens": "length", "tool_use": "tool_calls"}
+_OWN_VERDICT = {
+    "type": "object",
+    "properties": {"reason": {"type": "string"}, "pass": {"type": "boolean"}, "score": {"type": "number"}},
+    "required": ["reason", "pass", "score"],
+    "additionalProperties": False,
+}
 _FACTUALITY = (
     "The output does not contradict this reference. It may say less or more, or differ in ways that leave the facts"
     " alone.\nReference: "
@@ -50,6 +57,11 @@ class Test:
     def value(self) -> Any:
         return plain(self.assertion.value)
 
+    @property
+    def judged_variables(self) -> dict[str, Any]:
+        data = parsed(self.text)
+        return {**self.context["vars"], "output": data if isinstance(data, dict) else self.output, "rubric": self.value}
+
     def threshold(self, usual: float) -> float:
         return usual if self.assertion.threshold is None else self.assertion.threshold
 
@@ -63,9 +75,10 @@ class Test:
             raise ScriptError(reply["raised"])
         return reply["returned"]
 
-    async def call(self, code: dict[str, Any], usual_function: str) -> Any:
-        arguments = {"output": self.output, "context": self.context}
-        return await self.run(code | {"usual_function": usual_function, "arguments": arguments})
+    async def call(self, code: str | Script | dict[str, Any], usual_function: str, /, **arguments: Any) -> Any:
+        where = {"code": code} if isinstance(code, str) else _located(code) if isinstance(code, Script) else code
+        arguments = arguments or {"output": self.output, "context": self.context}
+        return await self.run(where | {"usual_function": usual_function, "arguments": arguments})
 
 
 def _located(script: Script) -> dict[str, Any]:
@@ -101,7 +114,7 @@ async def _decide(test: Test) -> Result:
     test = replace(test, context={**test.context, "config": plain(assertion.config)})
     try:
         if code := assertion.transform:
-            output = await test.call({"code": code} if isinstance(code, str) else _located(code), "get_transform")
+            output = await test.call(code, "get_transform")
             if output is None:
                 raise ScriptError("the transform returned nothing")
             test = replace(test, output=output)
@@ -160,28 +173,64 @@ def judge_options(kind: str, value: Any, threshold: float | None, needs_grade: b
     return {"criteria": criteria}
 
 
-class _ScriptAsJudge(NamedTuple):
-    """Stands in for a trial's services, of which a judge uses only this one."""
+class _OwnJudge(NamedTuple):
+    """A script or a service. It stands in for a trial's services, of which a judge uses only this one."""
 
     test: Test
-    script: Script
 
     async def judge(self, question: Question, read: Callable[[str], Read]) -> Read:
-        options = {"id": self.script.file.name, "config": plain(self.test.assertion.params)}
-        context = {"vars": {**self.test.context["vars"], "output": self.test.output, "rubric": self.test.value}}
+        assertion, prompt = self.test.assertion, to_json(question.messages, indent=2)
         try:
-            request = provider_request(_located(self.script), to_json(question.messages, indent=2), options, context)
-            response = await self.test.run(request)
-        except ScriptError as error:
+            if assertion.script:
+                options = {"id": assertion.script.file.name, "config": plain(assertion.params)}
+                context = {"vars": self.test.judged_variables}
+                response = await self.test.run(provider_request(_located(assertion.script), prompt, options, context))
+            else:
+                response = await self._ask(cast(Service, assertion.service), prompt)
+        except (ScriptError, TemplateError) as error:
             response = {"error": str(error)}
         if not isinstance(response, dict) or response.get("error") or "output" not in response:
             raise CannotScore(f"the judge failed: {to_json(response):.300}")
         return read(to_text(response["output"]))
 
+    async def _ask(self, service: Service, prompt: str) -> Any:
+        test, validate = self.test, service.validate_status
+        variables = test.judged_variables | {"prompt": prompt}
+        status, text = await test.sample.services.ask_service(plain(service.request), variables)
+        if not (await test.call(validate, "", status=status) if validate else 200 <= status < 300):
+            return {"error": f"HTTP {status}: {text}"}
+        if not service.transform:
+            return {"output": text}
+        made = await test.call(service.transform, "get_transform", json=parsed(text), text=text, context={})
+        return made if isinstance(made, dict) and made.keys() & {"output", "error"} else {"output": made}
+
+
+async def _by_own_prompt(test: Test, template: Any, services: Services) -> Result:
+    assertion, variables = test.assertion, test.judged_variables
+    shown = {name: to_json(value) if isinstance(value, dict) else value for name, value in variables.items()}
+    try:
+        asked = render(plain(template), shown)
+    except TemplateError as error:
+        raise CannotScore(f"`rubric_prompt`: {error}") from None
+    messages = asked if isinstance(asked, list) else [{"role": "user", "content": asked}]
+    question = Question(messages, _OWN_VERDICT, assertion.model, plain(assertion.params))
+    return await services.judge(question, lambda text: _own_verdict(text, assertion.threshold))
+
+
+def _own_verdict(text: str, threshold: float | None) -> Result:
+    verdict = final_object(text) or {}
+    passed, score = verdict.get("pass"), verdict.get("score", verdict.get("pass"))
+    if not (isinstance(passed, bool | None) and isinstance(score, int | float)):
+        raise CannotScore(f"the judge's reply has no `pass` or `score`: {text:.200}")
+    is_enough = (passed or score > 0) if threshold is None else score >= threshold
+    return Result(passed is not False and is_enough, float(score), f"the judge gave {score:g}: {verdict.get('reason')}")
+
 
 async def _judged(test: Test) -> Result:
     assertion, outcomes = test.assertion, []
-    services = cast(Services, _ScriptAsJudge(test, assertion.script)) if assertion.script else test.sample.services
+    services = cast(Services, _OwnJudge(test)) if assertion.script or assertion.service else test.sample.services
+    if assertion.rubric_prompt:
+        return await _by_own_prompt(test, assertion.rubric_prompt, services)
     # promptfoo shows the prompt to all but a rubric's judge.
     given = test.sample.input if assertion.kind == "llm-rubric" else test.context["prompt"]
     sample = structs.replace(test.sample, input=given, output=test.output, services=services)

@@ -1,21 +1,24 @@
 """A test's assertions, checked, filled in, and turned into evaluators: built-in ones where they mean the same."""
 
-import csv
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from agentlens.core.javascript import plain, to_text
+from agentlens.core.javascript import parsed, plain, to_text
+from agentlens.core.nunjucks import names_in
 from agentlens.evaluators.promptfoo import JUDGED_TYPES, SCRIPT_TYPES, WITHOUT_VALUE
 from agentlens.evaluators.promptfoo.assertions import TYPES, judge_options
 from agentlens.evaluators.structure import JsonSchema
 from agentlens.importers.promptfoo.project import Project, Refused, is_file, reporting
 from agentlens.importers.promptfoo.providers import Provider, read_providers
+from agentlens.importers.promptfoo.table import split_list
+from agentlens.importers.promptfoo.tests import Test
 from agentlens.importers.promptfoo.variables import filled
 from agentlens.suite.parsing.documents import Entry, entries, parse_fragment
 from agentlens.suite.parsing.problems import Place, quoted
 from agentlens.suite.parsing.yaml_text import parse_yaml
+from agentlens.suite.promptfoo_prompts import is_chat
 from agentlens.worker.scripts import script_in
 
 JSON_TYPES = ("is-json", "contains-json")
@@ -27,6 +30,7 @@ _KEYS = {
     "provider": str | dict,
     "config": dict,
     "assert": list,
+    "rubricPrompt": str | list,
 }
 _USUAL_JUDGE = "openai:gpt-5-mini"
 _USUAL_EMBEDDINGS = "openai:embedding:text-embedding-3-large"
@@ -41,22 +45,16 @@ _NOTES = {
 }
 
 
-def split_list(text: str) -> list[str]:
-    return [item.strip() for item in next(csv.reader([text.replace("\n", " ")], skipinitialspace=True)) if item.strip()]
-
-
 def kind_of(assertion: dict[str, Any]) -> str:
     return str(assertion["type"].removeprefix("not-"))
 
 
-def read_assertions(
-    written: Iterable[Entry], variables: dict[str, Any], judge: Entry | None, project: Project
-) -> list[dict[str, Any]]:
+def read_assertions(written: Iterable[Entry], test: Test, project: Project) -> list[dict[str, Any]]:
     """Each gains its `place`, and a `provider` if it asks a model."""
-    assertions = []
+    assertions, variables = [], test.variables
     for entry, place in written:
         with reporting(place):
-            assertion = project.read_keys(entry, _KEYS, place, ("rubricPrompt", "normalizeUnicode"))
+            assertion = project.read_keys(entry, _KEYS, place, ("normalizeUnicode",))
             assertion["place"] = place
             if "type" not in assertion:
                 raise Refused("an assertion needs a `type`")
@@ -77,14 +75,19 @@ def read_assertions(
                 assertion["metric"] = filled(assertion["metric"], variables)
             if kind == "assert-set":
                 members = entries(assertion.get("assert"), place.at("assert"))
-                assertion["assert"] = read_assertions(members, variables, judge, project)
+                assertion["assert"] = read_assertions(members, test, project)
             if kind in JUDGED_TYPES and not 0 <= assertion.get("threshold", 0) <= 1:
                 raise Refused("a judge's `threshold` must be from 0 to 1")
-            if kind in _NOTES:
+            template = assertion.pop("rubricPrompt", None) or test.rubric_prompt
+            if template and kind in JUDGED_TYPES:
+                assertion["rubric_prompt"] = _rubric_prompt(kind, template, project)
+            elif kind in _NOTES:
                 project.note(_NOTES[kind])
             own = assertion.pop("provider", None)
             if kind in (*JUDGED_TYPES, "similar"):
-                assertion["provider"] = _grader((own, place.at("provider")) if own else judge, kind, place, project)
+                assertion["provider"] = _grader(
+                    (own, place.at("provider")) if own else test.judge, kind, place, project
+                )
             assertions.append(assertion)
     return assertions
 
@@ -130,6 +133,19 @@ def _value(kind: str, value: Any, variables: dict[str, Any], place: Place, proje
     return value if kind in ("equals", "g-eval") and isinstance(value, dict | list) else to_text(value)
 
 
+def _rubric_prompt(kind: str, template: Any, project: Project) -> Any:
+    if kind != "llm-rubric" or script_in(template):
+        raise Refused("a `rubricPrompt` can only be carried over for `llm-rubric`, and not from a script")
+    template = project.content(template) if is_file(template) else template
+    chat = parsed(template) if isinstance(template, str) else template
+    if chat is not None and not is_chat(chat):
+        raise Refused("a `rubricPrompt` must be a text or a list of messages")
+    for text in [template] if chat is None else (to_text(message.get("content")) for message in chat):
+        if "env" in names_in(text):
+            raise Refused("a `rubricPrompt` cannot read `env`; write the value out")
+    return chat or template
+
+
 def _if_text(value: Any, variables: dict[str, Any]) -> Any:
     return filled(value, variables) if isinstance(value, str) else value
 
@@ -146,9 +162,12 @@ def _grader(named: Entry | None, kind: str, place: Place, project: Project) -> P
     providers = named_ones[:1] if isinstance(value, str) and named_ones else read_providers(value, place, project)
     if not providers:
         raise Refused(f"`{kind}` has no provider that can be carried over")
-    is_script = script_in(providers[0].id) and not (embeds or providers[0].transform)
-    if providers[1:] or not (providers[0].works_as_model or is_script):
-        raise Refused(f"`{kind}` needs one model{'' if embeds else ' or script'} as its provider, without a transform")
+    first = providers[0]
+    is_other_judge = (script_in(first.id) or first.is_service) and not (embeds or first.transform)
+    if providers[1:] or not (first.works_as_model or is_other_judge):
+        raise Refused(
+            f"`{kind}` needs one model{'' if embeds else ', script or URL'} as its provider, and no transform"
+        )
     return providers[0]
 
 
@@ -246,13 +265,22 @@ def _flattened(assertions: list[Assertion]) -> Iterator[Assertion]:
 def _judge(assertion: Assertion, needs_grade: bool) -> tuple[str, Any] | None:
     kind, provider = kind_of(assertion), assertion["provider"]
     # The others' judges are shown the prompt.
-    if kind not in ("llm-rubric", "factuality") or "transform" in assertion or not provider.model:
+    if (
+        kind not in ("llm-rubric", "factuality")
+        or assertion.keys() & {"transform", "rubric_prompt"}
+        or not provider.model
+    ):
         return None
     options = judge_options(kind, assertion["value"], assertion.get("threshold"), needs_grade) | _asked(provider)
     return "rubric" if "threshold" in options else "judge", options
 
 
 def _asked(provider: Provider) -> dict[str, Any]:
+    if provider.is_service:
+        service = {"url": provider.id, **provider.config}
+        code = {key: _script(service.pop(key)) for key in ("transformResponse", "validateStatus") if key in service}
+        names = {"transformResponse": "transform", "validateStatus": "validate_status"}
+        return {"service": {"request": service} | {names[key]: each for key, each in code.items()}}
     asked = {"model": provider.model} if provider.model else {"script": _script(provider.id)}
     return asked | ({"params": dict(provider.config)} if provider.config else {})
 
@@ -265,7 +293,7 @@ def _script(code: str) -> Any:
 def _as_promptfoo(assertion: Assertion) -> dict[str, Any]:
     kind = kind_of(assertion)
     options: dict[str, Any] = {
-        key: assertion[key] for key in ("type", "value", "threshold", "config") if key in assertion
+        key: assertion[key] for key in ("type", "value", "threshold", "config", "rubric_prompt") if key in assertion
     }
     if "transform" in assertion:
         options["transform"] = _script(assertion["transform"])

@@ -10,6 +10,7 @@ from agentlens.core.javascript import to_text
 from agentlens.importers.promptfoo.assertions import Translator, read_assertions
 from agentlens.importers.promptfoo.project import Project, unique_slug
 from agentlens.importers.promptfoo.tests import Test
+from agentlens.suite.parsing.documents import Entry
 from agentlens.suite.promptfoo_prompts import SETTINGS
 
 MOST_TURNS = 50
@@ -61,13 +62,27 @@ def _evaluators(test: Test, providers_give_text: bool, project: Project) -> Iter
     is_text &= isinstance(test.settings.get("providerOutput", ""), str)
     translator, names = Translator(is_text, test.threshold is not None), list[str]()
     default, own = (
-        translator.evaluators(read_assertions(written, test.variables, test.judge, project), names)
+        translator.evaluators(read_assertions(_without_rankings(written, project), test, project), names)
         for written in (test.default_assertions, test.assertions)
     )
+    if (written := test.default_assertions + test.assertions) and all(map(_is_ranking, written)):
+        test.place.report("a test that only ranks providers would always pass here; give it another assertion.")
     has_no_weight = bool(default + own) and all(each.get("weight") == 0 for each in default + own)
     if test.threshold is not None and default + own and not 0 <= test.threshold <= (0 if has_no_weight else 1):
         test.place.at("threshold").report(f"no score from these assertions can be judged by {test.threshold:g}.")
     yield default, own + [{"no_error": {}}] * has_no_weight
+
+
+def _is_ranking(assertion: Entry) -> bool:
+    return isinstance(assertion[0], dict) and assertion[0].get("type") in ("select-best", "max-score")
+
+
+def _without_rankings(written: list[Entry], project: Project) -> list[Entry]:
+    """A ranking fails every provider but one, however good they all are. It asks nothing of one output."""
+    for assertion, place in filter(_is_ranking, written):
+        reason = f"`{assertion['type']}` picks a winner among suites, which run apart here; see `pairwise`"
+        project.leave_out("assertion", place, reason)
+    return [each for each in written if not _is_ranking(each)]
 
 
 def in_conversations(cases: Sequence[WrittenCase], project: Project) -> list[WrittenCase]:

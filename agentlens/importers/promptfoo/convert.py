@@ -45,6 +45,7 @@ _KEYS = {
     **dict.fromkeys(("$schema", "assertionTemplates", *_WITHOUT_EFFECT), object),
     **dict.fromkeys(("evaluateOptions", "commandLineOptions", "env"), dict),
     "description": str,
+    "extensions": list,
     "defaultTest": dict | str,
 }
 _RUN_KEYS = dict.fromkeys(("maxConcurrency", "repeat", "timeoutMs"), int) | dict.fromkeys(_WITHOUT_EFFECT, object)
@@ -99,15 +100,10 @@ def _subject(pair: Pair, tests: Sequence[Test], files: dict[Path, str], project:
     provider = pair.provider.with_config(prompt.config, prompt.place.at("config"), project)
     if provider.model:
         provider = provider.with_config(tests[0].model_options, provider.place.at("config"), project)
-    if provider.id.startswith("anthropic:") and "\n" in prompt.source.strip() and prompt.suffix != ".json":
-        project.note(
-            "Anthropic's models get a text prompt as it is written. promptfoo drops its blank lines and indentation, "
-            "and starts a new message at `system:`, `user:` or `assistant:`."
-        )
     path = prompt.path or pair.prompt_file.with_suffix(prompt.suffix)
     agent: dict[str, Any] = {"prompt": project.from_suite(path.resolve())}
     is_plain = provider.works_as_model and not (uses_conversation(prompt.source) or any(t.settings for t in tests))
-    if not (is_plain and prompt.works_as_agent([test.input for test in tests])):
+    if not (is_plain and prompt.works_as_agent([test.input for test in tests], provider.model)):
         agent |= {"function": prompt.function, "part": prompt.part, "provider": provider.described()}
         agent = {"promptfoo": _without_empty(agent)}
     if not prompt.path:
@@ -132,13 +128,13 @@ def convert(path: Path, out: Path, is_strict: bool = False) -> Conversion:
         if not problems.count:
             problems.add(path, 0, f"{error}.")
         raise problems.as_error() from None
-    config = project.read_keys(document, _KEYS, place, ("extensions", "nunjucksFilters", "basePath"))
+    config = project.read_keys(document, _KEYS, place, ("nunjucksFilters", "basePath"))
     settings = _settings(config, place, project)
     pairs = _pairs(config, place, project)
     # A conversation with a turn missing is another conversation.
     project.is_strict |= any(uses_conversation(pair.prompt.source) for pair in pairs)
-    tests = read_tests(config, place, project)
     project.providers = [pair.provider for pair in pairs]
+    tests = read_tests(config, place, project)
     added = [*(pair.prompt.config for pair in pairs), *(test.model_options for test in tests[:1])]
     gives_text = all(pair.provider.gives_text for pair in pairs) and not any(map(may_give_data, added))
     cases, defaults = write_cases(tests, gives_text, project)
@@ -209,6 +205,11 @@ def _settings(config: dict[str, Any], place: Place, project: Project) -> dict[st
     options |= project.read_keys(config.get("commandLineOptions", {}), _RUN_KEYS, place.at("commandLineOptions"))
     if "redteam" in config:
         project.leave_out("red team", place.at("redteam"), "`redteam` cannot be carried over; see `agentlens explore`")
+    for extension, at in entries(config.get("extensions"), place.at("extensions")):
+        if str(extension).endswith((":afterEach", ":afterAll")):  # What these return changes no verdict.
+            project.leave_out("extension", at, "`extensions` do not run; do any cleaning up in a `teardown`")
+        else:
+            at.report("`extensions` may change the tests, so they cannot be left out; do their work in a `setup`.")
     for name in config.get("env", {}):
         if re.search(r"_(KEY|TOKEN)$", name):
             project.note(f"`env` is not copied into a suite; set {name}.")

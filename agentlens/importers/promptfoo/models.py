@@ -46,6 +46,7 @@ _OF_GENERATION = {"temperature", "maxOutputTokens", "topP", "stopSequences"}
 _O_SERIES = re.compile(r"(^|/|ft:)(o\d|gpt-[6-9])")
 _REASONS_FIRST = re.compile(r"(^|/|ft:)(o\d|gpt-[5-9])")
 _CLAUDE_FROM_5 = re.compile(r"claude(-[a-z]+)+-([5-9]|[1-9]\d)(?![a-z\d])")
+_GEMINI_WITHOUT_SAMPLING = re.compile(r"gemini-(4-|3\.[5-8]-flash|2\.5-(pro|flash)$|flash(-lite)?-latest$)")
 _EARLIER_WITHOUT_SAMPLING = re.compile(r"claude-(opus-4-[78](?!\d)|mythos-preview)")
 
 
@@ -69,8 +70,6 @@ def read_model(name: str, config: Mapping[str, Any], place: Place, project: Proj
     generation = config.get("generationConfig")
     if vendor in ("gemini", "vertex") and isinstance(generation, dict) and generation.keys() <= _OF_GENERATION:
         config = {key: item for key, item in config.items() if key != "generationConfig"} | generation
-    if vendor in ("gemini", "vertex") and "claude" not in name and config.keys() & {"temperature", "topP"}:
-        project.note(f"{name} gets `temperature` and `topP` as written; promptfoo holds them back from newer models.")
     if refused is not None and _O_SERIES.search(found["name"]):
         refused |= {"reasoning"}
     known = dict.fromkeys(sent, object) | dict.fromkeys(settings, str | int)
@@ -138,6 +137,8 @@ def _unwritten(vendor: str, name: str, params: Mapping[str, Any]) -> dict[str, A
 def _unsent(vendor: str, name: str, params: Mapping[str, Any]) -> set[str]:
     """What the model would refuse."""
     if _CLAUDE_FROM_5.search(name) or _EARLIER_WITHOUT_SAMPLING.search(name):
+        return {"temperature", "top_p", "top_k"}
+    if vendor in ("gemini", "vertex") and _GEMINI_WITHOUT_SAMPLING.match(name):
         return {"temperature", "top_p", "top_k"}
     if "claude" in name and vendor not in _LIKE_OPENAI:
         return {"temperature", "top_k"} if _thinks(params) else {"temperature"} if "top_p" in params else set()

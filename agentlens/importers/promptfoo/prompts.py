@@ -44,7 +44,7 @@ class Prompt:
         """For a file of its own. A .txt file would be trimmed, and split at `---`."""
         return ".json" if is_chat(parsed(self.source)) else ".j2"
 
-    def works_as_agent(self, inputs: Sequence[Mapping[str, Any]]) -> bool:
+    def works_as_agent(self, inputs: Sequence[Mapping[str, Any]], model: str | None) -> bool:
         """Whether `agent: {prompt: ...}`, which is plain Jinja, would send every case the same messages."""
         if self.is_script or self.part:
             return False
@@ -53,7 +53,9 @@ class Prompt:
             draft.write_bytes(self.source.encode())
             try:
                 native = load_prompt(self.path or draft)
-                return all(native.render(given) == messages_in(fill_prompt(self.source, given)) for given in inputs)
+                return all(
+                    native.render(given) == messages_in(fill_prompt(self.source, given), model) for given in inputs
+                )
             except (UsageError, JinjaError, TypeError, ValueError):
                 return False
 

@@ -44,6 +44,10 @@ class Provider:
         return self.label or (Path(script[0]).stem if script else (self.model or self.id).partition("@")[0])
 
     @property
+    def is_service(self) -> bool:
+        return bool(re.match(r"https?(://|$)", self.id))
+
+    @property
     def gives_text(self) -> bool:
         if self.model:
             return not (self.transform or may_give_data(self.config))
@@ -108,7 +112,7 @@ def _resolved(provider: Provider, project: Project) -> Provider:
         if python := config.pop("pythonExecutable", None):
             project.note(f"`pythonExecutable` is left out; pass --python {python} if that is not the project's own.")
         return replace(provider, id=project.code(FILE + name.removeprefix(FILE)), config=config)
-    if re.match(r"https?(://|$)", name):
+    if provider.is_service:
         return replace(provider, id=name, config=_service(name, provider.config, place, project))
     model, params = read_model(name, provider.config, place, project)
     return replace(provider, model=model, config=params, written=provider.config)

@@ -8,7 +8,6 @@ from typing import Any
 
 from agentlens.core.text_files import read_text
 from agentlens.evaluators.promptfoo.assertions import TYPES
-from agentlens.importers.promptfoo.assertions import split_list
 from agentlens.importers.promptfoo.project import Project, Refused, is_file, reporting
 from agentlens.suite.parsing.documents import Entry, lines_of
 from agentlens.suite.parsing.problems import Place, quoted
@@ -23,6 +22,10 @@ _OTHER_TYPES = re.compile(
     r"|bleu|gleu|meteor|rouge-[ls]|perplexity(-score)?|classifier|moderation|webhook|ruby|guardrails"
     r"|select-best|max-score|search-rubric|skill-used"
 )
+
+
+def split_list(text: str) -> list[str]:
+    return [item.strip() for item in next(csv.reader([text.replace("\n", " ")], skipinitialspace=True)) if item.strip()]
 
 
 def read_table(path: Path, project: Project) -> Iterator[Entry]:

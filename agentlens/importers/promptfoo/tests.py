@@ -28,8 +28,9 @@ _OPTIONS = {
     **dict.fromkeys(("prefix", "suffix", "transform", "postprocess", "transformVars"), str),
     **dict.fromkeys(("disableVarExpansion", "disableDefaultAsserts", "runSerially"), bool),
     "provider": str | dict,
+    "rubricPrompt": str | list,
 }
-_OTHER_OPTIONS = ("rubricPrompt", "storeOutputAs", "factuality", "repeat")
+_OTHER_OPTIONS = ("storeOutputAs", "factuality", "repeat")
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Test:
     threshold: float | None
     metadata: dict[str, Any]
     judge: Entry | None
+    rubric_prompt: str | list[Any] | None
     provider: Provider | None
     model_options: dict[str, Any]
     """What the default test's `options` add to every model's `config`."""
@@ -171,6 +173,7 @@ def _expanded(own: dict[str, Any], default: dict[str, Any], place: Place, projec
             assertions=own["assert"],
             description=str(own.get("description", "")),
             judge=options.get("provider"),
+            rubric_prompt=options.get("rubricPrompt"),
             metadata=test["metadata"],
             model_options=model_options,
             **{key: test.get(key) for key in ("threshold", "provider", "prompts", "providers")},

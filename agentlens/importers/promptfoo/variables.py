@@ -1,5 +1,6 @@
 """A test's variables: every combination, with files read and references to each other filled in."""
 
+import base64
 import re
 from collections.abc import Iterator, Mapping
 from itertools import product
@@ -16,7 +17,8 @@ from agentlens.worker.scripts import script_in
 
 _MOST_REFERENCES = 5
 _REFERENCE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
-_MEDIA = re.compile(r"\.(pdf|png|jpe?g|gif|webp|bmp|svg|mp[34]|wav|ogg|webm)$", re.IGNORECASE)
+_IMAGES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
+_MEDIA = re.compile(r"\.(pdf|bmp|svg|tiff?|ico|avif|hei[cf]|mp[34]|m4a|mov|wav|ogg|webm)$", re.IGNORECASE)
 
 
 def expand(variables: Mapping[str, Any], lists_too: bool, project: Project) -> Iterator[dict[str, Any]]:
@@ -42,8 +44,14 @@ def _loaded(value: Any, project: Project) -> list[Any]:
 
 
 def _content(path: Path, project: Project) -> str:
+    variable = quoted(FILE + path.name)
+    if kind := _IMAGES.get(path.suffix.lower()):
+        # For Gemini alone, promptfoo takes such a variable out of the text and sends it as an image.
+        if any(each.id.startswith(("google:", "vertex:")) for each in project.providers):
+            raise Refused(f"the image {variable} cannot be carried over to Gemini; give the case `images` instead")
+        return f"data:image/{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
     if _MEDIA.search(path.name):
-        raise Refused(f"the variable {quoted(FILE + path.name)} cannot be carried over; only text can")
+        raise Refused(f"the variable {variable} cannot be carried over; only text and common images can")
     return to_json(project.document(path)[0]) if path.suffix in (".yaml", ".yml") else read_text(path).strip()
 
 

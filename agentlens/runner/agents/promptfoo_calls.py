@@ -24,7 +24,7 @@ async def ask_model(
     gateway: Gateway, model: str, prompt: str, params: Mapping[str, Any], log: CallLog
 ) -> dict[str, Any]:
     earlier = len(log.tools)
-    call = await gateway.models.complete(model, messages_in(prompt), params, log)
+    call = await gateway.models.complete(model, messages_in(prompt, model), params, log)
     if call is None:
         raise Ended(Trace())  # The log says why.
     tools = log.tools[earlier:]
