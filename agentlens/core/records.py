@@ -217,6 +217,8 @@ class Summary(Struct, frozen=True, omit_defaults=True, gc=False):
     """The one that answered first."""
     trajectory: str | None = None
     replays_left: int = 0
+    tools: tuple[str, ...] | None = None
+    """The names of those that it called, if it passed and they are known."""
 
 
 Finished = tuple[int, Trial, Summary]
