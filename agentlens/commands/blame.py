@@ -13,6 +13,8 @@ from agentlens.core.errors import DeadBase, NoVerdict, UsageError
 from agentlens.core.options import Options
 from agentlens.core.records import Trial
 from agentlens.core.values import count
+from agentlens.report.escaping import code
+from agentlens.runner.budget import Budget
 from agentlens.runner.crashes import new_crash
 from agentlens.runner.subset_trials import SubsetTrials, open_subset_trials
 from agentlens.sides.checkout import Checkout
@@ -50,6 +52,12 @@ def blame_checkout(checkout: Checkout, commit: str, known_causes: list[Subset]) 
         if hunks:
             return asyncio.run(_Blaming(subsets, known_causes).run())
     return Blame(case=case, base=commit, summary="Nothing that is under test differs from the base. Try --base.")
+
+
+def _why(budget: Budget) -> str:
+    """A limit's figure may be only what a check has left of it, and any other reason may quote a model."""
+    reason = budget.stopped or ""
+    return "its budget ran out" if reason.startswith("it reached") else code(reason)
 
 
 class _Blaming:
@@ -94,14 +102,14 @@ class _Blaming:
                 if len(self._unrunnable) >= _MOST_UNRUNNABLE:
                     return f"{_MOST_UNRUNNABLE} subsets of the hunks did not run"
                 if not budget.admit(runs=0, may_be_free=True):
-                    return budget.stopped
+                    return _why(budget)
                 try:
                     ran = await trials.run(subset)
                 except DeadBase as failure:
                     self._rule_out(subset, str(failure))
                     continue
                 if ran is None:
-                    return budget.stopped
+                    return _why(budget)
                 self._trials[subset].append(ran)
                 if subset in self._ends:
                     search.likely = self._subsets.likely(trials.files_read)
@@ -146,8 +154,8 @@ class _Blaming:
         before, after = (
             f"{passes}/{passes + failures}" for passes, failures in map(search.tallies.__getitem__, self._ends)
         )
-        what = f"{', '.join(f'`{name}`' for name in sorted(self._checks))} of " * bool(self._checks)
-        yield f"{what}`{self._case}` passed {before} runs on the base and {after} with the whole change."
+        what = f"{', '.join(map(code, sorted(self._checks)))} of " * bool(self._checks)
+        yield f"{what}{code(self._case)} passed {before} runs on the base and {after} with the whole change."
         if search.has_fallen is False:
             yield "It does no worse, so no hunk is to blame."
             names = (hunk.file.name.name for hunk in self._subsets.hunks)

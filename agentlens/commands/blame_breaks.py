@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from agentlens.commands.reports import report_of
-from agentlens.core.culprits import Blame, Culprit
+from agentlens.commands.reports import failure_message, report_of
+from agentlens.core.culprits import Culprit
 from agentlens.core.errors import AgentLensError
 from agentlens.core.options import Options
 from agentlens.core.records import Spend
@@ -82,13 +82,14 @@ class _Searches:
                 break
             try:
                 found = blame_checkout(Checkout(suite, options), commit, causes)
-            except AgentLensError as error:
-                found = Blame(
-                    case=case, summary=f"No lines were blamed for {code(case)}: {code(shorten(str(error), 300))}"
-                )
+            except (AgentLensError, OSError) as error:  # It would only come again for the next case.
+                notes.append(f"No lines were blamed for {code(case)}: {code(shorten(failure_message(error), 300))}")
+                break
             culprits += found.culprits
             notes += [] if found.is_complete else [f"Blame: {found.summary}"]
             spent, self.spent = (each + found.spend for each in (spent, self.spent))
+            if not found.hunks:
+                break
         return spent
 
     def _left_for(self, case: str) -> Options | None:

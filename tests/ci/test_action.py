@@ -23,7 +23,7 @@ def actions(project):
 
 def test_a_bad_change_then_a_broken_suite_then_the_fix_leave_one_comment(project, actions):
     base = start(project)
-    workflow = actions.workflow({"check-run": True})
+    workflow = actions.workflow({"check-run": True, "blame": 30})
     bad = actions.pull_request(workflow, {"bot.py": agent("if text == 'c3': return '\\n::error::x ##[error] @all'")})
     assert (
         not bad.passed
@@ -41,7 +41,7 @@ def test_a_bad_change_then_a_broken_suite_then_the_fix_leave_one_comment(project
     }
     (run,) = actions.hub.check_runs
     assert (run["head_sha"], run["conclusion"]) == (actions.hub.head, "failure")
-    assert [(note["path"], note["start_line"]) for note in run["annotations"]] == [("suite.yaml", 8)]
+    assert [(note["path"], note["start_line"]) for note in run["annotations"]] == [("bot.py", 4), ("suite.yaml", 8)]
 
     typo = actions.pull_request(workflow, {"suite.yaml": suite(extra="timeot_s: 3")})
     assert typo.outputs["exit-code"] == "2" and "timeout_s" in actions.comments[0]

@@ -4,6 +4,8 @@ import json
 import shutil
 
 import pytest
+from packages import wheel
+from repos import Project
 from shops import ASK, BREAK_C3, agent, start, suite
 
 
@@ -106,7 +108,7 @@ def test_no_hunk_is_named_without_a_break_or_without_the_runs(project):
     project.write({"bot.py": agent(BREAK_C3), "requirements.txt": "six==1.17.0\n"})
     harmless, short = blame(project, case="c4"), blame(project, "--max-trials", "4")
     assert "does no worse" in harmless.stdout and "Add --install" in harmless.stdout
-    assert "it reached --max-trials 4" in short.stdout and short.report["trials"] == 4
+    assert "its budget ran out" in short.stdout and short.report["trials"] == 4
     assert [(each.code, places(each)) for each in (harmless, short)] == [(3, [])] * 2
 
     project.write({"bot.py": "def run(:"})
@@ -159,3 +161,29 @@ def test_a_program_that_crashes_for_want_of_a_hunk_and_for_the_fault(project):
     on_a_branch(project, {"bot.js": source.format("old", "{at: 0}", "old")}, target="{command: [node, bot.js]}")
     project.write({"bot.js": source.format("new", "null", "new")})
     assert places(blame(project)) == [("bot.js", 3)]
+
+
+def test_a_dependency_s_line_with_install(project, tmp_path):
+    for name, version in (("rules", "1"), ("rules", "2"), ("other", "1")):
+        (tmp_path / f"{name}-{version}-py3-none-any.whl").write_bytes(wheel(name, version))
+    on_a_branch(
+        project, {"bot.py": agent("text *= int(rules.VERSION)", top="import rules"), "requirements.txt": "rules==1\n"}
+    )
+    project.write({"requirements.txt": "other==1\nrules==2\n"})
+    result = blame(project, "--install", f"--no-index --find-links {tmp_path} -r requirements.txt")
+    assert [(each["line"], each["diff"]) for each in result.report["culprits"]] == [(2, "-rules==1\n+rules==2")]
+
+
+def test_a_submodule_in_a_checkout_with_windows_line_ends(project, tmp_path):
+    library = Project(tmp_path / "library")
+    library.commit({"rules.py": "times = 1\n"})
+    project.git("config", "core.autocrlf", "true")
+    project.git("submodule", "add", "-q", library.root, "library")
+    on_a_branch(project, {"bot.py": agent("text *= rules.times", top="from library import rules")})
+    project.write(
+        {
+            "library/rules.py": "times = 2\n",
+            "bot.py": agent("text *= rules.times", top="from library import rules  # New."),
+        }
+    )
+    assert places(blame(project)) == [("library", 1)]
