@@ -23,6 +23,7 @@ _LONG_STRINGS = {
 }
 _CODE = {*_LONG_STRINGS, ".rb", ".rs", ".php", ".c", ".h", ".cc", ".cpp", ".sh", ".sql", ".lock", ".ipynb"}
 _ONLY_A_STRING = re.compile(rb"""\s*\+?\s*[fr]?("(\\.|[^"\\])*"|'(\\.|[^'\\])*')\s*[,+]?\s*|\s*""")
+_WORD = re.compile(rb"[\w\x80-\xff]+")
 _MOST_LINES_CUT, _MOST_COMPARED, _COMPARED_BYTES = 1000, 400, 200
 _ALIKE = 0.5
 
@@ -108,5 +109,5 @@ def _stops(edit: Edit) -> tuple[int, int]:
 
 
 def _likeness(one: bytes, other: bytes) -> float:
-    words, other_words = (line[:_COMPARED_BYTES].split() for line in (one, other))
+    words, other_words = (_WORD.findall(line[:_COMPARED_BYTES]) for line in (one, other))
     return SequenceMatcher(None, words, other_words).ratio()
