@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from agentlens.cli import options
-from agentlens.cli.output import conclude, print_table, report_files, say, suggest
-from agentlens.cli.progress import progress
+from agentlens.cli.output import conclude, report_files, say
+from agentlens.cli.rank import rank
 from agentlens.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -50,19 +50,11 @@ def run(suites: tuple[Path, ...], set_baseline: bool, dry_run: bool, prompts: tu
     from agentlens.commands.reports import are_several
 
     if prompts or len(given["models"]) > 1:
-        files = report_files(given)
-        if (
-            set_baseline
-            or dry_run
-            or any(map(given.get, ("gates", "resume", "shard", "cluster")))
-            or files.keys() - {"json"}
-        ):
-            raise UsageError(
-                "A ranking takes no gates, baseline, dry run, shard, cluster or --resume, and writes only --json."
-            )
+        if set_baseline or dry_run or any(map(given.get, ("gates", "resume", "shard", "cluster"))):
+            raise UsageError("A ranking takes no gates, baseline, dry run, shard, cluster or --resume.")
         if are_several(suites):
             raise UsageError("A ranking takes one suite.")
-        _rank(suites[0], prompts, files.get("json"), given)
+        rank(suites[0], prompts, given)
     elif dry_run:
         _estimate(suites, given, sides=1)
     else:
@@ -111,33 +103,3 @@ def _say_estimate(heading: str, estimate: "Estimate", whose: str = "this suite")
     if estimate.remembered:
         say(f"That is with {count(estimate.remembered, 'stored trial')} a case, if every request has changed.")
         say("A case whose requests are the same replays for free, and code that was checked before costs nothing.")
-
-
-def _rank(suite: Path, prompts: Sequence[Path], json_file: Path | None, given: dict[str, Any]) -> None:
-    import msgspec
-
-    from agentlens.commands import rank as job
-    from agentlens.commands.reports import require_writable
-    from agentlens.core.text_files import write_text
-    from agentlens.verdict.phrasing import amount, interval
-
-    require_writable(filter(None, [json_file]), given["db"], given["cassette"])
-    models = given.pop("models")
-    with progress() as shown:
-        standings = job.rank(suite, models, prompts, options.job_options(**given, progress=shown))
-    if json_file:
-        write_text(json_file, msgspec.json.format(msgspec.json.encode({"ranking": standings})).decode())
-    rows = [("ID", "VARIANT", "PASS RATE", "AGAINST THE FIRST", "SCORE", "COST", "AGAINST THE FIRST", "LATENCY", "")]
-    for each in standings:
-        gap = each.pass_rate_gap
-        remarks = ["clearly worse" if gap.high < 0 else "not clearly worse"] if gap else []
-        remarks += [f"{each.beaten_by} did as well for less"] if each.beaten_by else []
-        quality = (amount("pass_rate", each.pass_rate), interval("pass_rate", *(gap or (None, None))))
-        cost = (amount("cost_usd", each.cost_usd), interval("cost_usd", *(each.cost_gap or (None, None))))
-        score, latency = amount("score", each.score), amount("latency_ms", each.latency_ms)
-        rows.append((str(each.experiment), each.name, *quality, score, *cost, latency, "; ".join(remarks)))
-    print_table(rows)
-    say("\nCost and latency are per trial. Each column's 95% intervals hold together, over every pair of variants.")
-    if len(standings) > 1:
-        pair = ("--candidate", standings[1].experiment, "--baseline", standings[0].experiment)
-        suggest("compare", *pair, *options.in_store(given["db"]))

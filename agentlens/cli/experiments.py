@@ -20,19 +20,23 @@ if TYPE_CHECKING:
 
 
 def _list(store: "Store", found: Iterable["Experiment"]) -> None:
+    from agentlens.store.history import extent_of
+
     marked = {experiment.id for experiment in store.baselines().values()}
-    rows = [("ID", "NAME", "SUITE", "COMMIT", "PASS RATE", "CREATED", "")]
+    rows = [("ID", "NAME", "SUITE", "BRANCH", "COMMIT", "PASS RATE", "CREATED", "")]
     for each in found:
-        rate = store.pass_rate(each)
+        ran = extent_of(store, each)
         flags = {"baseline": each.id in marked, "incomplete": not each.complete, "some cases": each.selection}
+        flags |= {"no verdict": not each.sound, str(ran): ran.scored_cases < ran.cases}
         flags[f"repeats {each.facts.copied_from}"] = bool(each.facts.copied_from)
         rows.append(
             (
                 str(each.id),
                 each.name,
                 each.suite,
+                each.branch or "-",
                 (each.commit or "-")[:12] + "+" * each.dirty,
-                "-" if rate is None else f"{rate:.1%}",
+                f"{ran.passes}/{ran.trials}" if ran.pass_rate is None else f"{ran.pass_rate:.1%}",
                 each.created_at[:16].replace("T", " "),
                 ", ".join(flag for flag, is_set in flags.items() if is_set),
             )
@@ -47,21 +51,22 @@ def _list(store: "Store", found: Iterable["Experiment"]) -> None:
 @options.database
 def report(source: str, format_: str, out: Path | None, db: str) -> None:
     """Show a report again, in any format."""
-    from agentlens.commands.reports import rendered, report_from_file, report_of, require_writable
+    from agentlens.commands.reports import ranking_from_file, rendered, report_from_file, report_of, require_writable
     from agentlens.core.text_files import write_text
 
     require_writable(filter(None, [out]), db, source)
-    if source.lower().endswith(".json") or Path(source).is_file():
+    is_file = source.lower().endswith(".json") or Path(source).is_file()
+    if is_file and (ranked := ranking_from_file(Path(source), format_)):
+        return write_text(out, ranked) if out else click.echo(ranked, nl=False)
+    if is_file:
         verdict, stored_in = report_from_file(Path(source)), None
     else:
         with open_store(db) as store:
             verdict, stored_in = report_of(store, store.find(source)), db
-    if out:
-        write_text(out, rendered(format_, verdict, stored_in))
-    elif format_ == "text":
-        show(verdict)
-    else:
-        click.echo(rendered(format_, verdict, stored_in), nl=False)
+    if format_ == "text" and not out:
+        return show(verdict)
+    text = rendered(format_, verdict, stored_in)
+    return write_text(out, text) if out else click.echo(text, nl=False)
 
 
 @click.group()
@@ -134,7 +139,7 @@ def prune(keep: int, older_than: float, dry_run: bool, db: str) -> None:
         if dry_run:
             return _list(store, found)
         for each in found:
-            store.remove(each)
+            store.retire(each)
         store.reclaim_space()
     return say(f"Removed {len(found):,} experiment{'s' * (len(found) != 1)}.")
 

@@ -16,13 +16,17 @@ def judge() -> None:
 
 @judge.command()
 @options.suite
-@click.argument("labels", type=options.FILE)
+@click.argument("labels", type=options.FILE, required=False)
 @click.option("--check", "name", help="Which of the suite's judges.")
 @click.option("--case", "cases", metavar="ID", multiple=True, help="Take the judge from this case.")
 @click.option("--repetitions", "times", type=click.IntRange(1, 100), default=3, show_default=True)
 @click.option("--env-file", "env_files", type=options.FILE, multiple=True)
-def calibrate(suite: Path, labels: Path, name: str | None, times: int, **given: Any) -> None:
-    """Compare a judge with your LABELS: CSV or JSONL with `output` and `passed`, and perhaps `input` and `expected`."""
+@options.database
+def calibrate(suite: Path, labels: Path | None, name: str | None, times: int, **given: Any) -> None:
+    """Compare a judge with the marks that you made in `view`, or with your LABELS.
+
+    LABELS is CSV or JSONL with `output` and `passed`, and perhaps `input` and `expected`.
+    """
     from agentlens.commands import calibrate as job
 
     result = job.calibrate(suite, labels, name, times, options.job_options(**given))
@@ -31,8 +35,8 @@ def calibrate(suite: Path, labels: Path, name: str | None, times: int, **given: 
     def share(value: float | None) -> str:
         return "unknown" if value is None else f"{value:.1%}"
 
-    for line, label, reason in result.disagreements[:20]:
-        say(f"{labels}:{line}: labelled a {'pass' if label else 'failure'}; {reason}")
+    for place, label, reason in result.disagreements[:20]:
+        say(f"{place}: labelled a {'pass' if label else 'failure'}; {reason}")
     say(f"\n`{result.check}` on {found.items} labelled outputs, asked {times} times each")
     print_table(
         [

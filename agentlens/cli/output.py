@@ -14,7 +14,7 @@ from agentlens.cli.options import in_store, job_options
 from agentlens.cli.progress import progress
 from agentlens.core.options import Options
 from agentlens.report import FORMATS
-from agentlens.report.escaping import for_log, printable
+from agentlens.report.escaping import columns, for_log, printable
 
 if TYPE_CHECKING:
     from agentlens.verdict.model import AnyVerdict
@@ -25,9 +25,7 @@ def say(text: str, *, err: bool = False) -> None:
 
 
 def print_table(rows: Iterable[Sequence[str]]) -> None:
-    cells = [[" ".join(cell.split()) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+    say(columns(rows))
 
 
 def log_verbosely(ctx: click.Context, parameter: click.Parameter, is_wanted: bool) -> None:

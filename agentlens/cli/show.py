@@ -8,6 +8,7 @@ import click
 from agentlens.cli import options
 from agentlens.cli.output import print_table, say, suggest
 from agentlens.core.errors import UsageError, did_you_mean
+from agentlens.core.values import count
 from agentlens.report.escaping import for_log, printable
 from agentlens.store import open_store
 
@@ -86,11 +87,11 @@ def bisect(suite: Path, case: str, good: str, bad: str, **given: Any) -> None:
 def history(suite: Path, case: str | None, limit: int, db: str) -> None:
     """Show how each case has fared, the flakiest first."""
     from agentlens.sides.checkout import Checkout
-    from agentlens.store.history import case_histories, latest
+    from agentlens.store.history import LONG_HISTORY, case_histories, flakiest, latest
 
     checkout = Checkout(suite, options.job_options(db=db, cases=[case] if case else []))
     with open_store(db) as store:
-        experiments = latest(store, checkout.suite.name, limit)[::-1]
+        experiments = latest(store, checkout.suite.name, max(limit, LONG_HISTORY))[::-1]
         histories = case_histories(store, experiments, checkout.records)
     if not experiments:
         raise UsageError(f"No experiment of this suite is stored. Run `agentlens run {suite}` first.")
@@ -99,13 +100,16 @@ def history(suite: Path, case: str | None, limit: int, db: str) -> None:
         return f"{tally[0]}/{tally[1]}" if tally else "-"
 
     if case:
-        rows = zip(experiments, histories[0].tallies, strict=True)
+        rows = zip(experiments[-limit:], histories[0].tallies[-limit:], strict=True)
         lines = [(str(e.id), e.name, (e.commit or "-")[:12], e.created_at[:16], shown(tally)) for e, tally in rows]
         print_table([("ID", "NAME", "COMMIT", "CREATED", "PASSED"), *lines])
         return
     troubled = [each for each in histories if any(tally and tally[0] < tally[1] for tally in each.tallies)]
-    troubled.sort(key=lambda each: -each.flakiness)
-    if troubled:
-        heading = ("CASE", "RUNS DISAGREE", *(f"#{experiment.id}" for experiment in experiments))
-        print_table([heading, *((each.id, f"{each.flakiness:.0%}", *map(shown, each.tallies)) for each in troubled)])
-    say(f"{len(histories) - len(troubled):,} of {len(histories):,} cases never failed in these experiments.")
+    ranked = flakiest(troubled, experiments)
+    if ranked:
+        table = [("CASE", "ODD RUNS", *(f"#{experiment.id}" for experiment in experiments[-limit:]))]
+        for each, (odd, runs, _) in ranked:
+            table.append((each.id, f"{odd} of {runs}" if odd else "-", *map(shown, each.tallies[-limit:])))
+        print_table(table)
+    steady = f"{len(histories) - len(ranked):,} of {len(histories):,} cases"
+    say(f"{steady} never failed in the latest {count(len(experiments), 'experiment')}.")

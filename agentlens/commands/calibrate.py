@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import UNSET, Struct
+from msgspec.json import encode
 from scipy.stats import binomtest
 
 from agentlens.core.errors import UsageError, did_you_mean
 from agentlens.core.options import Options
 from agentlens.core.records import Trace, Trial
+from agentlens.core.values import encode_written
 from agentlens.evaluators.base import Check, Sample
 from agentlens.evaluators.scoring import score_trial
 from agentlens.gateway.call_log import CallLog
@@ -20,6 +22,7 @@ from agentlens.runner.runner import open_gateway
 from agentlens.runner.scorer import Scorer, TrialServices
 from agentlens.sides.checkout import Checkout
 from agentlens.stats.intervals import Interval
+from agentlens.store import open_store
 from agentlens.suite.parsing.convert import read_struct
 from agentlens.suite.parsing.documents import read_json_lines
 from agentlens.suite.parsing.problems import Place, Reading
@@ -65,28 +68,68 @@ class Labelled(Struct, frozen=True, kw_only=True):
     expected: Any = UNSET
 
 
+class _Item(NamedTuple):
+    place: str
+    """The line of the labels file, or the case that was marked."""
+    should_pass: bool
+    check: Check
+    input: Any
+    trace: Trace
+    expected: Any
+    metadata: Mapping[str, Any] = {}
+    files: Mapping[str, str] = {}
+
+
 class Calibration(NamedTuple):
     check: str
     agreement: Agreement
     unreadable: int
-    disagreements: Sequence[tuple[int, bool, str]]
-    """The line, its label, and the judge's reason."""
+    disagreements: Sequence[tuple[str, bool, str]]
+    """The place, its label, and the judge's reason."""
 
 
-def calibrate(suite: Path, labels: Path, name: str | None, repetitions: int, options: Options) -> Calibration:
+def calibrate(suite: Path, labels: Path | None, name: str | None, repetitions: int, options: Options) -> Calibration:
+    """Without `labels`, against the marks that were made in the viewer."""
     checkout = Checkout(suite, options)
-    check, rows = _judge_in(checkout, name), _read_labels(labels)
-    trials = asyncio.run(_ask(checkout, check, rows, repetitions))
+    items = _labelled(labels, _judge_in(checkout, name)) if labels else _marked(checkout, name)
+    trials = asyncio.run(_ask(checkout, items, repetitions))
     verdicts = [[trial.passed for trial in each if trial.passed is not None] for each in trials]
     if not any(verdicts):
         raise UsageError(f"The judge gave no readable verdict: {trials[0][0].unscored}")
     wrong = [
-        (line, row.passed, dissent.scores[0].reason)
-        for (line, row), each in zip(rows.items(), trials, strict=True)
-        if (dissent := next((trial for trial in each if trial.passed is (not row.passed)), None))
+        (item.place, item.should_pass, dissent.scores[0].reason)
+        for item, each in zip(items, trials, strict=True)
+        if (dissent := next((trial for trial in each if trial.passed is (not item.should_pass)), None))
     ]
-    unreadable = len(rows) * repetitions - sum(map(len, verdicts))
-    return Calibration(check.name, agreement([row.passed for row in rows.values()], verdicts), unreadable, wrong)
+    unreadable = len(items) * repetitions - sum(map(len, verdicts))
+    found = agreement([item.should_pass for item in items], verdicts)
+    return Calibration(items[0].check.name, found, unreadable, wrong)
+
+
+def _marked(checkout: Checkout, name: str | None) -> list[_Item]:
+    """Each with its own case's judge, as that is written now. A mark on a case whose input has changed is left out."""
+    with open_store(checkout.options.db) as store:
+        marks = store.marks(checkout.suite.name).all()
+    cases, items = {case.id: case for case in checkout.cases}, []
+    for judge, should_pass, trial in marks:
+        case = cases.get(trial.case)
+        if case and name in (None, judge) and _is_same(checkout.secrets.hide(case.input), trial.input):
+            shown = case.input, trial.trace, case.expected, case.metadata, case.files
+            checks = (check for check in case.checks if check.name == judge and check.evaluator.asks_a_judge)
+            items += [_Item(case.id, should_pass, check, *shown) for check in checks]
+    names = sorted({item.check.name for item in items})
+    if not names:
+        raise UsageError(
+            f"No verdict of {f'`{name}`' if name else 'a judge'} on today's cases is marked. "
+            "Mark some right or wrong in `agentlens view`, or give a file of labels."
+        )
+    if len(names) > 1:
+        raise UsageError(f"Several judges have marks ({', '.join(names)}). Choose one with --check.")
+    return items
+
+
+def _is_same(written: Any, stored: Any) -> bool:
+    return len({encode(each, enc_hook=encode_written, order="sorted") for each in (written, stored)}) == 1
 
 
 def _judge_in(checkout: Checkout, name: str | None) -> Check:
@@ -103,19 +146,20 @@ def _judge_in(checkout: Checkout, name: str | None) -> Check:
     return chosen[0]
 
 
-def _read_labels(path: Path) -> dict[int, Labelled]:
+def _labelled(path: Path, check: Check) -> list[_Item]:
     reading = Reading(path)
-    rows = {}
+    items = []
     for entry, place in _entries(path, reading):
         if isinstance(entry, Mapping):
             entry = {key: value for key, value in entry.items() if key in Labelled.__struct_fields__}
             entry["passed"] = _LABELS.get(str(entry.get("passed")).strip().lower(), entry.get("passed"))
         if row := read_struct(Labelled, entry, place):
-            rows[place.line] = row
-    if not rows and not reading.problems.count:
+            trace = Trace(output=row.output)
+            items.append(_Item(f"{path}:{place.line}", row.passed, check, row.input, trace, row.expected))
+    if not items and not reading.problems.count:
         reading.problems.add(path, 1, "there are no labels; give each row an `output` and whether it `passed`.")
     reading.problems.raise_if_any()
-    return rows
+    return items
 
 
 def _entries(path: Path, reading: Reading) -> Iterator[tuple[Any, Place]]:
@@ -127,7 +171,7 @@ def _entries(path: Path, reading: Reading) -> Iterator[tuple[Any, Place]]:
             yield cells, Place.on_line(reading, path, row.line)
 
 
-async def _ask(checkout: Checkout, check: Check, rows: Mapping[int, Labelled], repetitions: int) -> list[list[Trial]]:
+async def _ask(checkout: Checkout, items: Sequence[_Item], repetitions: int) -> list[list[Trial]]:
     async with open_gateway(checkout) as gateway:
         scorer, limit = Scorer(checkout, gateway), asyncio.Semaphore(checkout.suite.concurrency)
         try:
@@ -135,11 +179,12 @@ async def _ask(checkout: Checkout, check: Check, rows: Mapping[int, Labelled], r
         except LoadFailure as failure:
             raise UsageError(str(failure)) from None
 
-        async def ask(line: int, row: Labelled, repetition: int) -> Trial:
-            services = TrialServices(scorer, CallLog(str(line), repetition, "candidate", fresh=True))
-            sample = Sample(row.input, row.output, Trace(output=row.output), services, row.expected)
+        async def ask(item: _Item, repetition: int) -> Trial:
+            services = TrialServices(scorer, CallLog(item.place, repetition, "candidate", fresh=True))
+            trace = item.trace
+            sample = Sample(item.input, trace.output, trace, services, item.expected, item.metadata, files=item.files)
             async with limit:
-                return checkout.secrets.hide(await score_trial([check], sample, str(line), repetition))
+                return checkout.secrets.hide(await score_trial([item.check], sample, item.place, repetition))
 
-        asked = (asyncio.gather(*(ask(line, row, each) for each in range(repetitions))) for line, row in rows.items())
+        asked = (asyncio.gather(*(ask(item, each) for each in range(repetitions))) for item in items)
         return list(map(list, await asyncio.gather(*asked)))

@@ -3,45 +3,26 @@
 import asyncio
 from collections.abc import Sequence
 from itertools import product
-from math import comb
 from pathlib import Path
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from agentlens.core.errors import NoVerdict, UsageError
-from agentlens.core.metrics import BUILT_IN, COST, LATENCY, PASS_RATE, SCORE
+from agentlens.core.metrics import COST
 from agentlens.core.options import Options
-from agentlens.core.records import Mode
+from agentlens.core.records import Spend
 from agentlens.runner.runner import open_runner
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.side import Side
-from agentlens.stats.comparison import Comparison, Means
-from agentlens.stats.intervals import Interval, bounded_interval, skewed_interval
-from agentlens.stats.metrics import find
 from agentlens.store import open_store
 from agentlens.store.store import Store
+from agentlens.verdict import ranking
 
 MOST_VARIANTS = 16
 
 
-class Standing(msgspec.Struct, kw_only=True):
-    name: str
-    experiment: int
-    pass_rate: float
-    score: float | None
-    cost_usd: float | None
-    latency_ms: float | None
-    pass_rate_gap: Interval | None = None
-    cost_gap: Interval | None = None
-    """To the first, as 95% intervals that hold together over every pair of variants."""
-    beaten_by: str | None = None
-    """A variant that passed no less often and cost less."""
-
-
-def rank(suite: Path, models: Sequence[str], prompts: Sequence[Path], options: Options) -> list[Standing]:
-    """Best first: by pass rate, then score, then cost."""
+def rank(suite: Path, models: Sequence[str], prompts: Sequence[Path], options: Options) -> ranking.Ranking:
     checkout = Checkout(suite, options)
     if checkout.compares_outputs:
         raise UsageError("A `pairwise` check compares two sides, so it cannot rank. Use `judge` or `rubric`.")
@@ -51,16 +32,7 @@ def rank(suite: Path, models: Sequence[str], prompts: Sequence[Path], options: O
     sides = [_variant(checkout, *variant) for variant in variants]
     with open_store(options.db, create=True) as store:
         asyncio.run(_run(store, sides))
-    ranked = sorted(((_standing(side), side) for side in sides), key=lambda each: _merit(each[0]))
-    for standing, side in ranked[1:]:
-        first = ranked[0][1].observations
-        means = Means(Comparison(mode=Mode.APART, cases=checkout.records, candidate=side.observations, stored=first))
-        rates, costs = (find(means, BUILT_IN[metric], "", means.comparison.counted) for metric in (PASS_RATE, COST))
-        # The first was chosen by these very results, so every pair counts as a comparison.
-        standing.pass_rate_gap = bounded_interval(rates.units, comb(len(sides), 2)) if rates else None
-        standing.cost_gap = skewed_interval(costs.units, comb(len(sides), 2)) if costs else None
-        standing.beaten_by = next((other.name for other, _ in ranked if _beats(other, standing)), None)
-    return [standing for standing, _ in ranked]
+    return ranking.rank([(side.name, side.observations) for side in sides], checkout.records)
 
 
 def _variant(checkout: Checkout, model: str | None, prompt: Path | None) -> Side:
@@ -84,36 +56,21 @@ async def _run(store: Store, sides: Sequence[Side]) -> None:
         for side in sides:
             store.begin(side.experiment, checkout.records)
         await runner.run("screen", dict.fromkeys(sides, np.full(len(checkout.cases), checkout.suite.repetitions)))
+    for side, spend in zip(sides, _shares(runner.spend, sides), strict=True):
+        side.experiment.complete, side.experiment.facts.spend = not runner.budget.stopped, spend
+        store.update(side.experiment)
     if runner.budget.stopped:
         raise NoVerdict(f"The run stopped before every variant had run: {runner.budget.stopped}.")
-    for side in sides:
-        side.experiment.complete = True
-        store.update(side.experiment)
     for side in sides:
         if (unscored := side.observations.first_unscored) and side.observations.has_too_many_unscored():
             raise NoVerdict(f"Too many trials of {side.name} could not be scored: {unscored[2]}")
 
 
-def _standing(side: Side) -> Standing:
-    def mean(metric: str) -> float | None:
-        means = side.observations.means(metric)[[not case.expected_failure for case in side.checkout.cases]]
-        return None if np.isnan(means).all() else float(np.nanmean(means))
-
-    return Standing(
-        name=side.name,
-        experiment=side.experiment.id,
-        pass_rate=mean(PASS_RATE) or 0,
-        score=mean(SCORE),
-        cost_usd=mean(COST),
-        latency_ms=mean(LATENCY),
-    )
-
-
-def _merit(standing: Standing) -> tuple[float, float, float]:
-    cost = np.inf if standing.cost_usd is None else standing.cost_usd
-    return -round(standing.pass_rate, 9), -round(standing.score or 0, 9), cost
-
-
-def _beats(one: Standing, other: Standing) -> bool:
-    is_cheaper = one.cost_usd is not None and other.cost_usd is not None and one.cost_usd < other.cost_usd
-    return is_cheaper and one.pass_rate >= other.pass_rate
+def _shares(whole: Spend, sides: Sequence[Side]) -> list[Spend]:
+    """What the run spent, judges included, in proportion to what each variant's trials cost."""
+    costs = np.array([side.observations.values(COST)[1].sum() for side in sides])
+    shares = costs / costs.sum() if costs.sum() else np.full(len(sides), 1 / len(sides))
+    return [
+        Spend(side.observations.counts()[0], whole.usd and whole.usd * share)
+        for side, share in zip(sides, shares.tolist(), strict=True)
+    ]

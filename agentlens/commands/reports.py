@@ -4,6 +4,7 @@ import errno
 import os
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -33,6 +34,14 @@ def report_from_file(path: Path) -> AnyVerdict:
     return json_file.parse_any(read_text(path, most_bytes=MAX_LOG_BYTES), str(path))
 
 
+def ranking_from_file(path: Path, format_: str) -> str | None:
+    """Rendered again. None if the file holds another kind of report."""
+    from agentlens.report import ranking
+
+    found = ranking.parse(read_text(path, most_bytes=MAX_LOG_BYTES))
+    return ranking.render(format_, found) if found else None
+
+
 def report_of(store: "Store", experiment: Experiment) -> Verdict:
     """The verdict that it got when it ran, or else its results alone."""
     if stored := store.report(experiment):
@@ -47,8 +56,10 @@ def rendered(name: str, verdict: AnyVerdict, db: str | None) -> str:
     """Only the HTML report shows more than the verdict holds: the stored traces."""
     if name != "html" or db is None or not any(each.candidate for each in suites_of(verdict)):
         return renderer(name)(verdict)
+    from agentlens.store.case_trials import case_trials
+
     with open_store(db) as store:
-        return renderer(name)(verdict, store.trials_by_id)
+        return renderer(name)(verdict, partial(case_trials, store))
 
 
 def require_writable(paths: Iterable[Path], *in_use: str | Path | None) -> None:

@@ -13,13 +13,13 @@ CACHE_MAX_AGE_DAYS = 14
 
 _REPORT_START = re.compile(
     rb'{\s*"(schema_version": ?\d+,\s*"(passed|culprits)|ranking": ?\[\s*{\s*"name|agentlens_archive)"'
-    rb"|\xef\xbb\xbf(suite,)?case,status,baseline,"
+    rb"|\xef\xbb\xbf((suite,)?case,status,baseline|rank,variant,experiment),"
     rb"|<!-- .* -->\s+### \S+ AgentLens"
     rb'|<\?xml .*\s+<testsuites name="AgentLens"'
     rb"|<!doctype html>[^\0]*? \xc2\xb7 AgentLens</title>"
 )
 _TEXT_REPORT_END = re.compile(
-    rb"^((baseline|experiment) .*|\d+ suites?) \xc2\xb7 [\d,]+ cases?\b.*\n.*\n\Z", re.MULTILINE
+    rb"^((baseline|experiment) .*|\d+ (suite|variant)s?) \xc2\xb7 [\d,]+ cases?\b.*\n.*\n\Z", re.MULTILINE
 )
 
 

@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections.abc import Iterable, Sequence
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _LOG_COMMAND = re.compile(r"^((?:\s|\x1b\[[\d;]*m)*):(?=:)", re.MULTILINE)
@@ -15,6 +16,13 @@ def printable(text: str) -> str:
 def for_log(text: str) -> str:
     """CI runners obey `::` at the start of a line, and `##[` or `##vso[` anywhere."""
     return _LOG_COMMAND.sub(r"\1: ", text).replace("##[", "## [").replace("##vso[", "## vso[")
+
+
+def columns(rows: Iterable[Sequence[str]]) -> str:
+    """A plain table, in which no cell can begin a line."""
+    cells = [[" ".join(cell.split()) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def _ticks(text: str, least: int) -> str:

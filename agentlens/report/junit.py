@@ -11,8 +11,8 @@ def render(verdict: AnyVerdict) -> str:
     """A case fails if it broke or, with one side only, if it failed. A verdict that was not reached is an error."""
     root = ElementTree.Element("testsuites", name="AgentLens")
     if isinstance(verdict, CombinedVerdict):
-        whole = _element(root, "testsuite", name="all suites")
-        _test(
+        whole = element(root, "testsuite", name="all suites")
+        test(
             whole,
             "verdict",
             {0: None, 1: "failure"}.get(verdict.exit_code, "error"),
@@ -21,6 +21,10 @@ def render(verdict: AnyVerdict) -> str:
         )
     for each in suites_of(verdict):
         _add_suite(root, each)
+    return document(root)
+
+
+def document(root: ElementTree.Element) -> str:
     for suite in (*root, root):
         counts = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
         suite.attrib |= {name: str(sum(1 for _ in suite.iter(tag))) for name, tag in counts.items()}
@@ -29,11 +33,11 @@ def render(verdict: AnyVerdict) -> str:
 
 
 def _add_suite(root: ElementTree.Element, verdict: Verdict) -> None:
-    gates, cases = (_element(root, "testsuite", name=f"{verdict.suite} {part}".strip()) for part in ("gates", "cases"))
+    gates, cases = (element(root, "testsuite", name=f"{verdict.suite} {part}".strip()) for part in ("gates", "cases"))
     if verdict.error:
-        _test(gates, "verdict", "error", verdict.summary, verdict.error)
+        test(gates, "verdict", "error", verdict.summary, verdict.error)
     for gate in verdict.gates:
-        _test(gates, f"{gate.name} {gate.rule}", {"fail": "failure", "skip": "skipped"}.get(gate.status), gate.reason)
+        test(gates, f"{gate.name} {gate.rule}", {"fail": "failure", "skip": "skipped"}.get(gate.status), gate.reason)
     broken = {case.id for case in view.broken_cases(verdict)}
     unprotected = set(verdict.unprotected_cases)
     for case in verdict.cases:
@@ -41,23 +45,23 @@ def _add_suite(root: ElementTree.Element, verdict: Verdict) -> None:
         if case.id in broken and not case.excused:
             outcome = "error" if case.candidate is None or case.is_doubtful else "failure"
         details = [*view.problems(case.why), *view.output_diff(case.why), case.why.reproduce or ""] if case.why else []
-        test = _test(cases, case.id, outcome, f"{view.case_status(case)}, {view.case_record(case)}", "\n".join(details))
+        made = test(cases, case.id, outcome, f"{view.case_status(case)}, {view.case_record(case)}", "\n".join(details))
         if case.file:
-            test.attrib |= {"file": _legal(case.file), "line": str(case.line)}
+            made.attrib |= {"file": _legal(case.file), "line": str(case.line)}
 
 
 def _legal(text: str) -> str:
     return printable(text).replace("\ufffe", "\ufffd").replace("\uffff", "\ufffd")
 
 
-def _element(parent: ElementTree.Element, tag: str, **attributes: str) -> ElementTree.Element:
+def element(parent: ElementTree.Element, tag: str, **attributes: str) -> ElementTree.Element:
     return ElementTree.SubElement(parent, tag, {name: _legal(value) for name, value in attributes.items()})
 
 
-def _test(
+def test(
     suite: ElementTree.Element, name: str, outcome: str | None, message: str, text: str = ""
 ) -> ElementTree.Element:
-    test = _element(suite, "testcase", classname=suite.attrib["name"], name=name)
+    made = element(suite, "testcase", classname=suite.attrib["name"], name=name)
     if outcome:
-        _element(test, outcome, message=message).text = _legal(text)
-    return test
+        element(made, outcome, message=message).text = _legal(text)
+    return made

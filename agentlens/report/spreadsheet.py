@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Iterable, Sequence
 
 from agentlens.report import view
 from agentlens.report.escaping import printable
@@ -23,13 +24,18 @@ _FORMULA = re.compile(r"(^|[;\t\n])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
 def render(verdict: AnyVerdict) -> str:
-    page = io.StringIO()
-    writer = csv.writer(page)
     first = 0 if isinstance(verdict, CombinedVerdict) else 1
-    writer.writerow(("suite", "case", "status", *_COLUMNS, "tags", "why")[first:])
+    rows: list[Sequence[object]] = [("suite", "case", "status", *_COLUMNS, "tags", "why")]
     for suite, case in ((each.suite, case) for each in suites_of(verdict) for case in each.cases):
         why = " | ".join(view.problems(case.why)) if case.why else ""
         figures = (getattr(case, column) for column in _COLUMNS)
-        cells = (suite, case.id, view.case_word(case), *figures, " ".join(case.tags), why)[first:]
+        rows.append((suite, case.id, view.case_word(case), *figures, " ".join(case.tags), why))
+    return sheet(row[first:] for row in rows)
+
+
+def sheet(rows: Iterable[Iterable[object]]) -> str:
+    page = io.StringIO()
+    writer = csv.writer(page)
+    for cells in rows:
         writer.writerow(_FORMULA.sub(r"\1'", printable(cell)) if isinstance(cell, str) else cell for cell in cells)
     return "\ufeff" + page.getvalue()  # Without the mark, Excel does not read UTF-8.

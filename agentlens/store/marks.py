@@ -41,7 +41,7 @@ class Marks:
         """By check, whether it should pass. A mark counts for every trial that did the same."""
         query = sa.select(marks.c.check_name, marks.c.should_pass)
         query = query.filter_by(suite=self._suite, case_id=trial.case, work=_work(trial))
-        return {check: should_pass for check, should_pass in self._db.execute(query)}
+        return {row.check_name: row.should_pass for row in self._db.execute(query)}
 
     def all(self) -> list[Mark]:
         query = sa.select(marks).filter_by(suite=self._suite).order_by(marks.c.case_id, marks.c.work)

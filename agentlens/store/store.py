@@ -202,10 +202,6 @@ class Store:
                 page[trial.case].append(trial)
             yield from page.values()
 
-    def trials_by_id(self, experiment: int) -> Iterable[Trial]:
-        """None if it has been removed, as the baseline of a stored verdict may have been."""
-        return self.trials(found) if (found := self.get(experiment)) else ()
-
     def observe(self, experiment: Experiment, positions: Mapping[str, int], into: Observations) -> Observations:
         """Add the experiment's trials of the cases in `positions`."""
         for case, repetition, passed, summary in self.summaries(experiment):
@@ -230,12 +226,6 @@ class Store:
         return {
             case: (won, run) for case, won, run in self._db.execute(query.where(trials.c.experiment == experiment.id))
         }
-
-    def pass_rate(self, experiment: Experiment) -> float | None:
-        tallies = self.tallies(experiment, experiment.rounds)
-        counted = (tallies.get(case.id, (0, 0)) for case in self.cases(experiment) if not case.expected_failure)
-        rates = [passes / trials for passes, trials in counted if trials]
-        return sum(rates) / len(rates) if rates else None
 
     def _select(self, condition: sa.ColumnElement[bool], limit: int | None = None) -> list[Experiment]:
         query = sa.select(experiments.c.id, experiments.c.record).where(condition)

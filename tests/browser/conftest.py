@@ -1,9 +1,19 @@
+import re
 import shutil
+import subprocess
+from contextlib import contextmanager
+from functools import partial
 
 import pytest
+from repos import COMMAND, clean_env
 
+from agentlens.core.gates import Gates
 from agentlens.core.records import CaseRecord, Experiment, Score, Trace, Trial
+from agentlens.report import html
 from agentlens.store import open_store
+from agentlens.store.case_trials import case_trials
+from agentlens.store.comparisons import against, read_comparison
+from agentlens.verdict.decide import decide
 
 
 # Playwright keeps an event loop running, which would break asyncio.run in later modules.
@@ -18,7 +28,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     """Fails the test on a script error, or on anything that the page's policy had to block."""
-    with browser.new_context() as context:
+    with browser.new_context(timezone_id="Asia/Tokyo", locale="en-GB") as context:
         page, problems = context.new_page(), []
         page.on("pageerror", problems.append)
         page.on("console", lambda message: "Content Security Policy" in message.text and problems.append(message.text))
@@ -40,12 +50,16 @@ def store(db):
 @pytest.fixture
 def record(store):
     """Stores an experiment from each case's traces. A trial passes unless its output has "wrong" in it."""
+    inputs = {}
 
     def trial(case, repetition, trace):
         trace = trace if isinstance(trace, Trace) else Trace(output=trace)
-        passed = not trace.error and "wrong" not in trace.output
-        scores = (Score("right", float(passed), passed, f"got {trace.output}"),)
-        return Trial(case, repetition, f"ask {case}", trace, passed, float(passed), scores)
+        given = inputs.get(case, f"ask {case}")
+        if trace.fault:
+            return Trial(case, repetition, given, trace, unscored=trace.fault)
+        passed = not trace.error and "wrong" not in str(trace.output)
+        scores = (Score("right", float(passed), passed, f"got {str(trace.output)[:200]}", judged=True),)
+        return Trial(case, repetition, given, trace, passed, float(passed), scores)
 
     def record(traces, tags=lambda case: (), **facts):
         experiment = Experiment(**{"name": "run", "suite": "shop", "complete": True, **facts})
@@ -53,4 +67,55 @@ def record(store):
         store.add_whole(experiment, [CaseRecord(case, tags=tags(case)) for case in traces], trials)
         return experiment
 
+    record.inputs = inputs
     return record
+
+
+@pytest.fixture
+def report(store, record):
+    def report(before, after, gates=None, **more):
+        baseline = before and record(before, **more)
+        verdict = decide(read_comparison(store, against(store, record(after, **more), baseline), gates or Gates()))
+        return html.render(verdict, partial(case_trials, store))
+
+    return report
+
+
+@pytest.fixture
+def visit(page, tmp_path):
+    def visit(text, fragment=""):
+        path = tmp_path / "report.html"
+        path.write_text(text, encoding="utf-8")
+        page.goto("about:blank")
+        page.goto(path.as_uri() + fragment)
+        return path
+
+    return visit
+
+
+@pytest.fixture
+def viewing():
+    """Starts `agentlens view`, and gives the address that it prints."""
+
+    @contextmanager
+    def viewing(folder, *options):
+        command = [*COMMAND, "view", "--port", "0", *options]
+        with subprocess.Popen(command, cwd=folder, env=clean_env(), stdout=subprocess.PIPE, text=True) as server:
+            try:
+                yield re.search(r"http://127\.0\.0\.1:\d+/\?token=\S+", server.stdout.readline())[0]
+            finally:
+                server.terminate()
+
+    return viewing
+
+
+@pytest.fixture
+def printed_address(viewing, project, db, store):
+    with viewing(project.root, "--db", db) as address:
+        yield address
+
+
+@pytest.fixture
+def viewer(printed_address):
+    """Without the token."""
+    return printed_address.partition("?")[0]

@@ -21,6 +21,6 @@ def test_each_suite_has_a_working_report_of_its_own(page, tmp_path):
     page.goto(report.as_uri())
     first = page.frame_locator("details[open] iframe")
     assert "1 case broke" in first.locator("h1").inner_text() and not page.locator("i").count()
-    first.locator("#rows tr").nth(1).click()
+    first.locator("tr.case").nth(1).click()
     first.locator("#search").fill("-3")
     first.locator("#count", has_text="1 of").wait_for()

@@ -20,10 +20,10 @@ from agentlens.commands.merge import merge
 from agentlens.commands.reports import report_of
 from agentlens.core.options import Options
 from agentlens.core.records import Trace, Trial
-from agentlens.report import html
+from agentlens.report import html_cases
 from agentlens.runner.runner import Runner
 from agentlens.store import open_store
-from agentlens.viewer import server
+from agentlens.viewer import pages
 
 GATES = [
     "regressions: {max: 0}",
@@ -110,9 +110,7 @@ def test_check_report_merge_and_the_viewer_agree(change, seed):
     checked = check(Path("suite.json"), options, "main")
     with open_store(options.db) as store:
         assert report_of(store, store.get(1)) == checked
-        assert server.experiment(store, {"experiment": "1"}) == html.report_page(
-            checked, store.trials_by_id, served=True
-        )
+        assert html_cases.case_data(checked, None).table in pages.experiment(store, {"experiment": "1"})
         added_rounds = store.get(1).rounds > store.get(1).screening
     assert substance(compare("1", "2", options)) == substance(checked)
     merging = Options(db="../merged.db", gates=options.gates)

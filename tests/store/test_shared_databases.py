@@ -1,47 +1,21 @@
 """Several writers at once, on SQLite and on a real PostgreSQL server."""
 
-import os
-import shutil
-import socket
 import subprocess
-import tempfile
 import time
-from pathlib import Path
 
 import pytest
-from processes import wait_for
+from postgres import postgres_server
 from repos import COMMAND, clean_env
 from shops import BREAK_C3, agent, start
 
 from agentlens.core.trajectories import Trajectory
 from agentlens.store import open_store
 
-TOOLS = Path(__file__).parents[2] / ".tools/bin"
-
 
 @pytest.fixture
 def postgres():
-    programs = Path(shutil.which("initdb", path=TOOLS) or shutil.which("initdb") or "").resolve().parent
-    if not (programs / "initdb").exists():
-        pytest.skip("PostgreSQL is not installed; .ci/run installs it")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
-    # It refuses to run as root. In a user namespace, it is someone else and can still reach the same files.
-    user = ["unshare", "--user", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(
-            [*user, programs / "initdb", "-D", folder, "-U", "lens", "-A", "trust", "-E", "UTF8", "-N"], check=True
-        )
-        with subprocess.Popen(
-            [*user, programs / "postgres", "-D", folder, "-h", "127.0.0.1", "-p", port, "-k", ""]
-        ) as server:
-            try:
-                wait_for(
-                    lambda: subprocess.run([programs / "pg_isready", "-h", "127.0.0.1", "-p", port]).returncode == 0
-                )
-                yield f"postgresql://lens@127.0.0.1:{port}/postgres"
-            finally:
-                server.terminate()
+    with postgres_server() as address:
+        yield address
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
