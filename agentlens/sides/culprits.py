@@ -1,6 +1,7 @@
 """The hunks that a search has named, as a report quotes them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from agentlens.core.culprits import Culprit
@@ -11,6 +12,7 @@ from agentlens.sides.worktree import ENV_FILE
 from agentlens.stats.blame import Search, hunks_in
 
 _MOST_LINES, _LONGEST_LINE = 20, 300
+_TOKEN = re.compile(r"\w+|\W")
 _ONLY_IMPORTS = re.compile(r"(\s*(import|from) .*|\s*)")
 
 
@@ -19,7 +21,8 @@ def culprits_of(subsets: Subsets, search: Search) -> Iterator[Culprit]:
     for number, cause in enumerate(search.causes, 1):
         passes, failures = search.tallies[cause.hunks]
         places = hunks_in(cause.hunks)
-        at_fault = [at for at in places if cause.decisive >> at & 1 or not _only_supports(subsets.hunks[at])]
+        renames = Counter(pair for at in places for pair in _renames(subsets.hunks[at]))
+        at_fault = [at for at in places if cause.decisive >> at & 1 or not _only_supports(subsets.hunks[at], renames)]
         for hunks in _adjoining([subsets.hunks[at] for at in at_fault or places]):
             file, last = hunks[0].file, max(len(hunks[0].file.new), 1)
             first = min(hunks[0].edit.new.start + 1, last)
@@ -37,9 +40,18 @@ def culprits_of(subsets: Subsets, search: Search) -> Iterator[Culprit]:
             )
 
 
-def _only_supports(hunk: Hunk) -> bool:
-    """New imports or blank lines, which the others need only in order to run."""
+def _only_supports(hunk: Hunk, renames: Counter[tuple[str, str]]) -> bool:
+    """New imports, or a rename that another hunk makes too. The others need these only in order to run."""
+    if own := _renames(hunk):
+        return all(renames[pair] > 1 for pair in own)
     return hunk.kind is Kind.LINES and not hunk.removed and all(map(_ONLY_IMPORTS.fullmatch, hunk.added))
+
+
+def _renames(hunk: Hunk) -> set[tuple[str, str]]:
+    """The old and the new names, if it changes nothing else."""
+    old, new = (_TOKEN.findall("\n".join(lines)) for lines in (hunk.removed, hunk.added))
+    pairs = {pair for pair in zip(old, new, strict=False) if pair[0] != pair[1]}
+    return pairs if len(old) == len(new) and all(word.isidentifier() for pair in pairs for word in pair) else set()
 
 
 def _adjoining(hunks: Sequence[Hunk]) -> list[list[Hunk]]:

@@ -110,4 +110,5 @@ def _stops(edit: Edit) -> tuple[int, int]:
 
 def _likeness(one: bytes, other: bytes) -> float:
     words, other_words = (_WORD.findall(line[:_COMPARED_BYTES]) for line in (one, other))
-    return SequenceMatcher(None, words, other_words).ratio()
+    starts_alike = words[:1] == other_words[:1]  # As a key and its new value do.
+    return SequenceMatcher(None, words, other_words).ratio() + 0.1 * starts_alike

@@ -187,3 +187,10 @@ def test_a_submodule_in_a_checkout_with_windows_line_ends(project, tmp_path):
         }
     )
     assert places(blame(project)) == [("library", 1)]
+
+
+def test_a_slip_in_a_rename_that_cannot_run_in_part(project):
+    bot = "def {0}(text):\n    return text\n\ndef run(text):\n    text = {0}(text)\n\n    return {0}(text{1}).upper()\n"
+    on_a_branch(project, {"bot.py": bot.format("same", "")})
+    project.write({"bot.py": bot.format("keep", "[:1]")})
+    assert places(blame(project)) == [("bot.py", 7)]
