@@ -72,6 +72,14 @@ def lost_ground(baseline: Observations, candidate: Observations, rounds: int | N
     return lost
 
 
+def gained_ground(comparison: Comparison) -> Mask:
+    """Cases whose screening did better on the candidate than on the base."""
+    assert comparison.base
+    before, after = (ratio(*side.tally(comparison.screening)) for side in (comparison.base, comparison.candidate))
+    gained: Mask = after > before
+    return gained
+
+
 def lost_checks(
     baseline: Observations, candidate: Observations, rounds: int | None, screening: int | None
 ) -> dict[int, list[str]]:
@@ -136,13 +144,15 @@ def _from_pairs(comparison: Comparison, base: Observations, screening: int) -> C
     unseen, needed = comparison.facts.other_cases, 1 / (comparison.error_share * CASES_ALPHA)
     each_case = (1 - _SUSPECTS_SHARE) / (len(suspect) + unseen)
     rows = np.flatnonzero(better.sum(axis=1) > 3)  # No fewer pairs could prove a fix.
-    findings.improved[rows] = each_case * _e_values(after[rows], before[rows]).max(axis=1) >= needed
+    findings.improved[rows] = each_case * e_values(after[rows], before[rows]).max(axis=1) >= needed
+    gained = gained_ground(comparison)
+    findings.improved[gained] |= _mass_break(after[gained, screening:], before[gained, screening:])
 
     # Each case stakes its share of the budget. A suspect's larger stake rides only on pairs run after it was picked.
     rows = np.flatnonzero(suspect | worse.any(axis=1))
-    stake = each_case * _e_values(before[rows], after[rows])
+    stake = each_case * e_values(before[rows], after[rows])
     is_fresh = np.arange(width) >= suspicions.start[:, None]
-    fresh = _e_values(np.where(is_fresh, suspicions.before, NOT_RUN), suspicions.after) * suspicions.share[:, None]
+    fresh = e_values(np.where(is_fresh, suspicions.before, NOT_RUN), suspicions.after) * suspicions.share[:, None]
     np.add.at(stake, np.searchsorted(rows, suspicions.case), _SUSPECTS_SHARE / max(suspect.sum() + unseen, 1) * fresh)
     findings.regressed[rows] = stake.max(axis=1) >= needed
     findings.regressed[at_once] |= _mass_break(before[at_once, screening:], after[at_once, screening:])
@@ -198,12 +208,12 @@ def _log_factors() -> Floats:
 _LOG_FACTORS = _log_factors()
 
 
-def _e_values(before: Outcomes, after: Outcomes) -> Floats:
+def e_values(before: Outcomes, after: Outcomes) -> Floats:
     """After each pair. Whatever an unchanged case's pass rate, this ever reaches x with a chance of at most 1/x."""
     scored = (before >= FAILED) & (after >= FAILED)
     factors = _LOG_FACTORS[np.maximum(before, 0), np.maximum(after, 0)] * scored[..., None]
-    e_values: Floats = np.exp(np.minimum(factors.cumsum(axis=1), 100)) @ _SHARE
-    return e_values
+    evidence: Floats = np.exp(np.minimum(factors.cumsum(axis=1), 100)) @ _SHARE
+    return evidence
 
 
 def _mass_break(before: Outcomes, after: Outcomes) -> Mask:

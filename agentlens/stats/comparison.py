@@ -1,12 +1,13 @@
 """Everything that a verdict rests on. The planner reads one while trials arrive, and `decide` reads the stored one."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import msgspec
 import numpy as np
 
-from agentlens.core.gates import CounterRule, Gates, Margin
+from agentlens.core.gates import Acceptance, CounterRule, Gates, Margin
 from agentlens.core.metrics import Metric, find_metric
 from agentlens.core.records import CaseRecord, Facts, Mode, Trial
 from agentlens.stats.arrays import Floats, Ints, Mask
@@ -129,6 +130,10 @@ class Comparison:
     def one_break_blocks(self) -> bool:
         """Then a confirmed case settles the verdict, and no further round could change it."""
         return any((gate.name, gate.rule) == ("case_regressions", CounterRule(max=0)) for gate in self.gates.gates)
+
+    def accepting(self, entries: Iterable[Acceptance]) -> "Comparison":
+        """The same trials, as the next check will see them if the gates file gains these entries."""
+        return replace(self, gates=msgspec.structs.replace(self.gates, accept=(*self.gates.accept, *entries)))
 
     def metric(self, name: str) -> Metric | None:
         return find_metric(name, self.candidate.experiment.metrics)

@@ -4,16 +4,19 @@ The tests hold whenever the planner stops, so it is free to spend runs only wher
 """
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from agentlens.core.gates import CASE_COUNTERS, Acceptance
 from agentlens.core.records import Mode
 from agentlens.stats.arrays import Ints, Mask
 from agentlens.stats.budget import LOOKS, MOST_LOOKS
 from agentlens.stats.cases import examine_cases
 from agentlens.stats.comparison import Comparison, Means
 from agentlens.stats.controls import MOST_ALONE, controls_to_run, second_looks, spread
+from agentlens.stats.fixes import fixes_to_pursue
 from agentlens.stats.metrics import Finding, examine_metrics
 from agentlens.stats.observations import PASSED
 
@@ -43,12 +46,8 @@ def plan(comparison: Comparison) -> Iterator[Step]:
     everyone = np.ones(comparison.candidate.cases, dtype=np.int64)
     yield Step("screen", everyone * screening * (comparison.mode is Mode.PAIRED), everyone * screening)
     is_scored = not comparison.candidate.has_too_many_unscored(screening, comparison.facts.other_cases)
-    if comparison.memory and is_scored:
-        yield from _alone_against_memory(comparison)
-    if screened := comparison.screened():
-        # Memory only says where to look: the real base decides what this change is blamed for.
-        yield from first_pairs(comparison, screened.to_ask_the_base | screened.contradicts_memory)
-    alone = comparison.nobody()
+    yield from _against_memory(comparison, is_scored)
+    screened, alone = comparison.screened(), comparison.nobody()
     # An earlier check of the same code has taken its looks, before any late first pairs could suggest more.
     if base and is_scored and not comparison.facts.copied_from:
         # Only a pass of the base could make such a case a suspect, so the candidate waits for one.
@@ -61,24 +60,73 @@ def plan(comparison: Comparison) -> Iterator[Step]:
         yield Step("look", everyone * 0, (passed | suspects) * (screening + 1), alone)
         alone &= passed
     while comparison.is_adaptive:
+        yield from _settle(comparison, alone)
+        while (hopeful := fixes_to_pursue(comparison)).any():
+            yield _another_pair(comparison, hopeful, alone)
+        if not (accepted := _if_trade_is_accepted(comparison)):
+            break
+        # Run now what the check after `accept` would: that one is then free, and no fall hides behind the trade.
+        trials = _trials(comparison)
+        yield from _against_memory(accepted, is_scored)
+        yield from _settle(accepted, alone)
+        if _trials(comparison) == trials:
+            break
+    while base and (controls := controls_to_run(comparison)).any():
+        yield Step("control", controls * (base.depth() + 1), everyone * 0)
+
+
+def _settle(comparison: Comparison, alone: Mask) -> Iterator[Step]:
+    """Until no case and no metric that could change the verdict is open."""
+    everyone = np.ones(comparison.candidate.cases, dtype=np.int64)
+    while True:
         cases = examine_cases(comparison)
         again = cases.run_again & comparison.counted
         is_settled = comparison.one_break_blocks and bool((cases.regressed & comparison.counted).any())
         if again.any():
-            depth = np.minimum(comparison.candidate.depth(), (base or comparison.candidate).depth())
-            yield Step("confirm", again * (depth + 1) * bool(base), again * (depth + 1), alone)
+            yield _another_pair(comparison, again, alone)
         elif comparison.memory and not comparison.is_live():
             if not _needs_every_pair(comparison, cases.regressed, is_settled):
-                break
+                return
             yield from first_pairs(comparison, ~comparison.nobody())
-        elif is_settled:
+        elif is_settled or comparison.candidate.experiment.shard:
             return
-        elif not comparison.candidate.experiment.shard and (rounds := _extension(comparison, broken=cases.regressed)):
-            yield Step("extend", everyone * rounds * bool(base), everyone * rounds)
+        elif rounds := _extension(comparison, broken=cases.regressed):
+            yield Step("extend", everyone * rounds * bool(comparison.base), everyone * rounds)
         else:
-            break
-    while base and (controls := controls_to_run(comparison)).any():
-        yield Step("control", controls * (base.depth() + 1), everyone * 0)
+            return
+
+
+def _another_pair(comparison: Comparison, cases: Mask, alone: Mask) -> Step:
+    depth = np.minimum(comparison.candidate.depth(), (comparison.base or comparison.candidate).depth())
+    return Step("confirm", cases * (depth + 1) * bool(comparison.base), cases * (depth + 1), alone)
+
+
+def _if_trade_is_accepted(comparison: Comparison) -> Comparison | None:
+    """None unless something got worse in return for a fix, or only the price did. A plain break is mostly mended."""
+    if not (comparison.base and comparison.gates.has("regressions", *CASE_COUNTERS)):
+        return None
+    cases = examine_cases(comparison)
+    broken, has_fixed = cases.regressed & comparison.counted, (cases.improved & comparison.counted).any()
+    if broken.any() and not has_fixed:
+        return None
+    entries = [Acceptance(case=case.id) for case in compress(comparison.cases, broken)]
+    worse = [found.metric for found in _relevant(Means(comparison), broken) if found.regressed]
+    if not has_fixed and any(metric.is_rate for metric in worse):
+        return None
+    entries += [Acceptance(metric=metric.name) for metric in worse]
+    return comparison.accepting(entries) if entries else None
+
+
+def _trials(comparison: Comparison) -> int:
+    return sum(side.counts()[0] for side in (comparison.candidate, comparison.base, comparison.solo) if side)
+
+
+def _against_memory(comparison: Comparison, is_scored: bool) -> Iterator[Step]:
+    if comparison.memory and is_scored:
+        yield from _alone_against_memory(comparison)
+    if screened := comparison.screened():
+        # Memory only says where to look: the real base decides what this change is blamed for.
+        yield from first_pairs(comparison, screened.to_ask_the_base | screened.contradicts_memory)
 
 
 def _alone_against_memory(comparison: Comparison) -> Iterator[Step]:
