@@ -25,6 +25,7 @@ _ADAPTERS = {
 imported: list[Adapter] = []
 
 
+@functools.cache
 def watch() -> None:
     for package, adapter in _ADAPTERS.items():
         when_imported(package, functools.partial(_adapt, adapter))
