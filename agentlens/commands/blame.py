@@ -118,9 +118,8 @@ class _Blaming:
             if crash := new_crash(trial, at_ends, partial(self._lacks, subset)):
                 crashes[subset] += 1
                 # One such crash may be the agent's noise, unless it names what the subset lacks.
-                if self._lacks(subset, crash) or crashes[subset] >= max(
-                    _CRASHES_TO_GIVE_UP, sum(search.tallies[subset])
-                ):
+                is_usual = crashes[subset] >= max(_CRASHES_TO_GIVE_UP, sum(search.tallies[subset]))
+                if is_usual or self._lacks(subset, crash):
                     self._rule_out(subset, crash)
             elif trial.passed is not None:
                 search.observe(subset, not self._checks & self._failed(trial) if self._checks else trial.passed)
@@ -157,7 +156,7 @@ class _Blaming:
         what = f"{', '.join(map(code, sorted(self._checks)))} of " * bool(self._checks)
         yield f"{what}{code(self._case)} passed {before} runs on the base and {after} with the whole change."
         if search.has_fallen is False:
-            yield "It does no worse, so no hunk is to blame."
+            yield "That is no clear fall, so no hunk is to blame."
             names = (hunk.file.name.name for hunk in self._subsets.hunks)
             if checkout.options.install is None and any(map(names_dependencies, names)):
                 yield "The change to the dependencies was not tried. Add --install for that."

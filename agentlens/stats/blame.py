@@ -27,7 +27,7 @@ _ENOUGH_TO_PROPOSE = (0.7, 0.95, 0.99, 0.999)
 _UNLIKELY_SHARE = 0.03
 _NO_MORE_NEEDED = 0.8
 """The chance, before any run, that the hunks found so far are enough."""
-_REST_IS_BROKEN = 0.2
+_WHOLE_IS_BROKEN, _REST_IS_BROKEN = 0.8, 0.2
 _MOST_COUNTED = 8
 
 
@@ -176,6 +176,9 @@ class Search:
             if self._ends().is_unchanged:
                 return None
             yield self._least_run(self.whole, 0)
+        # A part may break a case that the whole change does not, as one half of a moved line does.
+        if not self.has_fallen and ((yield from self._chance_of_break(self.whole, _WHOLE_IS_BROKEN)) or 0) < 0.5:
+            return None
         self.has_fallen = True
         return Cause(subset, decisive, chance * fall)
 
@@ -200,16 +203,14 @@ class Search:
         """Near 0 or near 1; None if it cannot run."""
         while (chance := self._chance_so_far(subset, prior)) is not None and 1 - CERTAINTY < chance < CERTAINTY:
             # Its own runs tell little more than is known of the two rates.
-            runs = dict(
-                zip((subset, 0, self.whole), map(sum, (self.tallies[subset], *self._pooled(subset))), strict=True)
-            )
-            yield min(runs, key=runs.__getitem__)
+            runs = [sum(tally) for tally in (self.tallies[subset], *self._pooled(subset))]
+            yield (subset, 0, self.whole)[runs.index(min(runs))]
         return chance
 
     def _chance_so_far(self, subset: Subset, prior: float) -> float | None:
         if subset in self._lacks:
             return None
-        if subset in (0, self.whole):
+        if not subset or subset == self._proposed == self.whole:
             return float(bool(subset))
         fine, broken = self._pooled(subset)
         return _bisection([fine, self.tallies[subset], broken], np.array([prior, 1 - prior])).chance_of(1)

@@ -107,7 +107,7 @@ def test_no_hunk_is_named_without_a_break_or_without_the_runs(project):
     assert "Nothing that is under test differs" in blame(project).stdout
     project.write({"bot.py": agent(BREAK_C3), "requirements.txt": "six==1.17.0\n"})
     harmless, short = blame(project, case="c4"), blame(project, "--max-trials", "4")
-    assert "does no worse" in harmless.stdout and "Add --install" in harmless.stdout
+    assert "no clear fall" in harmless.stdout and "Add --install" in harmless.stdout
     assert "its budget ran out" in short.stdout and short.report["trials"] == 4
     assert [(each.code, places(each)) for each in (harmless, short)] == [(3, [])] * 2
 

@@ -65,3 +65,11 @@ def test_a_hunch_saves_runs_only_if_it_is_right():
     right, none, wrong = (searched(64, lambda chosen: 40 in chosen, hunches=each) for each in ([1 << 40], [], [1 << 3]))
     assert named(right) == named(none) == named(wrong) == [[40]]
     assert sum(map(sum, right.tallies.values())) < sum(map(sum, none.tallies.values()))
+
+
+def test_a_part_that_breaks_is_not_named_if_the_whole_change_passes():
+    search = Search(8)
+    search.observe(search.whole, False)  # By chance.
+    for subset in islice(search.steps(), 400):
+        search.observe(subset, not (subset & 1 << 1 and not subset & 1 << 6))
+    assert not search.causes and search.has_fallen is False
