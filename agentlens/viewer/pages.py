@@ -1,7 +1,8 @@
 """The viewer's pages. Each reads the store, changes nothing, and returns HTML."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -23,14 +24,29 @@ from agentlens.verdict.model import Verdict
 from agentlens.viewer.cases import falls, flaky_cases, unprotected_cases
 from agentlens.viewer.main_line import Commit, Line, main_line
 from agentlens.viewer.models import variants
-from agentlens.viewer.results import Results, means_of, results_of
+from agentlens.viewer.results import KeptResults, Results
 from agentlens.viewer.runs import listing
 from agentlens.viewer.spend import spending
 
 Query = Mapping[str, str]
+Page = Callable[[Store, Query], str]
 
 _RUNS_OF_EACH_SUITE, _RUNS_OF_ONE_SUITE = 15, 50
 _MOST_CASES = 100
+
+
+def by_path() -> dict[str, Page]:
+    kept = KeptResults()
+    return {
+        "/": runs,
+        "/experiments/{experiment}": experiment,
+        "/compare": comparison,
+        "/history": partial(history, kept),
+        "/cases": partial(cases, kept),
+        "/case": case,
+        "/models": models,
+        "/spend": spend,
+    }
 
 
 def runs(store: Store, query: Query) -> str:
@@ -64,13 +80,13 @@ def comparison(store: Store, query: Query) -> str:
     return _report(store, decide(read_comparison(store, against(store, after, before), Gates())))
 
 
-def history(store: Store, query: Query) -> str:
+def history(kept: KeptResults, store: Store, query: Query) -> str:
     found = _of_suite(store, query)
     line = _main_line(found)
-    points = _whole_runs(store, line)
+    points = _whole_runs(kept, store, line)
     results = [each for _, each in points]
-    flaky = flaky_cases(_latest(store, found))
-    means = [means_of(store, each.experiment) for each in results]
+    flaky = flaky_cases(_latest(kept, store, found))
+    means = [each.means(store) for each in results]
     names = dict.fromkeys(name for each in reversed(means) for name in each)
     series = {PASS_RATE: [each.ran.pass_rate for each in results]} | {n: [each.get(n) for each in means] for n in names}
     return html.page(
@@ -83,10 +99,10 @@ def history(store: Store, query: Query) -> str:
     )
 
 
-def cases(store: Store, query: Query) -> str:
+def cases(kept: KeptResults, store: Store, query: Query) -> str:
     found = _of_suite(store, query)
-    latest, line = _latest(store, found), _main_line(found)
-    flaky, on_main = flaky_cases(latest), [each for _, each in _whole_runs(store, line)]
+    latest, line = _latest(kept, store, found), _main_line(found)
+    flaky, on_main = flaky_cases(latest), [each for _, each in _whole_runs(kept, store, line)]
     whole = on_main or [each for each in latest if each.ran.pass_rate is not None]
     unprotected = unprotected_cases(whole, flaky) if whole else []
     last = whole[-1].experiment if whole else found[0]
@@ -170,10 +186,10 @@ def _main_line(experiments: Sequence[Experiment]) -> Line:
     return main_line(experiments, Repository.find(Path.cwd()))
 
 
-def _latest(store: Store, experiments: Sequence[Experiment]) -> list[Results]:
-    return [results_of(store, each) for each in reversed((on_own_model(experiments) or experiments)[:LONG_HISTORY])]
+def _latest(kept: KeptResults, store: Store, experiments: Sequence[Experiment]) -> list[Results]:
+    return [kept.of(store, each) for each in reversed((on_own_model(experiments) or experiments)[:LONG_HISTORY])]
 
 
-def _whole_runs(store: Store, line: Line) -> list[tuple[Commit, Results]]:
+def _whole_runs(kept: KeptResults, store: Store, line: Line) -> list[tuple[Commit, Results]]:
     runs = [(commit, each) for commit, each in line.runs if not each.selection][-LONG_HISTORY:]
-    return [(commit, found) for commit, each in runs if (found := results_of(store, each)).ran.pass_rate is not None]
+    return [(commit, found) for commit, each in runs if (found := kept.of(store, each)).ran.pass_rate is not None]

@@ -13,7 +13,7 @@ from agentlens.report import html
 from agentlens.store import open_store
 from agentlens.store.store import Store
 from agentlens.viewer import pages, trials
-from agentlens.viewer.pages import Query
+from agentlens.viewer.pages import Page
 
 DEFAULT_PORT = 7447
 _LOOPBACK = "127.0.0.1"
@@ -24,16 +24,6 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_PAGES: dict[str, Callable[[Store, Query], str]] = {
-    "/": pages.runs,
-    "/experiments/{experiment}": pages.experiment,
-    "/compare": pages.comparison,
-    "/history": pages.history,
-    "/cases": pages.cases,
-    "/case": pages.case,
-    "/models": pages.models,
-    "/spend": pages.spend,
-}
 
 
 def serve(db: str, port: int | None, on_ready: Callable[[str], None]) -> None:
@@ -42,7 +32,7 @@ def serve(db: str, port: int | None, on_ready: Callable[[str], None]) -> None:
         pass
     token = secrets.token_urlsafe(16)
     app = web.Application(middlewares=[_only_by_local_name])
-    app.add_routes(web.get(path, _page(db, page)) for path, page in _PAGES.items())
+    app.add_routes(web.get(path, _page(db, page)) for path, page in pages.by_path().items())
     app.add_routes([web.get("/trials", _trials(db)), web.post("/marks", _mark(db, token))])
     with _listen(port) as listener:
         on_ready(f"http://{_LOOPBACK}:{listener.getsockname()[1]}/?token={token}")
@@ -69,7 +59,7 @@ async def _only_by_local_name(request: web.Request, handler: Handler) -> web.Str
         return _problem("There is no such page.", 404)
 
 
-def _page(db: str, page: Callable[[Store, Query], str]) -> Handler:
+def _page(db: str, page: Page) -> Handler:
     async def handle(request: web.Request) -> web.Response:
         query = {**request.query, **request.match_info}
         return await _with_store(db, lambda store: _response(page(store, query), 200, "text/html"), _problem)

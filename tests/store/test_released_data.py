@@ -8,6 +8,7 @@ import pytest
 
 from agentlens.gateway.matching import answers_in
 from agentlens.store import open_store
+from agentlens.viewer import pages
 
 FIXTURES = sorted((Path(__file__).parents[1] / "fixtures").glob("v*"))
 
@@ -55,3 +56,15 @@ def test_stored_trajectories_can_still_be_read(tmp_path, fixture):
     with open_store(str(shutil.copy(fixture / "agentlens.sqlite", tmp_path))) as store:
         (trajectory,) = store.trajectories("capitals", 100_000).of_case("peru")
     assert b"Lima" in answers_in(trajectory.answers).calls[0].body
+
+
+@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda folder: folder.name)
+def test_every_page_of_the_viewer_opens_and_marks_are_kept(tmp_path, monkeypatch, fixture):
+    monkeypatch.chdir(tmp_path)
+    query = {"suite": "capitals", "case": "peru", "experiment": "pr", "baseline": "3", "candidate": "pr"}
+    with open_store(str(shutil.copy(fixture / "agentlens.sqlite", tmp_path))) as store:
+        for page in pages.by_path().values():
+            assert "capitals" in page(store, query)
+        assert "Lima" in pages.case(store, query)
+        kept = [mark.trial.case for mark in store.marks("capitals").all()], len(store.retired_experiments("capitals"))
+        assert kept == (([], 0) if fixture.name < "v3" else (["peru"], 1))
