@@ -29,7 +29,7 @@ def tidy(store: "Store", suite: str) -> None:
             wanted.append(each)
     # Newest first, so that a check goes before what it refers to.
     for each in _unneeded(store, experiments, wanted)[:_MOST_AT_ONCE]:
-        store.remove(each)
+        store.retire(each)
 
 
 def outdated(store: "Store", keep: int, older_than_days: float) -> list[Experiment]:

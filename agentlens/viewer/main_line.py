@@ -60,8 +60,8 @@ def _first_parents(repository: Repository | None) -> tuple[str | None, dict[str 
         branch = repository.default_branch()
         local = branch.partition("/")[2] or branch
         is_ahead = repository.git.attempt("merge-base", "--is-ancestor", branch, local) is not None
-        options = ("--first-parent", "--reverse", f"-{_MOST_COMMITS}", "--no-commit-header", "--format=%H %T %s")
-        listed = repository.git.text("rev-list", *options, local if is_ahead else branch, "--")
+        options = ("--first-parent", "--reverse", f"-{_MOST_COMMITS}", "--no-show-signature", "--format=%H %T %s")
+        listed = repository.git.text("log", *options, local if is_ahead else branch, "--")
     except NoVerdict:
         return None, {}
     commits: dict[str | None, Commit] = {}

@@ -60,7 +60,7 @@ def runs(store: Store, query: Query) -> str:
     return html.page(
         "viewer/runs",
         suite=next(iter(by_suite)) if len(by_suite) == 1 else None,
-        is_empty=not by_suite,
+        is_empty=not (by_suite or "suite" in query),
         listings=[each for each in listings if each.runs],
         search=search,
         shown=shown,

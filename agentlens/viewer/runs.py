@@ -10,6 +10,8 @@ from agentlens.store.history import Extent, extent_of
 from agentlens.store.store import Store
 from agentlens.verdict.model import GateRow
 
+_MOST_CHOICES = 200
+
 
 class Outline(msgspec.Struct):
     """Of a stored report, without its cases."""
@@ -17,7 +19,6 @@ class Outline(msgspec.Struct):
     exit_code: int
     summary: str
     gates: tuple[GateRow, ...] = ()
-    trials: int = 0
     spent_usd: float | None = None
 
     @property
@@ -40,30 +41,34 @@ class Listing(NamedTuple):
     runs: list[Run]
     total: int
     """How many match, on all pages."""
+    choices: list[tuple[Experiment, int | None]]
+    """Those that can be compared, each with the check whose base it is."""
 
     @property
     def pair(self) -> tuple[int, int] | None:
-        """The baseline and the candidate to offer: the newest run that is no base, and what it was compared with."""
-        complete = [run for run in self.runs if run.experiment.complete]
-        after = next((run.experiment for run in complete if not run.base_of), None)
-        others = [run.experiment.id for run in complete if run.experiment is not after]
-        if not (after and others):
+        """The baseline and the candidate to offer: the first run that is no base, and what it was compared with."""
+        after = next((run.experiment for run in self.runs if run.experiment.complete and not run.base_of), None)
+        if not after or not (others := [each.id for each, _ in self.choices if each is not after]):
             return None
         own = (after.paired_with, after.facts.stored, *after.facts.remembered[:1])
-        return next((each for each in own if each and each in others), others[0]), after.id
+        liked = (*(each for each in own if each and each in others), *(each for each in others if each < after.id))
+        return (*liked, *others)[0], after.id
 
 
 def listing(store: Store, experiments: Sequence[Experiment], search: str, shown: slice) -> Listing:
     """From a suite's experiments, newest first. A base is stored after its candidate, but is listed below it."""
     base_of = {each.paired_with: each.id for each in experiments}
-    words = search.casefold().split()
-    found = [each for each in experiments if each.role != "solo" and all(word in _words(each) for word in words)]
-    found.sort(key=lambda each: (-base_of.get(each.id, each.id), each.id in base_of))
-    runs = [Run(each, extent_of(store, each), outline(store, each), base_of.get(each.id)) for each in found[shown]]
-    return Listing(experiments[0].suite, runs, len(found))
+    listed = [each for each in experiments if each.role != "solo"]
+    listed.sort(key=lambda each: (-base_of.get(each.id, each.id), each.id in base_of))
+    found = [each for each in listed if all(word in _words(each) for word in search.casefold().split())]
+    runs = [Run(each, extent_of(store, each), _outline(store, each), base_of.get(each.id)) for each in found[shown]]
+    near = {number for each in found[shown] for number in (each.id, each.paired_with, each.facts.stored)}
+    offered = (each for place, each in enumerate(listed) if place < _MOST_CHOICES or each.id in near)
+    choices = [(each, base_of.get(each.id)) for each in offered if each.complete]
+    return Listing(experiments[0].suite, runs, len(found), choices)
 
 
-def outline(store: Store, experiment: Experiment) -> Outline | None:
+def _outline(store: Store, experiment: Experiment) -> Outline | None:
     stored = store.report(experiment)
     return msgspec.json.decode(stored, type=Outline) if stored else None
 

@@ -53,6 +53,7 @@ def test_a_branchs_run_is_found_and_each_run_says_what_it_ran(page, viewer, reco
     page.press("[name=q]", "Enter")
     facts = "Round refunds down #1 fix/refunds run failed 1 case broke. 4 cases 75.0% $1.50 3 Jan 2027, 05:30"
     expect(rows).to_have_text([facts], use_inner_text=True)
+    expect(page.locator("[name=baseline] option")).to_have_count(3)
 
 
 def test_history_has_only_mains_own_runs_and_a_fall_is_one_click_from_its_cases(page, viewer, record, project):

@@ -54,8 +54,8 @@ def test_a_baseline_of_the_first_release_shows_no_changed_case(project):
 @pytest.mark.parametrize("fixture", FIXTURES[1:], ids=lambda folder: folder.name)
 def test_stored_trajectories_can_still_be_read(tmp_path, fixture):
     with open_store(str(shutil.copy(fixture / "agentlens.sqlite", tmp_path))) as store:
-        (trajectory,) = store.trajectories("capitals", 100_000).of_case("peru")
-    assert b"Lima" in answers_in(trajectory.answers).calls[0].body
+        trajectories = store.trajectories("capitals", 100_000).of_case("peru")
+    assert any(b"Lima" in answers_in(each.answers).calls[0].body for each in trajectories)
 
 
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda folder: folder.name)

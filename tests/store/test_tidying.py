@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from shops import CHECK, start
 
-from agentlens.core.records import CaseRecord, Experiment, Facts, Trace, Trial
+from agentlens.core.records import CaseRecord, Experiment, Facts, Spend, Trace, Trial
 from agentlens.store import open_store
 from agentlens.store.history import known_flaky, latest
 from agentlens.store.tidying import KEPT, outdated, tidy
@@ -45,6 +45,16 @@ def test_a_long_life_of_checks_that_remember_each_other_stays_bounded(store):
     assert set(sizes[40:]) == {3 * (KEPT["candidate"] + 5)}
     for check in map(store.get, checks[-KEPT["candidate"] :]):
         assert {check.paired_with, check.facts.solo, *check.facts.remembered} <= ids(store)
+
+
+def test_marks_and_what_was_spent_outlive_the_tidying(store):
+    old = add(store, "candidate", outcomes=[True], facts=Facts(spend=Spend(1, 2.5)))
+    store.marks("shop").put(next(store.trials(store.get(old))), "judge", False)
+    for _ in range(KEPT["candidate"]):
+        add(store, "candidate")
+    tidy(store, "shop")
+    assert old not in ids(store) and [mark.trial.case for mark in store.marks("shop").all()] == ["a"]
+    assert [each.facts.spend.usd for each in store.retired_experiments("shop")] == [2.5]
 
 
 def test_what_is_the_users_or_in_use_or_referred_to_stays(store):
