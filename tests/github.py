@@ -5,6 +5,7 @@ import itertools
 import os
 import re
 import subprocess
+from urllib.parse import unquote
 
 from servers import Server
 
@@ -53,6 +54,11 @@ class GitHub(Server):
         if route == "GET pulls/7":
             head = {"sha": self.head, "ref": "work", "repo": self.source and {"full_name": self.source}}
             return 200, {"number": 7, "head": head, "base": {"ref": "main"}}
+        if route.startswith("GET contents/") and self.repositories["shop"]:
+            name = f"{request.query['ref']}:{unquote(route.removeprefix('GET contents/'))}"
+            shown = subprocess.run(["git", "show", name], cwd=self.repositories["shop"], capture_output=True)
+            file = {"type": "file", "encoding": "base64", "content": base64.encodebytes(shown.stdout).decode()}
+            return NOT_FOUND if shown.returncode else (200, file)
         if route == "GET issues/7/comments":
             size, page = min(int(request.query.get("per_page", 30)), 100), int(request.query.get("page", 1))
             link = f'<{self.url}{request.path}?per_page={size}&page={page + 1}>; rel="next"'

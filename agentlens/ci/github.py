@@ -2,11 +2,14 @@
 
 import os
 import re
+from base64 import b64decode
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
+from urllib.parse import quote
 
 from agentlens.ci.comment import Api, ApiError, Comment, Job, patiently
+from agentlens.core.culprits import Culprit
 from agentlens.core.errors import UsageError
 from agentlens.core.values import shorten
 from agentlens.report import view
@@ -52,7 +55,7 @@ class GitHub:
 
     def publish_check_run(self, name: str, head: str, verdict: AnyVerdict, markdown: str) -> None:
         """Annotates the lines that broke cases, and those that define them."""
-        annotations = [each for suite in suites_of(verdict) for each in _culprit_annotations(suite)]
+        annotations = [each for suite in suites_of(verdict) for each in self._culprit_annotations(suite, head)]
         annotations += [
             _annotation(case, suite, is_one_of_several=suite is not verdict)
             for suite in sorted(suites_of(verdict), key=lambda suite: suite.passed)
@@ -88,18 +91,29 @@ class GitHub:
         if wanted:
             patiently(annotate)
 
+    def _culprit_annotations(self, verdict: Verdict, head: str) -> Iterator[dict[str, Any]]:
+        for finding in findings(verdict.culprits):
+            for culprit in (each for each in finding.culprits if not each.is_deleted):
+                line = self._line_at(head, culprit)
+                yield {
+                    "path": culprit.file,
+                    "start_line": line,
+                    "end_line": line + culprit.last_line - culprit.line,
+                    "annotation_level": "warning" if verdict.passed else "failure",
+                    "title": shorten(heading(finding).replace("`", ""), 200),
+                    "message": shorten(printable(f"{finding.evidence}\n{culprit.diff}"), 4000),
+                }
 
-def _culprit_annotations(verdict: Verdict) -> Iterator[dict[str, Any]]:
-    for finding in findings(verdict.culprits):
-        for culprit in (each for each in finding.culprits if not each.is_deleted):
-            yield {
-                "path": culprit.file,
-                "start_line": culprit.line,
-                "end_line": culprit.last_line,
-                "annotation_level": "warning" if verdict.passed else "failure",
-                "title": shorten(heading(finding).replace("`", ""), 200),
-                "message": shorten(printable(f"{finding.evidence}\n{culprit.diff}"), 4000),
-            }
+    def _line_at(self, head: str, culprit: Culprit) -> int:
+        """A pull request is checked as merged, and what the base has gained since may have moved its lines."""
+        try:
+            file = self.api.call("GET", f"{self.repository}/contents/{quote(culprit.file)}", ref=head)
+            lines = b64decode(file["content"]).decode(errors="replace").replace("\r\n", "\n").split("\n")
+        except (ApiError, KeyError, TypeError):  # The token may not read it, or it is no plain file.
+            return culprit.line
+        added = [line[1:] for line in culprit.diff.split("\n") if line.startswith("+")]
+        starts = (at + 1 for at in range(len(lines)) if added and lines[at : at + len(added)] == added)
+        return min(starts, key=lambda start: abs(start - culprit.line), default=culprit.line)
 
 
 def _annotation(case: CaseRow, verdict: Verdict, is_one_of_several: bool) -> dict[str, Any]:

@@ -6,8 +6,10 @@ from github import APP, GitHub
 from shops import BREAK_C3, CHECK, agent, start, suite
 
 from agentlens.ci.github import GitHub as Client
+from agentlens.core.culprits import Culprit
 from agentlens.report import json_file
 from agentlens.store import open_store
+from agentlens.verdict.model import Verdict
 
 FAULT = "if text in ('c3', 'c4'): return 'wrong'  # ``` <img src=x> @everyone hunter2hunter2hunter2"
 SECRET = {"SHOP_API_KEY": "hunter2hunter2hunter2"}
@@ -53,3 +55,15 @@ def test_several_suites_share_a_budget_which_changes_no_verdict(project):
     first, second = result.report["suites"]
     assert not (first["culprits"] or second["culprits"])
     assert "No hunk is named on so few runs" in first["notes"][-1] and "left no runs" in second["notes"][-1]
+
+
+def test_an_annotation_is_at_the_line_of_the_pull_request_s_own_commit(project, monkeypatch):
+    head = project.commit({"my prompt.md": "Be brief.\nRefuse.\n"})
+    merged = Culprit(
+        case="c", file="my prompt.md", line=9, last_line=9, diff="+Refuse.", certainty=0.99, passes=0, runs=4
+    )
+    verdict = Verdict(passed=False, exit_code=1, summary="", culprits=(merged,))
+    with GitHub(project.root) as hub:
+        monkeypatch.setenv("GITHUB_API_URL", hub.api)
+        Client(APP, "acme/shop").publish_check_run("AgentLens", head, verdict, "")
+    assert [(each["start_line"], each["end_line"]) for each in hub.check_runs[0]["annotations"]] == [(2, 2)]
