@@ -1,10 +1,8 @@
 """`init`, `demo`, `schema` and `completion`: getting started."""
 
-import json
 import sys
 from contextlib import chdir
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import click
 
@@ -19,6 +17,8 @@ from agentlens.core.errors import NoVerdict
 )
 def demo(keep: Path | None) -> None:
     """Catch a bug in a sample agent. No key, no network."""
+    from tempfile import TemporaryDirectory
+
     from agentlens.cli.check import check
     from agentlens.starter.files import build_demo
 
@@ -68,6 +68,8 @@ def init(agent: str | None, action: str | None) -> None:
 @click.argument("kind", type=click.Choice(["suite", "gates", "report"]))
 def schema(kind: str) -> None:
     """Print a JSON Schema, for editors and scripts."""
+    import json
+
     from agentlens.report import json_file
     from agentlens.suite.schema import gates_schema, suite_schema
 

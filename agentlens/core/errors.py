@@ -1,7 +1,6 @@
 """Failures that end a command with a message and an exit code, never a traceback."""
 
 from collections.abc import Iterable
-from difflib import SequenceMatcher, get_close_matches
 
 
 class AgentLensError(Exception):
@@ -28,6 +27,8 @@ class DeadBase(NoVerdict):
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence to append to a message, or nothing when no name is close."""
+    from difflib import SequenceMatcher, get_close_matches
+
     by_folded = {name.casefold(): name for name in known}
     near = get_close_matches(word.casefold(), by_folded, n=3)
     likeness = {name: SequenceMatcher(None, word.casefold(), name).ratio() for name in near}
