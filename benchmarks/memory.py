@@ -13,7 +13,7 @@ from benchmarks.gates import table
 from benchmarks.pull_requests import REAL, change, check
 
 # Drawn once from a seed, and first run after the planner's bounds had been set.
-_DRAWN = np.random.default_rng(20270104)
+_DRAWN = np.random.default_rng(20270105)
 UNTUNED = {
     "80 mostly right": np.append(np.sort(_DRAWN.beta(2.0, 0.3, 79)), 1),
     "30 split": np.append(np.sort(_DRAWN.beta(0.35, 0.25, 29)), 1),

@@ -18,7 +18,9 @@ FADE = 0.15
 _OUTRIGHT, _OUTRIGHT_SHARE = 0.02, 0.65
 _CAN_BREAK = np.clip((RATES - 0.4) / 0.25, 0, 1)
 _CAN_HALVE = np.clip((RATES - 0.75) / 0.2, 0, 1)
-_CLEARED_ODDS, _SUSPECT_ODDS = 0.5, 40.0
+_CLEARED_ODDS, _SUSPECT_ODDS = 1.0, 40.0
+_CLEARED_ODDS_IF_NEVER_PASSED, _THIN_MEMORY = 0.25, 2.0
+"""Thin memory leaves most failures in some doubt, and pursuing them all would cost too much."""
 _BROKE_BEFORE_ODDS = 60.0
 _MASS_BREAK_ODDS, _MASS_BREAK_CASES = 4.0, 10
 _NEW_CHECK_FAILURES = 3
@@ -153,7 +155,9 @@ class Screening:
         return wanted
 
     def to_pursue(self) -> Mask:
-        is_open = (self._odds_of_break > _CLEARED_ODDS) | (self._new_check_failures > 0)
+        never_passed = _CLEARED_ODDS_IF_NEVER_PASSED + _THIN_MEMORY / np.maximum(self._memory.tally[1], 5)
+        is_open = self._odds_of_break > np.where(self.passes == 0, never_passed, _CLEARED_ODDS)
+        is_open |= self._new_check_failures > 0
         is_open &= self.draws < self._repetitions + _MOST_DRAWS
         wanted: Mask = is_open & ~self.suspects & self._may_run_again
         return wanted
