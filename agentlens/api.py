@@ -15,7 +15,7 @@ from agentlens.commands import compare as comparing
 from agentlens.commands import suites as checking
 from agentlens.commands.reports import with_reports
 from agentlens.core.errors import AgentLensError, NoVerdict, UsageError
-from agentlens.core.limits import MOST_CONCURRENCY, MOST_REPETITIONS
+from agentlens.core.limits import MAX_COUNT, MOST_CONCURRENCY, MOST_REPETITIONS
 from agentlens.core.locations import default_cache, default_db
 from agentlens.core.options import CassetteMode, Options, read_shard
 from agentlens.report import FORMATS, renderer
@@ -73,6 +73,7 @@ class Settings(TypedDict, total=False):
     max_trials: int | None
     max_cost: float | None
     max_time: float | None
+    blame: int | None
     json: File | None
     markdown: File | None
     html: File | None
@@ -116,7 +117,7 @@ def _paths(suite: File | Iterable[File]) -> list[Path]:
 
 
 def _options(given: dict[str, Any]) -> Options:
-    for name, most in (("repetitions", MOST_REPETITIONS), ("concurrency", MOST_CONCURRENCY)):
+    for name, most in (("repetitions", MOST_REPETITIONS), ("concurrency", MOST_CONCURRENCY), ("blame", MAX_COUNT)):
         if given.get(name, 1) not in range(1, most + 1):
             raise UsageError(f"`{name}` is a whole number from 1 to {most:,}, not {given[name]!r}.")
     for name in ("cases", "tags", "env_files"):

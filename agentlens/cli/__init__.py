@@ -9,6 +9,7 @@ import click
 
 from agentlens import __version__
 from agentlens.cli import (
+    accept,
     blame,
     check,
     comment,
@@ -78,7 +79,7 @@ def _offer_verbose(command: click.Command) -> None:
 
 import_export.import_.add_command(first_cases.cases)
 for _command in (
-    *(check.check, check.run, drift.drift, compare.compare, compare.rescore, compare.merge),
+    *(check.check, check.run, accept.accept, drift.drift, compare.compare, compare.rescore, compare.merge),
     *(experiments.report, experiments.experiments, experiments.baseline),
     *(show.show, show.history, show.bisect, blame.blame, power.power, experiments.view),
     *(explore.explore, explore.generate, explore.mutate, first_cases.snapshot, judge.judge, judge.cache),

@@ -1,21 +1,23 @@
 """The gates as they apply to one change: an `accept` entry counts only in the change that adds it."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import fields, replace
 
 from agentlens.core.errors import NoVerdict, UsageError
-from agentlens.core.gates import Gates
+from agentlens.core.gates import Acceptance, Gates
 from agentlens.core.options import Options
 from agentlens.core.records import Experiment, Note
 from agentlens.sides.known_suites import require_suites
 from agentlens.sides.repository import Repository
 from agentlens.suite.gates_by_suite import acceptances_that_apply, gates_that_apply, load_gates_of, named_by_gates
-from agentlens.suite.load_gates import load_gates
+from agentlens.suite.load_gates import load_acceptances, load_gates
 from agentlens.suite.model import Suite
 
 
@@ -40,10 +42,17 @@ def gates_for(
         require_suites(Repository.find(Path.cwd()) or Repository.find(path.parent), named, running)
         notes.append(Note("gates_of_other_suites", tuple(others)))
     if facts.base_commit and any(added or _rules(each) != _rules(gates) for each in earlier):
-        notes.append(Note("gates_edited"))
+        kept = _rules(gates)
+        notes.append(Note("gates_edited", tuple(it for each in earlier for it in _rules(each) if it not in kept)))
     facts.notes = [*facts.notes, *(note for note in notes if note not in facts.notes)]
     own = gates_that_apply(gates, name, together)
-    return replace(gates, gates=own + options.more_gates, accept=acceptances_that_apply(added, name, together))
+    return replace(
+        gates,
+        gates=own + options.more_gates,
+        accept=acceptances_that_apply(added, name, together),
+        file=os.path.relpath(path),
+        is_shared=len(running | named.keys()) > 1,
+    )
 
 
 def accepted_removals(path: Path, base: str, suites: Sequence[Suite]) -> dict[str, str]:
@@ -54,6 +63,11 @@ def accepted_removals(path: Path, base: str, suites: Sequence[Suite]) -> dict[st
     return {
         entry.suite: entry.reason for entry in gates.accept if entry.suite and entry.is_removal and entry not in old
     }
+
+
+def accepted_at(path: Path, commit: str) -> list[Acceptance]:
+    earlier = _earlier_gates(path, lambda file: Gates(accept=tuple(load_acceptances(file))), Gates(), commit, None)
+    return [entry for each in earlier for entry in each.accept]
 
 
 def _earlier_gates(
@@ -77,5 +91,12 @@ def _earlier_gates(
                     yield Gates()
 
 
-def _rules(gates: Gates) -> object:
-    return {(gate.name, gate.rule) for gate in gates.gates}, gates.margins
+def _rules(gates: Gates) -> list[str]:
+    """As a file may spell them."""
+    spelled = [f"{gate.name}: {_given(gate.rule)}" for gate in gates.gates]
+    return sorted({*spelled, *(f"margins.{name}: {_given(margin)}" for name, margin in gates.margins.items())})
+
+
+def _given(rule: Struct) -> str:
+    values = ((field.name, getattr(rule, field.name), field.default) for field in fields(rule))
+    return "{" + ", ".join(f"{name}: {value}" for name, value, default in values if value != default) + "}"

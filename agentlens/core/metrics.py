@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
 from agentlens.core.gates import AmountBounds, Bounds, Margin, RateBounds, RateMargin
-from agentlens.core.records import Failure, OwnMetric, Summary, Trial
+from agentlens.core.records import Failure, OwnMetric, Summary, Trace, Trial
 from agentlens.core.values import as_text, shorten
 
 
@@ -91,6 +91,15 @@ def summarize(trial: Trial) -> Summary:
         model=trace.model_calls[0].model if trace.model_calls else None,
         trajectory=trace.trajectory,
         replays_left=trace.replays_left,
+        tools=_tools(trace) if trial.passed else None,
+    )
+
+
+def _tools(trace: Trace) -> tuple[str, ...] | None:
+    if trace.unseen and not trace.tools_recorded:
+        return None
+    return (
+        tuple(sorted({call.name for call in trace.tool_calls}.difference(trace.plumbing))) if trace.tool_calls else ()
     )
 
 

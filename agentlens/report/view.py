@@ -212,10 +212,7 @@ def footer(verdict: Verdict) -> Iterator[str]:
         yield side("candidate" if verdict.baseline else "experiment", verdict.candidate)
         protected = "" if verdict.protected_cases is None else f", {verdict.protected_cases:,} protected"
         yield count(len(verdict.cases), "case") + protected
-    if verdict.trials:
-        cost = "" if verdict.spent_usd is None else f" for {amount('cost_usd', verdict.spent_usd)}"
-        free = f", {verdict.reused.replayed_trials:,} of them replayed" * bool(verdict.reused.replayed_trials)
-        yield count(verdict.trials, "agent run") + cost + free
+    yield from runs(verdict)
     if verdict.reused.stored_trials:
         yield f"{count(verdict.reused.stored_trials, 'stored trial')} remembered"
     if verdict.reused.oldest:
@@ -226,6 +223,13 @@ def footer(verdict: Verdict) -> Iterator[str]:
         yield f"{count(calls.live, 'model call')} made, {' and '.join(reused)}{saved}"
     elif calls.live:
         yield count(calls.live, "model call")
+
+
+def runs(verdict: Verdict) -> Iterator[str]:
+    if verdict.trials:
+        cost = "" if verdict.spent_usd is None else f" for {amount('cost_usd', verdict.spent_usd)}"
+        free = f", {verdict.reused.replayed_trials:,} of them replayed" * bool(verdict.reused.replayed_trials)
+        yield count(verdict.trials, "agent run") + cost + free
 
 
 def troubled_first(verdict: CombinedVerdict) -> list[Verdict]:

@@ -66,7 +66,7 @@ def causes_of(comparison: Comparison, cases: Mask) -> list[Cause]:
     found: dict[tuple[str, str], Cause] = {}
     for case in indexes:
         own = cause(case)
-        key = own.kind, own.text if own.kind == "checks" else _in_general(own.text)
+        key = own.kind, own.text if own.kind == "checks" else in_general(own.text)
         found.setdefault(key, own).cases.append(case)
     return sorted(found.values(), key=lambda each: -len(each.cases))
 
@@ -87,15 +87,15 @@ def newly_failing_pairs(comparison: Comparison, suspects: Mask, width: int) -> M
         errors, replies = set(), set()
         for side in (base, candidate):
             for failure in (each for case in side.failures.values() for at, each in case.items() if at < screening):
-                errors.add(side is base and _in_general(failure.error or ""))
+                errors.add(side is base and in_general(failure.error or ""))
                 replies.add(failure.reply)
         for case, repetition, failure in later:
-            is_known = _in_general(failure.error) in errors if failure.error else failure.reply in replies
+            is_known = in_general(failure.error) in errors if failure.error else failure.reply in replies
             pairs[case, repetition] = not is_known
     return pairs
 
 
 @lru_cache(maxsize=4096)
-def _in_general(message: str) -> str:
+def in_general(message: str) -> str:
     """Without the ids, numbers and quotations that differ from case to case."""
     return _PARTICULARS.sub("#", message)

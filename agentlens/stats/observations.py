@@ -48,6 +48,8 @@ class Observations:
         """By case and repetition."""
         self.first_unscored: tuple[int, int, str] | None = None
         """Its repetition, case and cause."""
+        self.tools: defaultdict[tuple[str, ...], array[int]] = defaultdict(lambda: array("q"))
+        """By the tools that they called, the case of each trial that passed."""
         self.truncated = 0
         self.gaps: dict[int, str] = {}
         """By case, why its tokens or its cost are unknown."""
@@ -57,6 +59,8 @@ class Observations:
         self._outcomes[case, repetition] = UNSCORED if passed is None else PASSED if passed else FAILED
         for metric, value in summary.measures.items():
             self._series[metric].frombytes(_triple(case, repetition, value))
+        if summary.tools is not None:
+            self.tools[summary.tools].append(case)
         if summary.labels:
             self.labels += [(case, repetition, *each) for each in summary.labels]
         if summary.called_model:

@@ -38,6 +38,14 @@ def load_gates(path: Path, own_metrics: Mapping[str, OwnMetric], suites: Collect
     return loaded
 
 
+def load_acceptances(path: Path) -> list[Acceptance]:
+    """Without the suites, which only the names of metrics need."""
+    document, top = read_top_mapping(path, "write a gate, such as `regressions: {max: 0}`")
+    found = [read_struct(Acceptance, *entry) for entry in entries(document.get("accept"), top.at("accept"))]
+    top.reading.problems.raise_if_any()
+    return list(filter(None, found))
+
+
 def check_gates_fit(
     gates: Gates, suite: Suite, removed: Sequence[CaseRecord] = (), together: Sequence[Suite] = ()
 ) -> None:

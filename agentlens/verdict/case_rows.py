@@ -131,6 +131,7 @@ def _rechecked(row: CaseRow) -> CaseRow:
 def _explanation(passing: Trial | None, failing: Trial, reproduce: str | None) -> Explanation:
     error = failing.trace.error or (failing.unscored and f"unscored: {failing.unscored}")
     crashed = failing.trace.error or failing.trace.fault
+    divergence = _first_divergence(passing, failing) if passing else None
     return Explanation(
         input=_excerpt(failing.input),
         failed_checks=() if crashed else failing.failed_checks,
@@ -140,7 +141,8 @@ def _explanation(passing: Trial | None, failing: Trial, reproduce: str | None) -
         candidate_output=None if crashed else _excerpt(failing.trace.output),
         baseline_tools=tuple(call.name for call in passing.trace.tool_calls[:100]) if passing else (),
         candidate_tools=tuple(call.name for call in failing.trace.tool_calls[:100]),
-        divergence=_first_divergence(passing, failing) if passing else None,
+        divergence=divergence,
+        lead_up=_lead_up(passing, failing, divergence.position) if passing and divergence else None,
         truncated=failing.trace.truncated,
         reproduce=reproduce,
     )
@@ -162,6 +164,23 @@ def _first_divergence(before: Trial, after: Trial) -> Divergence | None:
                 if _request(was) != _request(now) or (with_result and _answer(was) != _answer(now)):
                     return Divergence(position=place, baseline=_short(was), candidate=_short(now))
     return None
+
+
+def _lead_up(before: Trial, after: Trial, position: int) -> Divergence | None:
+    """Before `position`, the first call that both sides made alike, and that gave another kind of result."""
+    for place, was, now in zip(range(1, position), before.trace.tool_calls, after.trace.tool_calls, strict=False):
+        if _request(was) != _request(now):
+            break
+        if (bool(was.error), _kind(was.result)) != (bool(now.error), _kind(now.result)):
+            return Divergence(position=place, baseline=_short(was), candidate=_short(now))
+    return None
+
+
+def _kind(result: Any) -> object:
+    """Without texts and numbers, since ids and times differ in every run."""
+    if isinstance(result, dict):
+        return {key: value if isinstance(value, bool) else None for key, value in result.items()}
+    return bool(result) if isinstance(result, bool | list) else result is None
 
 
 def _request(call: ToolCall | None) -> bytes | None:

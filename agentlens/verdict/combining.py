@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from agentlens.core.gates import Acceptance
 from agentlens.core.values import count
 from agentlens.verdict.model import CombinedVerdict, Verdict
-from agentlens.verdict.phrasing import listed, name
+from agentlens.verdict.phrasing import listed, name, were_fixed
 
 _BY_WEIGHT = (0, 3, 1, 2)
 """Exit codes. A break that was found stands, whatever another suite could not tell."""
@@ -45,6 +46,9 @@ def combine(suites: Sequence[Verdict], removals: Sequence[Removal] = (), unread:
         for code, finding in _FINDINGS.items()
         if (names := [each.suite for each in suites if each.exit_code == code])
     ]
+    if fixed := sum(case.is_fixed for each in suites for case in each.cases):
+        broken = sum(case.status == "regressed" and not case.excused for each in suites for case in each.cases)
+        findings.append(f"{count(broken, 'case')} broke and {were_fixed(fixed)}" if broken else were_fixed(fixed))
     findings += [f"this change removes {listed([each.suite for each in removals], 3)}"] * bool(removals)
     passed = [each for each in suites if each.passed]
     gated = sum(any(gate.status != "skip" for gate in each.gates) for each in passed)
@@ -66,6 +70,7 @@ def combine(suites: Sequence[Verdict], removals: Sequence[Removal] = (), unread:
         spent_usd=sum(costs) if costs else None,
         notes=tuple(notes),
         removed_suites=tuple(removal.suite for removal in removals),
+        to_accept=tuple(Acceptance(suite=removal.suite) for removal in blocking),
         suites=tuple(suites),
     )
 

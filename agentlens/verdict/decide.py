@@ -9,11 +9,15 @@ from agentlens.core.metrics import BUILT_IN, PASS_RATE
 from agentlens.core.values import count
 from agentlens.stats.comparison import Comparison
 from agentlens.stats.observations import Observations
+from agentlens.stats.tool_use import shifts
+from agentlens.verdict.accepting import entries_needed
 from agentlens.verdict.case_rows import case_rows
 from agentlens.verdict.evidence import Protection, too_little_scored, too_weak, unfinished
 from agentlens.verdict.gating import gate_rows, lacks_data, too_few_to_judge
 from agentlens.verdict.metric_rows import ALL_CASES, MetricTable, pass_all_k, pass_at_k
 from agentlens.verdict.model import (
+    BROKEN,
+    CaseNote,
     CaseRow,
     ExperimentRow,
     GateRow,
@@ -21,11 +25,12 @@ from agentlens.verdict.model import (
     MetricRow,
     Reliability,
     Reused,
+    ToolChange,
     UnprotectedGroup,
     Verdict,
 )
-from agentlens.verdict.notes import notes
-from agentlens.verdict.phrasing import amount, interval, listed, name
+from agentlens.verdict.notes import by_topic, notes
+from agentlens.verdict.phrasing import amount, interval, listed, name, were_fixed
 
 _MOST_K = 8
 
@@ -49,6 +54,17 @@ def decide(comparison: Comparison) -> Verdict:
     summary = summarize(rows, cases, gates, compared=means.baseline is not None)
     if experiment.shard:
         summary = "Shard {} of {} is done; `agentlens merge` gives the verdict.".format(*experiment.shard)
+    tools = tuple(
+        ToolChange(
+            tool=tool,
+            called_by="candidate" if is_new else "baseline",
+            cases=protection.ids(np.flatnonzero(where).tolist()),
+        )
+        for tool, is_new, where in shifts(comparison)
+    )
+    remarks = list(notes(means, cases, protection, tools, has_verdict=not error))
+    may_accept = exit_code == 1 and protection.is_compared
+    to_accept, failing_after_accept = entries_needed(comparison, metrics, cases) if may_accept else ((), ())
     return Verdict(
         passed=exit_code == 0,
         exit_code=exit_code,
@@ -61,7 +77,8 @@ def decide(comparison: Comparison) -> Verdict:
         reused=_reused(comparison),
         baseline=_experiment_row(means.baseline) if means.baseline else None,
         candidate=_experiment_row(comparison.candidate),
-        notes=tuple(notes(means, cases, protection, has_verdict=not error)),
+        notes=tuple(sentence for _, sentence in remarks),
+        notes_by_topic=by_topic(remarks),
         metrics=tuple(rows),
         gates=gates,
         cases=cases,
@@ -78,6 +95,11 @@ def decide(comparison: Comparison) -> Verdict:
         tags=tuple(metrics.tags()),
         classifications=metrics.classifications(),
         reliability=tuple(_reliability(comparison)),
+        tool_changes=tools,
+        directory=experiment.directory,
+        gates_file=comparison.gates.file,
+        to_accept=to_accept,
+        failing_after_accept=failing_after_accept,
     )
 
 
@@ -123,6 +145,7 @@ def summarize(metrics: Sequence[MetricRow], cases: Sequence[CaseRow], gates: Seq
     rate = next((row for row in metrics if row.name == PASS_RATE), None)
     findings = _harm(metrics, cases) if compared else []
     told = ("regressions", "case_regressions") if findings else ()
+    findings += _gain(metrics, cases, rate, is_trade=bool(findings)) if compared else []
     for is_lacking, outcome in ((False, "did not hold"), (True, "had no data")):
         names = (gate.name for gate in failed if gate.metric not in told and lacks_data(gate) == is_lacking)
         if others := list(dict.fromkeys(names)):
@@ -147,6 +170,19 @@ def _harm(metrics: Sequence[MetricRow], cases: Sequence[CaseRow]) -> list[str]:
     if worse := [row for row in metrics if row.status == "regression" and row.note is not MetricNote.ACCEPTED]:
         findings.append(_movement(worse[0]))
     return findings
+
+
+def _gain(metrics: Sequence[MetricRow], cases: Sequence[CaseRow], rate: MetricRow | None, is_trade: bool) -> list[str]:
+    """What stands against the harm, or against the breaks that were accepted."""
+    accepted = sum(case.status in BROKEN and case.note is CaseNote.ACCEPTED for case in cases)
+    findings = [f"{count(accepted, 'broken case')} {'is' if accepted == 1 else 'are'} accepted"] * bool(accepted)
+    if fixed := sum(case.is_fixed for case in cases):
+        findings.append(were_fixed(fixed))
+    if rate and rate.ci_low is not None and rate.delta and rate.status != "regression" and fixed:
+        return [*findings, _movement(rate)]
+    if is_trade:
+        return findings + [_movement(row) for row in metrics if row.status == "improvement" and row is rate]
+    return [*findings, f"in the other cases, {_no_harm(metrics, rate)}"] if findings else []
 
 
 def _no_harm(metrics: Sequence[MetricRow], rate: MetricRow | None) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import Literal
 
-from agentlens.core.gates import CHANGE_BOUNDS, TRADE, Bounds, CasePassesRule, CounterRule, Gate
+from agentlens.core.gates import CASE_COUNTERS, CHANGE_BOUNDS, TRADE, Bounds, CasePassesRule, CounterRule, Gate
 from agentlens.core.metrics import Metric
 from agentlens.core.records import Mode
 from agentlens.core.values import count
@@ -39,6 +39,38 @@ def gate_rows(comparison: Comparison, metrics: MetricTable, cases: Sequence[Case
                     yield _row(gate, "level", f"{kind} {bound:g}", ruling)
 
 
+def blocking_cases(comparison: Comparison, metrics: MetricTable, cases: Sequence[CaseRow]) -> list[str]:
+    """Those that a failed gate counts. One that may have broken is not among them: no one could accept it knowingly."""
+    ids: list[str] = []
+    for gate in comparison.gates.gates:
+        rule = gate.rule
+        if isinstance(rule, CasePassesRule) and _case_passes(comparison, rule)[0] == "fail":
+            ids += _too_rare(comparison, rule)
+        elif isinstance(rule, CounterRule) and _counter(comparison, metrics, cases, gate.name, rule)[0] == "fail":
+            if gate.name in CASE_COUNTERS:
+                ids += [case.id for case in _broken(cases, rule) if not case.is_doubtful]
+            elif gate.name == "removed_cases":
+                ids += _removed(comparison, rule)
+    return list(dict.fromkeys(ids))
+
+
+def blocking_metrics(comparison: Comparison, metrics: MetricTable) -> list[str]:
+    """Those whose change fails a gate."""
+    rows = gate_rows(comparison, metrics, ())
+    names = [row.metric for row in rows if (row.status, row.kind) == ("fail", "change") and not lacks_data(row)]
+    for gate in comparison.gates.gates:
+        if gate.name == "regressions" and isinstance(gate.rule, CounterRule):
+            names += worse if len(worse := _worse(metrics, gate.rule)) > gate.rule.max else []
+    found = filter(None, map(comparison.metric, dict.fromkeys(names)))
+    # An entry for `score` covers each check's, and one for a mean its tail.
+    return [
+        metric.name
+        for metric in found
+        if not comparison.accepts(metric)
+        and not {metric.name.partition(".")[0], metric.tail_of} & {*names} - {metric.name}
+    ]
+
+
 def lacks_data(gate: GateRow) -> bool:
     return gate.actual is None and _NO_DATA in gate.reason
 
@@ -62,31 +94,43 @@ def _counter(
     if comparison.mode is Mode.ALONE:
         return _NO_BASELINE
     if counter == "removed_cases":
-        removed = (case for case in comparison.facts.changes.removed if not comparison.accepts_case(case.id))
-        names = [case.id for case in removed if not rule.tag or rule.tag in case.tags]
+        names = _removed(comparison, rule)
         nothing, something = "no case was removed", "removed"
     elif not comparison.scopes[tag_scope(rule.tag)].any():
         return _NO_CASE
     elif counter == "regressions":
-        scopes = [tag_scope(rule.tag)] if rule.tag else [WHOLE_SUITE, UNTOUCHED]
-        worse = (row for row in metrics.rows.values() if row.scope in scopes and row.status == "regression")
-        names = list(dict.fromkeys(row.metric for row in worse if row.note is not MetricNote.ACCEPTED))
+        names = _worse(metrics, rule)
         nothing, something = "no metric got worse beyond noise", "worse beyond noise"
     else:
-        broken = (case for case in cases if case.status in BROKEN and not case.excused)
-        gated = [case for case in broken if not rule.tag or rule.tag in case.tags]
+        gated = _broken(cases, rule)
         names = [case.id for case in gated if not case.is_doubtful]
         fixed = _fixes(comparison, cases, rule) if counter == TRADE else 0
         if (net := len(names) - fixed) <= rule.max < len(gated) - fixed:
             return "skip", net, f"cannot tell: {phrasing.listed([c.id for c in gated if c.is_doubtful])}"
         if counter == TRADE and names:
-            reason = f"{count(len(names), 'case')} broke and {fixed:,} {'was' if fixed == 1 else 'were'} fixed"
+            reason = f"{count(len(names), 'case')} broke and {phrasing.were_fixed(fixed)}"
             if net > rule.max and comparison.facts.stopped:
                 return "skip", None, f"{reason} when the run stopped; more fixes may have been proven"
             return "pass" if net <= rule.max else "fail", net, reason
         nothing, something = "no case broke", "broken"
     reason = f"{something}: {phrasing.listed(names)}" if names else nothing
     return "pass" if len(names) <= rule.max else "fail", len(names), reason
+
+
+def _removed(comparison: Comparison, rule: CounterRule) -> list[str]:
+    removed = (case for case in comparison.facts.changes.removed if not comparison.accepts_case(case.id))
+    return [case.id for case in removed if not rule.tag or rule.tag in case.tags]
+
+
+def _worse(metrics: MetricTable, rule: CounterRule) -> list[str]:
+    scopes = [tag_scope(rule.tag)] if rule.tag else [WHOLE_SUITE, UNTOUCHED]
+    worse = (row for row in metrics.rows.values() if row.scope in scopes and row.status == "regression")
+    return list(dict.fromkeys(row.metric for row in worse if row.note is not MetricNote.ACCEPTED))
+
+
+def _broken(cases: Sequence[CaseRow], rule: CounterRule) -> list[CaseRow]:
+    broken = (case for case in cases if case.status in BROKEN and not case.excused)
+    return [case for case in broken if not rule.tag or rule.tag in case.tags]
 
 
 def _fixes(comparison: Comparison, cases: Sequence[CaseRow], rule: CounterRule) -> int:
@@ -101,10 +145,14 @@ def _case_passes(comparison: Comparison, rule: CasePassesRule) -> Ruling:
         return _NO_CASE
     if (comparison.candidate.depth()[among] < rule.of).any():
         return "skip", None, f"{_TOO_FEW} repetitions of some cases; use --repetitions {rule.of}"
-    too_rare = among & (comparison.candidate.tally(rule.of)[0] < rule.min)
-    if short := [case.id for case in compress(comparison.cases, too_rare)]:
+    if short := _too_rare(comparison, rule):
         return "fail", len(short), f"passed too rarely: {phrasing.listed(short)}"
     return "pass", 0, f"every case passed at least {rule.min} of {rule.of}"
+
+
+def _too_rare(comparison: Comparison, rule: CasePassesRule) -> list[str]:
+    among = comparison.counted & comparison.scopes[tag_scope(rule.tag)]
+    return [case.id for case in compress(comparison.cases, among & (comparison.candidate.tally(rule.of)[0] < rule.min))]
 
 
 def _threshold(

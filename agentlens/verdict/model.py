@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from agentlens.core.culprits import Culprit
+from agentlens.core.gates import Acceptance
 from agentlens.core.metrics import find_metric
 from agentlens.core.records import CodeChange, ModelCalls, Score, ToolCall
 
@@ -13,6 +14,7 @@ SCHEMA_VERSION = 1
 
 MetricStatus = Literal["regression", "improvement", "unchanged"]
 CaseStatus = Literal["regressed", "improved", "flaky", "unconfirmed", "unchanged"]
+Topic = Literal["unprotected", "checks", "behaviour", "accepted", "routine"]
 BROKEN: tuple[CaseStatus, ...] = ("regressed", "unconfirmed")
 
 
@@ -99,6 +101,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     baseline_tools: tuple[str, ...]
     candidate_tools: tuple[str, ...]
     divergence: Divergence | None
+    lead_up: Annotated[Divergence | None, Meta(description="An earlier call whose result is of another kind.")] = None
     reproduce: str | None
     truncated: Annotated[bool, Meta(description="A token limit cut the model's answer short.")] = False
 
@@ -152,6 +155,14 @@ class UnprotectedGroup(Struct, frozen=True, kw_only=True):
 
     kind: Literal["error", "caught", "stock_reply", "checks", "excused"]
     cause: Annotated[str, Meta(description="The error, the caught exception, the reply, or the failed checks.")]
+    cases: tuple[str, ...]
+
+
+class ToolChange(Struct, frozen=True, kw_only=True):
+    """A tool that only one side calls, in cases that pass on both. It blocks nothing."""
+
+    tool: str
+    called_by: Literal["baseline", "candidate"]
     cases: tuple[str, ...]
 
 
@@ -223,6 +234,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     baseline: ExperimentRow | None = None
     candidate: ExperimentRow | None = None
     notes: tuple[str, ...] = ()
+    notes_by_topic: Annotated[dict[Topic, tuple[str, ...]], Meta(description="Those of `notes` that have one.")] = {}
     metrics: tuple[MetricRow, ...] = ()
     gates: tuple[GateRow, ...] = ()
     cases: tuple[CaseRow, ...] = ()
@@ -237,6 +249,11 @@ class Verdict(Struct, frozen=True, kw_only=True):
     classifications: tuple[Classification, ...] = ()
     reliability: tuple[Reliability, ...] = ()
     falls: tuple[FallRow, ...] = ()
+    tool_changes: tuple[ToolChange, ...] = ()
+    directory: Annotated[str | None, Meta(description="Where the command ran, from the top of the repository.")] = None
+    gates_file: Annotated[str | None, Meta(description="From `directory`.")] = None
+    to_accept: Annotated[tuple[Acceptance, ...], Meta(description="The entries for what blocked.")] = ()
+    failing_after_accept: Annotated[tuple[str, ...], Meta(description="The gates that fail even with those.")] = ()
     culprits: Annotated[tuple[Culprit, ...], Meta(description="With --blame: the lines that broke each case.")] = ()
 
 
@@ -253,6 +270,7 @@ class CombinedVerdict(Struct, frozen=True, kw_only=True):
     spent_usd: Annotated[float | None, Meta(description="What those runs cost, where it is known.")] = None
     notes: tuple[str, ...] = ()
     removed_suites: Annotated[tuple[str, ...], Meta(description="Those that only the base's folder has.")] = ()
+    to_accept: Annotated[tuple[Acceptance, ...], Meta(description="The entries for the removals that block.")] = ()
     suites: tuple[Verdict, ...]
 
 

@@ -1,6 +1,7 @@
 """What the reader should know besides the figures: the commands' notes in words, and what the trials show."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from agentlens.core.values import count
 from agentlens.stats.comparison import Comparison, Means
 from agentlens.stats.controls import contradicts_stored
 from agentlens.verdict.evidence import WEAKNESSES, Protection
-from agentlens.verdict.model import CaseNote, CaseRow
+from agentlens.verdict.model import CaseNote, CaseRow, ToolChange, Topic
 from agentlens.verdict.phrasing import amount, listed, name
 from agentlens.worker.unseen import NO_CALL_SEEN
 
@@ -45,29 +46,64 @@ _WORDING: dict[NoteKind, str] = {
 }
 
 
-def notes(means: Means, cases: Sequence[CaseRow], protection: Protection, has_verdict: bool) -> Iterator[str]:
+_TOPICS: dict[NoteKind, Topic] = {
+    "gates_edited": "checks",
+    "base_cases_unknown": "checks",
+    "base_accepted_as_broken": "accepted",
+    **dict.fromkeys(("gates_of_other_suites", "pairwise_ran_base", "scored_again", "pairs_of_last_push"), "routine"),
+}
+_MOST_ACCEPTED_NAMED = 50
+
+Remark = tuple[Topic | None, str]
+
+
+def notes(
+    means: Means, cases: Sequence[CaseRow], protection: Protection, tools: Sequence[ToolChange], has_verdict: bool
+) -> Iterator[Remark]:
     comparison, facts = means.comparison, means.comparison.facts
     fallback = "the stored trials decide" if comparison.stored else "only the absolute gates apply"
     for note in facts.notes:
         if note.kind == "started_without" and not protection.causes:
             continue
         words = {"cases": listed(note.cases), "count": count(len(note.cases), "case"), "cause": name(note.cause)}
-        yield _WORDING[note.kind].format(**words, base=(facts.base_commit or "")[:12], fallback=fallback)
-    yield from _on_the_sides(comparison)
+        sentence = _WORDING[note.kind].format(**words, base=(facts.base_commit or "")[:12], fallback=fallback)
+        if note.kind == "gates_edited" and note.cases:
+            sentence += f" It drops or alters {listed(note.cases, 10)}."
+        yield _TOPICS.get(note.kind), sentence
+    yield from _about(None, _on_the_sides(comparison))
+    yield from _about("routine", _on_reuse(comparison))
     if facts.stopped and has_verdict:
-        yield f"The run stopped early: {facts.stopped}."
+        yield None, f"The run stopped early: {facts.stopped}."
     if protection.is_compared and protection.causes:
-        yield f"A break could show in {protection.protected:,} of {count(len(cases), 'case')}."
-        yield from protection.sentences()
-    yield from _on_the_cases(comparison, cases)
+        yield "unprotected", f"A break could show in {protection.protected:,} of {count(len(cases), 'case')}."
+        yield from _about("unprotected", protection.sentences())
+    yield from _about("checks", _on_the_checks(comparison))
+    yield from _about("accepted", _on_acceptance(comparison))
+    if excused := sum(case.excused for case in cases):
+        topic: Topic = "accepted" if comparison.gates.accept else "routine"
+        yield topic, f"The metrics leave out {count(excused, 'case')} accepted or expected to fail."
+    yield from _about(None, _on_the_cases(cases))
+    yield from _about("behaviour", map(_on_a_tool, tools))
     if has_verdict and (unscored := sum(side.counts()[1] for side in (comparison.candidate, comparison.base) if side)):
-        yield f"{count(unscored, 'trial')} could not be scored, and counted as neither pass nor failure."
-    yield from _on_the_metrics(means)
+        yield None, f"{count(unscored, 'trial')} could not be scored, and counted as neither pass nor failure."
+    yield from _about(None, _on_the_metrics(means))
     is_open = any(case.status == "unconfirmed" for case in cases)
     if is_open and comparison.mode is Mode.APART and not (facts.notes or comparison.recheck) and facts.command:
-        yield "The stored trials cannot settle the unconfirmed cases; `compare --confirm` runs them again."
+        yield None, "The stored trials cannot settle the unconfirmed cases; `compare --confirm` runs them again."
     if comparison.gates == Gates():
-        yield NO_GATES
+        yield None, NO_GATES
+
+
+def by_topic(remarks: Iterable[Remark]) -> dict[Topic, tuple[str, ...]]:
+    found: defaultdict[Topic, list[str]] = defaultdict(list)
+    for topic, sentence in remarks:
+        if topic:
+            found[topic].append(sentence)
+    return {topic: tuple(sentences) for topic, sentences in found.items()}
+
+
+def _about(topic: Topic | None, sentences: Iterable[str]) -> Iterator[Remark]:
+    return ((topic, sentence) for sentence in sentences)
 
 
 def _on_the_sides(comparison: Comparison) -> Iterator[str]:
@@ -84,6 +120,14 @@ def _on_the_sides(comparison: Comparison) -> Iterator[str]:
         yield f"Errors failed trials of the base: {listed(sorted(base.errors), 2)}."
     if stored and base and contradicts_stored(comparison):
         yield "The candidate passes far more often than the stored baseline did, so the base was run in its place."
+    is_current = comparison.memory.is_current.any() if comparison.memory else False
+    if stored and commit and stored.experiment.commit != commit and not (comparison.is_live() or is_current):
+        yield f"The stored baseline is not from the base, {commit[:12]}, so its metrics may differ."
+    if not stored and commit and commit == candidate.experiment.commit and not candidate.experiment.dirty:
+        yield "The base is the commit that is checked out, with no changes: both sides ran the same code."
+
+
+def _on_reuse(comparison: Comparison) -> Iterator[str]:
     if earlier := comparison.facts.copied_from:
         yield f"This code was checked before, in experiment {earlier}, and those trials stand. `--fresh` runs it anew."
     if found := comparison.facts.spend.first_difference:
@@ -92,14 +136,9 @@ def _on_the_sides(comparison: Comparison) -> Iterator[str]:
             f"Stored answers stopped fitting in {count(found.cases, 'case')}, where a request has "
             f"{name(found.sent or '(nothing)')} in place of {name(found.stored or '(nothing)')}{where}."
         )
-    is_current = comparison.memory.is_current.any() if comparison.memory else False
-    if stored and commit and stored.experiment.commit != commit and not (comparison.is_live() or is_current):
-        yield f"The stored baseline is not from the base, {commit[:12]}, so its metrics may differ."
-    if not stored and commit and commit == candidate.experiment.commit and not candidate.experiment.dirty:
-        yield "The base is the commit that is checked out, with no changes: both sides ran the same code."
 
 
-def _on_the_cases(comparison: Comparison, cases: Sequence[CaseRow]) -> Iterator[str]:
+def _on_the_checks(comparison: Comparison) -> Iterator[str]:
     changes = comparison.facts.changes
     if comparison.mode is Mode.APART and (apart := len(changes.added) + len(changes.changed)):
         yield f"Left out of the comparison: {count(apart, 'case')} that the baseline did not run as written now."
@@ -111,16 +150,29 @@ def _on_the_cases(comparison: Comparison, cases: Sequence[CaseRow]) -> Iterator[
     if changes.code:
         files = listed([each.file for each in changes.code])
         yield f"This change edits the code of checks, in {files}. Both sides were scored by the new code."
+
+
+def _on_acceptance(comparison: Comparison) -> Iterator[str]:
+    by_reason: defaultdict[tuple[str, bool], list[str]] = defaultdict(list)
+    for entry in comparison.gates.accept:
+        by_reason[entry.reason, bool(entry.baseline)].append(entry.metric or entry.case or "")
+    for (reason, is_baseline), names in by_reason.items():
+        what = "a broken baseline" if is_baseline else listed(names, _MOST_ACCEPTED_NAMED)
+        yield f"Accepted: {what}" + (f", because {name(reason)}." if reason else ".")
+
+
+def _on_a_tool(change: ToolChange) -> str:
+    verb = "now calls" if change.called_by == "candidate" else "no longer calls"
+    where = f"{count(len(change.cases), 'case')} ({listed(change.cases, 3)})"
+    return f"The agent {verb} {name(change.tool)} in {where}. No check objects, so this does not block."
+
+
+def _on_the_cases(cases: Sequence[CaseRow]) -> Iterator[str]:
     if drifted := [case.id for case in cases if case.note is CaseNote.DRIFTED]:
         yield (
             f"Not this change's doing: {listed(drifted)} passed in the stored baseline but now "
             f"{'fails' if len(drifted) == 1 else 'fail'} on the base too. The provider drifted, or the base broke."
         )
-    for entry in comparison.gates.accept:
-        what = "a broken baseline" if entry.baseline else name(entry.metric or entry.case or "")
-        yield f"Accepted: {what}" + (f", because {name(entry.reason)}." if entry.reason else ".")
-    if excused := sum(case.excused for case in cases):
-        yield f"The metrics leave out {count(excused, 'case')} accepted or expected to fail."
     if fixed := [case.id for case in cases if case.note is CaseNote.UNEXPECTED_PASS]:
         yield f"Expected to fail, but passed: {listed(fixed)}. Remove `expected_failure` to guard the fix."
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from agentlens.core.metrics import find_metric
-from agentlens.core.values import shorten
+from agentlens.core.values import count, shorten
 
 
 def amount(metric: str, value: float | None, signed: bool = False) -> str:
@@ -55,3 +55,7 @@ def name(text: str) -> str:
 def listed(names: Sequence[str], most: int = 5) -> str:
     shown = ", ".join(map(name, names[:most]))
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def were_fixed(cases: int) -> str:
+    return f"{count(cases, 'case')} {'was' if cases == 1 else 'were'} fixed"
