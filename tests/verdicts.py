@@ -57,7 +57,7 @@ def failing_verdict(broken, text):
         return lambda case, repetition: Trial(case, repetition, text, trace, passed, float(passed), scores)
 
     cases = [CaseRecord(f"{text}{number}", file=f"{text}.yaml", line=1) for number in range(broken)]
-    gates = Gates(gates=USUAL_GATES[1:], accept=(Acceptance(metric="steps", reason=text),))
+    gates = Gates(gates=USUAL_GATES[1:], accept=(Acceptance(metric="steps", reason=text),), file=f"{text}.yaml")
     changes = CaseChanges(removed=(CaseRecord(text),), code=(CodeChange(text, text),))
     facts = Facts(changes=changes, command=("agentlens", "run"))
     return decide(paired(cases, side(True), side(False), gates, name=text, suite=f"s{text}", model=text, facts=facts))
