@@ -78,9 +78,12 @@ def _small_print(verdict: Verdict, steady: Sequence[MetricRow]) -> Iterator[str]
     yield from (f"Skipped {gate.name} {gate.rule}: {gate.reason}" for gate in verdict.gates if gate.status == "skip")
     figures = [
         f"{row.name} {' → '.join(view.metric_cells(row, verdict)[row.baseline is None : 2])}"
+        + f" ({row.note})" * bool(row.note)
         for row in steady
         if "." not in row.name
     ]
+    held = (gate for gate in verdict.gates if gate.status == "pass" and gate.kind != "counter")
+    figures += [f"{gate.name} {gate.rule} holds: {gate.reason}" for gate in held]
     flaky = [case.id for case in verdict.cases if case.status == "flaky" and verdict.baseline]
     yield " · ".join(filter(None, [*figures, view.reliability(verdict), f"flaky: {listed(flaky, 3)}" * bool(flaky)]))
     yield " · ".join(view.footer(verdict)).replace("`", "")

@@ -179,7 +179,7 @@ def _gain(metrics: Sequence[MetricRow], cases: Sequence[CaseRow], rate: MetricRo
     if fixed := sum(case.is_fixed for case in cases):
         findings.append(were_fixed(fixed))
     if rate and rate.ci_low is not None and rate.delta and rate.status != "regression" and fixed:
-        return [*findings, _movement(rate)]
+        return [*findings, _movement(rate, "went" if rate.status == "unchanged" else None)]
     if is_trade:
         return findings + [_movement(row) for row in metrics if row.status == "improvement" and row is rate]
     return [*findings, f"in the other cases, {_no_harm(metrics, rate)}"] if findings else []
@@ -201,8 +201,8 @@ def _no_harm(metrics: Sequence[MetricRow], rate: MetricRow | None) -> str:
     return f"{_movement(moved[0]) if moved else 'no clear change'}; {hidden}"
 
 
-def _movement(row: MetricRow) -> str:
+def _movement(row: MetricRow, verb: str | None = None) -> str:
     subject = "the pass rate" if row.name == PASS_RATE else name(row.name)
     before, after = amount(row.metric, row.baseline), amount(row.metric, row.candidate)
-    verb = "rose" if (row.delta or 0) > 0 else "fell"
+    verb = verb or ("rose" if (row.delta or 0) > 0 else "fell")
     return f"{subject} {verb} from {before} to {after} (95% interval {interval(row.metric, *row.possible_interval)})"

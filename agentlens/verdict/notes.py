@@ -120,14 +120,15 @@ def _on_the_sides(comparison: Comparison) -> Iterator[str]:
         yield f"Errors failed trials of the base: {listed(sorted(base.errors), 2)}."
     if stored and base and contradicts_stored(comparison):
         yield "The candidate passes far more often than the stored baseline did, so the base was run in its place."
-    is_current = comparison.memory.is_current.any() if comparison.memory else False
-    if stored and commit and stored.experiment.commit != commit and not (comparison.is_live() or is_current):
-        yield f"The stored baseline is not from the base, {commit[:12]}, so its metrics may differ."
     if not stored and commit and commit == candidate.experiment.commit and not candidate.experiment.dirty:
         yield "The base is the commit that is checked out, with no changes: both sides ran the same code."
 
 
 def _on_reuse(comparison: Comparison) -> Iterator[str]:
+    stored, commit = comparison.stored, comparison.facts.base_commit
+    is_current = comparison.memory.is_current.any() if comparison.memory else False
+    if stored and commit and stored.experiment.commit != commit and not (comparison.is_live() or is_current):
+        yield f"The stored baseline is not from the base, {commit[:12]}, so its metrics may differ."
     if earlier := comparison.facts.copied_from:
         yield f"This code was checked before, in experiment {earlier}, and those trials stand. `--fresh` runs it anew."
     if found := comparison.facts.spend.first_difference:

@@ -31,7 +31,7 @@ def cases():
 
 
 def comment_of(project):
-    project.agentlens(*CHECK, "--markdown", "../comment.md")
+    project.agentlens(*CHECK, "--fresh", "--markdown", "../comment.md")
     return re.sub(r"--base \w+", "--base 3f2a9c1d04b7", (project.root.parent / "comment.md").read_text())
 
 
