@@ -2,6 +2,7 @@
 
 import json
 
+import cmarkgfm
 from github import APP, GitHub
 from shops import BREAK_C3, CHECK, agent, start, suite
 
@@ -23,13 +24,16 @@ def stored(project):
 def test_the_culprit_reaches_every_report_and_no_trial_of_it_is_stored(project, tmp_path, monkeypatch):
     start(project, cases=6)
     project.write({"bot.py": agent(FAULT, top="harmless = 1")})
-    result = project.agentlens(*CHECK, "--blame", 100, env=SECRET)
+    result = project.agentlens(*CHECK, "--blame", 100, "--markdown", tmp_path / "comment.md", env=SECRET)
     culprits = result.report["culprits"]
     assert result.code == 1 and [(it["case"], it["file"], it["line"]) for it in culprits] == [
         ("c3", "bot.py", 4),
         ("c4", "bot.py", 4),
     ]
-    assert "hunter2" not in project.written() + json.dumps(result.report)
+    page = cmarkgfm.github_flavored_markdown_to_html((tmp_path / "comment.md").read_text())
+    for shown in (page, result.stdout, project.agentlens("report", result.report["candidate"]["id"]).stdout):
+        assert shown.count("+    if text in") == 1 and "bot.py:4" in shown and "hunter2" not in shown
+    assert "&lt;img" in page and "hunter2" not in project.written() + json.dumps(result.report)
 
     with_blame = stored(project)
     again = project.agentlens(*CHECK, "--blame", 100, env=SECRET)
