@@ -80,6 +80,8 @@ def _last_check(db: str, repository: Repository | None) -> tuple[Experiment | No
             verdict = json_file.parse(stored, f"The report of experiment {each.id}") if stored else None
             if verdict and verdict.gates_file:
                 last = last or each
+                if (each.commit, each.changes) != (last.commit, last.changes):
+                    break
                 verdicts.setdefault(each.suite, verdict)
                 if len(verdicts) >= last.facts.suites:
                     break

@@ -1,6 +1,8 @@
 """JSON values as users wrote them, and as text."""
 
 import json
+import re
+from functools import lru_cache
 from typing import Annotated, Any, Self
 
 from msgspec import Meta
@@ -9,6 +11,8 @@ from agentlens.core.limits import MAX_COUNT
 
 Name = Annotated[str, Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=1, le=MAX_COUNT)]
+
+_PARTICULARS = re.compile(r"'[^']*'|\"[^\"]*\"|[\w.-]*\d[\w.-]*")
 
 
 class WrittenFloat(float):
@@ -79,3 +83,9 @@ def encode_written(value: Any) -> float | bool | None:
     if isinstance(value, WrittenFloat):
         return float(value)
     raise TypeError(f"{type(value).__name__} is not JSON data")
+
+
+@lru_cache(maxsize=4096)
+def in_general(message: str) -> str:
+    """Without the ids, numbers and quotations that differ from case to case."""
+    return _PARTICULARS.sub("#", message)

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from agentlens.core.gates import TRADE, Acceptance
 from agentlens.core.metrics import PASS_RATE
-from agentlens.core.values import count, shorten
+from agentlens.core.values import count, in_general, shorten
 from agentlens.report import view
-from agentlens.stats.causes import in_general
 from agentlens.verdict.model import (
     AnyVerdict,
     CaseNote,
@@ -22,7 +21,7 @@ from agentlens.verdict.model import (
     Verdict,
     suites_of,
 )
-from agentlens.verdict.phrasing import listed, name
+from agentlens.verdict.phrasing import MAY_BE_NOISE, listed, name
 
 _LABELS: dict[Topic, str] = {
     "unprotected": "Unprotected",
@@ -59,6 +58,8 @@ def causes(verdict: Verdict) -> list[Cause]:
 def _verb(case: CaseRow, verdict: Verdict) -> str:
     if verdict.baseline is None:
         return "failed" if case.candidate_trials else "could not be scored"
+    if case.is_doubtful:
+        return "got no verdict"
     return "broke" if case.status == "regressed" else "may have broken"
 
 
@@ -102,7 +103,8 @@ def findings(verdict: Verdict) -> list[tuple[str, list[str]]]:
     """After the causes: each label, with its sentences. Names are between backticks."""
     by_topic = verdict.notes_by_topic
     placed = {note for notes in by_topic.values() for note in notes}
-    found = {"Fixed": list(_fixed(verdict)), "Gates": list(_gates(verdict))}
+    gain = "Fixed" if any(case.is_fixed for case in verdict.cases) else "May be fixed"
+    found = {gain: list(_fixed(verdict)), "Gates": list(_gates(verdict))}
     for topic, label in _LABELS.items():
         found[label] = [note.removeprefix(f"{label}: ") for note in by_topic.get(topic, ())]
     if added := verdict.added_cases:
@@ -119,7 +121,7 @@ def _fixed(verdict: Verdict) -> Iterator[str]:
     if fixed := [case.id for case in verdict.cases if case.is_fixed]:
         yield f"{count(len(fixed), 'case')}: {listed(fixed, 10)}."
     # Where cases flip by themselves, one that happened to pass is no news.
-    is_steady = not any(case.status == "flaky" for case in verdict.cases)
+    is_steady = not any(case.status == "flaky" or case.note is CaseNote.DRIFTED for case in verdict.cases)
     seen = [case.id for case in verdict.cases if case.note is CaseNote.OBSERVED_ONLY]
     if seen and (fixed or is_steady):
         cases = count(len(seen), "more case" if fixed else "case")
@@ -130,11 +132,10 @@ def _gates(verdict: Verdict) -> Iterator[str]:
     has_broken = any(case.status == "regressed" and not case.excused for case in verdict.cases)
     for gate in verdict.gates:
         is_told = gate.name == "case_regressions" and gate.rule == "max 0"
+        has_counted = gate.kind == "counter" and (gate.actual or (gate.metric == TRADE and has_broken))
         if gate.status == "fail" and not is_told:
             yield f"{name(gate.name)} ({gate.rule}) failed: {gate.reason}."
-        elif (
-            gate.status == "pass" and gate.kind == "counter" and (gate.actual or (gate.metric == TRADE and has_broken))
-        ):
+        elif gate.status == "pass" and (has_counted or gate.reason.endswith(MAY_BE_NOISE)):
             yield f"{name(gate.name)} ({gate.rule}) allows this: {gate.reason}."
 
 

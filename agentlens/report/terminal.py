@@ -82,8 +82,8 @@ def _small_print(verdict: Verdict, steady: Sequence[MetricRow]) -> Iterator[str]
         for row in steady
         if "." not in row.name
     ]
-    held = (gate for gate in verdict.gates if gate.status == "pass" and gate.kind != "counter")
-    figures += [f"{gate.name} {gate.rule} holds: {gate.reason}" for gate in held]
+    held = (gate for gate in verdict.gates if gate.status == "pass")
+    figures += [f"{gate.name} {gate.rule} holds" + f": {gate.reason}" * (gate.kind != "counter") for gate in held]
     flaky = [case.id for case in verdict.cases if case.status == "flaky" and verdict.baseline]
     yield " · ".join(filter(None, [*figures, view.reliability(verdict), f"flaky: {listed(flaky, 3)}" * bool(flaky)]))
     yield " · ".join(view.footer(verdict)).replace("`", "")

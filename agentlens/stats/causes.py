@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from agentlens.core.records import Failure
+from agentlens.core.values import in_general
 from agentlens.stats.arrays import Mask
 from agentlens.stats.comparison import Comparison
 
@@ -15,7 +15,6 @@ _STOCK_SHARE = 0.85
 """Of the suite. An agent that gives one wrong reply to so much of it is not answering."""
 _LEAST_STOCK_REPLIES = 3
 _EXCUSE = re.compile(r"sorry|apolog|unavailable|error|went wrong|try again|not (set|configured)", re.I)
-_PARTICULARS = re.compile(r"'[^']*'|\"[^\"]*\"|[\w.-]*\d[\w.-]*")
 
 
 class Cause(NamedTuple):
@@ -93,9 +92,3 @@ def newly_failing_pairs(comparison: Comparison, suspects: Mask, width: int) -> M
             is_known = in_general(failure.error) in errors if failure.error else failure.reply in replies
             pairs[case, repetition] = not is_known
     return pairs
-
-
-@lru_cache(maxsize=4096)
-def in_general(message: str) -> str:
-    """Without the ids, numbers and quotations that differ from case to case."""
-    return _PARTICULARS.sub("#", message)

@@ -143,9 +143,9 @@ def _reliability(comparison: Comparison) -> Iterator[Reliability]:
 def summarize(metrics: Sequence[MetricRow], cases: Sequence[CaseRow], gates: Sequence[GateRow], compared: bool) -> str:
     failed = [gate for gate in gates if gate.status == "fail"]
     rate = next((row for row in metrics if row.name == PASS_RATE), None)
-    findings = _harm(metrics, cases) if compared else []
-    told = ("regressions", "case_regressions") if findings else ()
-    findings += _gain(metrics, cases, rate, is_trade=bool(findings)) if compared else []
+    broken, worse = (_breaks(cases), _worst(metrics)) if compared else ([], [])
+    told = ("regressions", "case_regressions") if broken or worse else ()
+    findings = [*broken, *(_gain(metrics, cases, rate, is_trade=bool(told)) if compared else ()), *worse]
     for is_lacking, outcome in ((False, "did not hold"), (True, "had no data")):
         names = (gate.name for gate in failed if gate.metric not in told and lacks_data(gate) == is_lacking)
         if others := list(dict.fromkeys(names)):
@@ -162,14 +162,16 @@ def summarize(metrics: Sequence[MetricRow], cases: Sequence[CaseRow], gates: Seq
     return f"{'Failed' if failed else 'Passed'}: {sentence}."
 
 
-def _harm(metrics: Sequence[MetricRow], cases: Sequence[CaseRow]) -> list[str]:
+def _breaks(cases: Sequence[CaseRow]) -> list[str]:
     findings = []
     for status, verb in (("regressed", "broke"), ("unconfirmed", "may have broken")):
         if broken := [case.id for case in cases if case.status == status and not case.excused]:
             findings.append(f"{count(len(broken), 'case')} {verb} ({listed(broken, 3)})")
-    if worse := [row for row in metrics if row.status == "regression" and row.note is not MetricNote.ACCEPTED]:
-        findings.append(_movement(worse[0]))
     return findings
+
+
+def _worst(metrics: Sequence[MetricRow]) -> list[str]:
+    return [_movement(row) for row in metrics if row.status == "regression" and row.note is not MetricNote.ACCEPTED][:1]
 
 
 def _gain(metrics: Sequence[MetricRow], cases: Sequence[CaseRow], rate: MetricRow | None, is_trade: bool) -> list[str]:

@@ -18,7 +18,6 @@ Ruling = tuple[Literal["pass", "fail", "skip"], float | None, str]
 
 _NO_BASELINE: Ruling = ("skip", None, "there is no baseline to compare with")
 _NO_CASE: Ruling = ("skip", None, "no case in this run counts towards it")
-_NOISE = "; noise could have flipped this"
 _TOO_FEW = "cannot tell: there are too few"
 _NO_DATA = "has no data for this metric"
 
@@ -192,7 +191,9 @@ def _level(row: MetricRow, error: float, kind: str, bound: float) -> Ruling:
     assert row.candidate is not None
     holds = _holds(kind, row.candidate, bound)
     shown, limit = phrasing.amount(row.metric, row.candidate), phrasing.amount(row.metric, bound)
-    reason = f"{shown} is {_relation(kind, holds)} {limit}" + _NOISE * (abs(row.candidate - bound) < 1.96 * error)
+    reason = f"{shown} is {_relation(kind, holds)} {limit}" + phrasing.MAY_BE_NOISE * (
+        abs(row.candidate - bound) < 1.96 * error
+    )
     return "pass" if holds else "fail", row.candidate, reason
 
 
@@ -221,7 +222,7 @@ def _change(row: MetricRow, rule: Bounds, kind: str, bound: float) -> Ruling:
     if rule.interval and not holds and _holds(kind, scaled(row.delta), bound):
         reason += "; more cases or repetitions would narrow it"
     elif not rule.interval and row.delta and ends and ends[0] < bound < ends[1]:
-        reason += _NOISE
+        reason += phrasing.MAY_BE_NOISE
     return "pass" if holds else "fail", value if math.isfinite(value) else None, reason
 
 

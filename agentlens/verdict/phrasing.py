@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from agentlens.core.metrics import find_metric
 from agentlens.core.values import count, shorten
 
+MAY_BE_NOISE = "; noise could have flipped this"
+
 
 def amount(metric: str, value: float | None, signed: bool = False) -> str:
     if value is None:

@@ -73,7 +73,7 @@ def test_the_quick_start(shop, script):
     shop.commit()
     lines = commands(script.splitlines())
     first = shop.shell("\n".join(lines))
-    assert first.code == 0 and re.search(r"pass +case_regressions", first.stdout)
+    assert first.code == 0 and "case_regressions max 0 holds" in first.stdout
     assert shop.git("status", "--porcelain") == ""
     shop.replace("suites/starter_agent.py", "{order[1]}", "")
     second = shop.shell(lines[-1])
