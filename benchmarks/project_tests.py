@@ -1,4 +1,4 @@
-"""An existing pytest suite: python -m benchmarks.project_tests [named|speed|sizes|unchanged|simulated [CHECKS]].
+"""An existing pytest suite: python -m benchmarks.project_tests [named|speed|sizes|unchanged|simulated [COUNT]].
 
 `named` and `speed` need DeepEval, in the environment that `make test-frameworks` sets up.
 """
@@ -76,10 +76,15 @@ def repository(app: str, tests: int, has_deepeval: bool = False) -> Iterator[Pat
         yield folder
 
 
-def seconds(command: Sequence[str], folder: Path, env: Mapping[str, str]) -> float:
-    started = time.perf_counter()
+def timed(command: Sequence[str], folder: Path, env: Mapping[str, str]) -> tuple[float, float]:
+    """Seconds on the clock, and of CPU time."""
+    started, before = time.perf_counter(), os.times()
     subprocess.run(command, cwd=folder, env={**os.environ, **env}, capture_output=True, check=True)
-    return time.perf_counter() - started
+    return time.perf_counter() - started, sum(os.times()[2:4]) - sum(before[2:4])
+
+
+def seconds(command: Sequence[str], folder: Path, env: Mapping[str, str]) -> float:
+    return timed(command, folder, env)[0]
 
 
 def checked(folder: Path, env: Mapping[str, str]) -> dict:
@@ -101,12 +106,19 @@ def named() -> None:
     print(f"Of {len(report['cases'])} tests, {broken} broke: exit {report['exit_code']}, {report['trials']} runs.")
 
 
-def speed() -> None:
-    print("| The model takes | pytest | agentlens run | Ratio |\n|---|---|---|---|")
-    for delay_s in (0, 0.05, 0.2):
-        with repository(ASKER, 200, has_deepeval=True) as folder, serving(delay_s) as model:
-            plain, ours = (seconds(command, folder, model | QUIET) for command in (pytest_in(QUIET), RUN))
-        print(f"| {delay_s:g} s | {plain:.1f} s | {ours:.1f} s | {ours / plain:.2f} |", flush=True)
+def speed(rounds: str = "5") -> None:
+    """Medians of alternating runs, with a model that answers at once: the worst case for the ratio."""
+    with repository(ASKER, 200, has_deepeval=True) as folder, serving(0) as model:
+        commands = {"pytest": pytest_in(QUIET), "agentlens run": RUN}
+        times = {name: list[tuple[float, float]]() for name in commands}
+        for number in range(int(rounds) + 1):
+            for name in sorted(commands, reverse=bool(number % 2)):
+                times[name].append(timed(commands[name], folder, model | QUIET))
+    # The first round fills the caches of bytecode.
+    plain, ours = (np.median(each[1:], axis=0) for each in times.values())
+    print("| | pytest | agentlens run | Ratio |\n|---|---|---|---|")
+    for name, theirs, own in zip(("Time", "CPU time"), plain, ours, strict=True):
+        print(f"| {name} | {theirs:.2f} s | {own:.2f} s | {own / theirs:.2f} |")
 
 
 def sizes() -> None:
@@ -123,10 +135,20 @@ def sizes() -> None:
         print(f"| {tests:,} | {' | '.join(f'{each:.1f} s' for each in times)} |", flush=True)
 
 
+def cause(report: dict) -> str:
+    gates = [f"{gate['name']} ({gate['reason']})" for gate in report["gates"] if gate["status"] == "fail"]
+    cases = [json.dumps(case) for case in report["cases"] if case["status"] == "regressed"]
+    return "; ".join((report["error"] or report["summary"], *gates, *cases))
+
+
 def unchanged(checks: str = "100") -> None:
     """Each test passes 9 times in 10, and no draw is shared between the sides."""
+    reports = []
     with repository(DICE, 200) as folder:
-        reports = [checked(folder, PLAIN) for _ in range(int(checks))]
+        for number in range(1, int(checks) + 1):
+            reports.append(report := checked(folder, PLAIN))
+            if report["exit_code"]:
+                print(f"Check {number} exited {report['exit_code']}: {cause(report)}", flush=True)
     codes = [report["exit_code"] for report in reports]
     runs = fmean(report["trials"] for report in reports) / 200
     print(f"Of {checks} checks, {codes.count(1)} blocked and {codes.count(3)} had no verdict; {runs:.1f} runs a test.")
