@@ -46,6 +46,7 @@ def read_junit(paths: list[Path], tree: Path | None = None) -> Report:
     seen, counted = Counter[str](), 0
     for path in paths:
         root, comments = _parse(path)
+        _refuse_hidden_todos(path, root)
         counted += sum(int(found[1]) for each in comments if (found := re.fullmatch(r" fail (\d{1,9}) ", each)))
         for result in _results(root, (), f"{tree}/" if tree else ""):
             if results and results[-1].id == result.id and "failed on teardown" in (result.trace.error or ""):
@@ -57,6 +58,27 @@ def read_junit(paths: list[Path], tree: Path | None = None) -> Report:
             seen[name] = 1
             results.append(result._replace(id=name))
     return Report(results, max(counted - sum(result.is_failure for result in results), 0))
+
+
+def _refuse_hidden_todos(path: Path, root: Element) -> None:
+    """jest-junit writes a `test.todo` as passed, in no time, but leaves it out of its file's count."""
+    for suite in root.iterfind("testsuite"):
+        counts = [suite.get(key, "") for key in ("tests", "failures", "skipped")]
+        if not all(re.fullmatch(r"\d{1,9}", each) for each in counts):
+            continue
+        passed = [each for each in suite.iterfind("testcase") if _result(each, (), "").trace.output == PASSED]
+        if len(passed) > int(counts[0]) - int(counts[1]) - int(counts[2]) and any(
+            it.get("time") == "0" for it in passed
+        ):
+            raise UsageError(
+                f"{path}: `{shorten(suite.get('name', ''), 60)}` shows more tests as passed than it counts, as "
+                "jest-junit does for `test.todo`, and does not say which. Use `test.skip` for those, or let AgentLens "
+                "run the latest jest-junit, with `agent: {junit: ...}`."
+            )
+
+
+def _is_todo(case: Element) -> bool:
+    return case.find("properties/property[@name='status'][@value='todo']") is not None
 
 
 def _parse(path: Path) -> tuple[Element, list[str]]:
@@ -117,7 +139,7 @@ def _result(case: Element, suites: tuple[str, ...], tree: str) -> Result:
     printed = "".join(each.text or "" for each in case if each.tag in ("system-out", "system-err"))
     message, text = "", ""
     output, error = PASSED, None
-    if skipped is not None or case.get("status") in ("notrun", "disabled", "skipped"):
+    if skipped is not None or _is_todo(case) or case.get("status") in ("notrun", "disabled", "skipped"):
         reason = "" if skipped is None else skipped.get("message", "")
         error = f"skipped: {'' if reason == 'true' else reason}".removesuffix(": ")
     elif problem is not None:

@@ -33,7 +33,7 @@ WRITTEN = Path(__file__).with_name("junit")
             "expected 1 to be 2",
             "a.test.js::refunds > later",
         ),
-        ("jest", ["refunds small", "refunds todo", "refunds dup"], "refunds large", "Received: 1", "refunds later"),
+        ("jest", ["refunds small", "refunds dup"], "refunds large", "Received: 1", "refunds todo"),
     ],
 )
 def test_what_real_runners_write(runner, passing, failing, reason, skipped):
@@ -43,6 +43,11 @@ def test_what_real_runners_write(runner, passing, failing, reason, skipped):
     assert trials[skipped].trace.error == "skipped"
     unloaded = [result for result in read_junit([WRITTEN / f"{runner}.xml"]).results if result.is_unloaded]
     assert bool(unloaded) == (runner != "node")
+
+
+def test_jest_tests_that_are_still_to_do_are_refused_where_they_look_passed():
+    with pytest.raises(UsageError, match="`refunds` shows more tests as passed than it counts"):
+        read_results(WRITTEN / "jest_unmarked.xml", None, 0.5)
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,12 @@ from agentlens.suite.model import JUnit
 
 EXIT_CODE = "(exit code)"
 """A case for the failures that the XML leaves out, such as that of a hook."""
-VARIABLES = {"JEST_JUNIT_REPORT_TEST_SUITE_ERRORS": "true"}
-"""Otherwise jest-junit says nothing of a file that does not load."""
+VARIABLES = {
+    "JEST_JUNIT_REPORT_TEST_SUITE_ERRORS": "true",
+    "JEST_JUNIT_TEST_CASE_PROPERTIES_DIR": str(Path(__file__).parent),
+    "JEST_JUNIT_TEST_CASE_PROPERTIES_JSON_FILE": "jest_todo.cjs",
+}
+"""Otherwise jest-junit says nothing of a file that does not load, or of a test that is still to do."""
 
 
 def _reports(junit: JUnit, where: Environment) -> list[Path]:
