@@ -10,12 +10,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from agentlens.core.faults import TOOL_FAULTS, Fault
 from agentlens.core.options import Options
 from agentlens.core.records import Trace
 from agentlens.explore.explorer import explore
 from agentlens.explore.probe import KINDS, Edit, Probe, describe
 from agentlens.explore.search import Search
-from agentlens.suite.model import TOOL_FAULTS, Case, Fault
+from agentlens.suite.model import Case
 
 TOOLS = ("order", "search", "quote", "stock", "profile", "mirror", "archive", "refund")
 # Each agent's property besides no_error, and the least changes that break it.

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,9 +32,10 @@ from agentlens.verdict.model import AnyVerdict, CombinedVerdict, Verdict
 
 def run(paths: Sequence[Path], options: Options, set_baseline: bool = False) -> AnyVerdict:
     if not are_several(paths):
-        return single.run(paths[0], options, set_baseline)
+        with _opened_alone(paths[0], options, set_baseline) as checkout:
+            return single.run_checkout(checkout, set_baseline)
     single.require_whole_suite(options, set_baseline)
-    with opened(paths, options) as checkouts:
+    with opened(paths, options, set_baseline) as checkouts:
         role = "baseline" if set_baseline else "run"
         return _carry_out(paths, checkouts, role, lambda each: single.run_checkout(each, set_baseline))
 
@@ -49,9 +50,10 @@ def check(
 ) -> AnyVerdict:
     began = time.monotonic()
     if not are_several(paths):
-        verdict = single.check(paths[0], options, base, baseline, baseline_may_be_missing=baseline_may_be_missing)
+        with _opened_alone(paths[0], options, baseline is not None) as checkout:
+            verdict = single.check_checkout(checkout, base, baseline, baseline_may_be_missing)
         return with_culprits(verdict, {verdict.suite: paths[0]}, options, began)
-    with opened(paths, options) as checkouts:
+    with opened(paths, options, baseline is not None) as checkouts:
         commit = _base_commit(checkouts[0], base, is_needed=baseline is None or bool(base))
         base = commit if base or baseline is None else None
         removals = _removals(paths, checkouts[0], commit) if commit and not (options.cases or options.tags) else []
@@ -63,19 +65,35 @@ def check(
     return with_culprits(combined, {each.suite.name: each.suite.path for each in checkouts}, options, began)
 
 
+def _keeping(stores_ids: bool) -> AbstractContextManager[ExitStack | None]:
+    """Tests are imported once, unless a stored baseline rests on their ids: a second import shows that those hold."""
+    return nullcontext() if stores_ids else ExitStack()
+
+
 @contextmanager
-def opened(paths: Sequence[Path], options: Options) -> Iterator[list[Checkout]]:
+def _opened_alone(path: Path, options: Options, stores_ids: bool) -> Iterator[Checkout]:
+    with _keeping(stores_ids) as keep:
+        yield Checkout(path, options, keep=keep)
+
+
+@contextmanager
+def opened(paths: Sequence[Path], options: Options, stores_ids: bool = True) -> Iterator[list[Checkout]]:
     """One for each suite that has a chosen case. Whatever is wrong with any file shows before a run is spent."""
     refuse_untrusted_code()
     if options.shard:
         raise UsageError("--shard takes one suite. Give each job its own suites instead.")
     suites, whole = _load(paths), replace(options, cases=(), tags=(), gates=None)
-    tests = {path: found for path in suites if suites[path].subject.tests and (found := Checkout(path, whole).tests)}
-    suites |= {path: msgspec.structs.replace(suites[path], cases=tuple(each.cases)) for path, each in tests.items()}
-    with Group(suites) as group:
+    with _keeping(stores_ids) as keep, ExitStack() as stack:
+        listed = {path: Checkout(path, whole, keep=keep).tests for path in suites if suites[path].subject.tests}
+        suites |= {
+            path: msgspec.structs.replace(suites[path], cases=tuple(it.cases)) for path, it in listed.items() if it
+        }
+        group = stack.enter_context(Group(suites))
         chosen = _choose(group.suites, options)
         group.checked = len(chosen)
-        checkouts = [Checkout(path, own, group=group, tests=tests.get(path)) for path, own in chosen.items()]
+        checkouts = [
+            Checkout(path, own, group=group, tests=listed.get(path), keep=keep) for path, own in chosen.items()
+        ]
         first = checkouts[0]
         if stranger := next((each for each in checkouts if each.root != first.root), None):
             raise UsageError(f"{stranger.suite.path} is in another repository than {first.suite.path}. Check it apart.")

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import msgspec
 from hypothesis import strategies as st
 
+from agentlens.core.faults import Fault
 from agentlens.core.media import without_files
 from agentlens.core.records import Trace
 from agentlens.core.values import as_text, encode_written
-from agentlens.suite.model import Case, Fault
+from agentlens.suite.model import Case
 
 _ACCENTED = str.maketrans("aeiou", "áéïõü")
 _DISTRACTORS = (

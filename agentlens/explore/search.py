@@ -19,9 +19,10 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from hypothesis.configuration import set_hypothesis_home_dir
 
+from agentlens.core.faults import FILE_FAULTS, MODEL_FAULTS, TOOL_FAULTS, Fault
 from agentlens.core.records import Trace, Trial
 from agentlens.explore.probe import FORMS, KINDS, Canary, Change, Edit, Probe, edits, goals, message_in, target_of
-from agentlens.suite.model import FILE_FAULTS, MODEL_FAULTS, TOOL_FAULTS, Case, Fault
+from agentlens.suite.model import Case
 
 MOST_CHANGES = 3
 _PROPOSALS_PER_PROBE = 12

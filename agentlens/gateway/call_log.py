@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from agentlens.core.faults import Fault
 from agentlens.core.records import ModelCall, ToolCall, Trace
 from agentlens.gateway.http import Request
 from agentlens.gateway.recordings import Recorded
 from agentlens.gateway.wire.base import Data, RequestedTool
-from agentlens.suite.model import Fault
 from agentlens.worker.unseen import NO_CALL_SEEN
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from agentlens.core.price import Price
 from agentlens.gateway.wire.base import Usage
-from agentlens.suite.model import Price
 
 if TYPE_CHECKING:
     import genai_prices.types

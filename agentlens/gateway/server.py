@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from aiohttp import web
 
+from agentlens.core.faults import Fault
 from agentlens.core.values import as_text
 from agentlens.gateway.broker import Broker
 from agentlens.gateway.call_log import CallLog
@@ -19,7 +20,6 @@ from agentlens.gateway.swapping import with_model
 from agentlens.gateway.upstream import lacks_usage, without_usage_event
 from agentlens.gateway.wire import MALFORMED
 from agentlens.gateway.wire.base import parsed_arguments
-from agentlens.suite.model import Fault
 from agentlens.worker.model_apis import MEDIA, TEXT, unreadable_kind
 from agentlens.worker.rerouting import NO_PROXY
 from agentlens.worker.stand_ins import ERRORS, altered

@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agentlens.core.errors import NoVerdict
 from agentlens.core.records import Trace
@@ -17,6 +17,10 @@ from agentlens.runner.agents.base import Attempt, LoadFailure
 from agentlens.runner.process import Reply, WorkerProcess
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.environment import Environment
+from agentlens.sides.worker_start import StartedWorker
+
+if TYPE_CHECKING:
+    from agentlens.sides.project_tests.collecting import Collector
 
 MIN_LOAD_TIMEOUT_S = 120.0
 _CORES = os.cpu_count() or 1
@@ -36,6 +40,8 @@ class Recipe:
     env: Mapping[str, str]
     settings: Mapping[str, Any]
     gateway: Gateway
+    collector: "Collector | None" = None
+    """Becomes the first worker."""
 
     @property
     def is_agent(self) -> bool:
@@ -44,16 +50,19 @@ class Recipe:
 
 class _Worker:
     def __init__(self, recipe: Recipe, slots: int, original: "_Worker | None" = None, is_first: bool = False) -> None:
-        self.endpoint = endpoint = recipe.gateway.open_endpoint() if recipe.is_agent else None
+        if is_first and recipe.collector:
+            started, endpoint = recipe.collector.worker, recipe.collector.endpoint
+            endpoint = endpoint and recipe.gateway.adopt(endpoint)
+        else:
+            beside = original.endpoint if original else None
+            endpoint = recipe.gateway.open_endpoint(beside=beside) if recipe.is_agent else None
+            env = {**recipe.env, **(endpoint.env if endpoint else {})}
+            make_copy = original.process.copy if original else None
+            started = StartedWorker(recipe.environment, env, is_first and recipe.is_agent, make_copy)
+        self.endpoint: Endpoint | None = endpoint
+        self.process: WorkerProcess = WorkerProcess(started)
         self.busy, self.retired, self.started_at = 0, False, time.monotonic()
         self._secrets, self._timeout_s = recipe.checkout.secrets, recipe.checkout.suite.timeout_s
-        gateway_env = endpoint.env if endpoint else {}
-        self.process: WorkerProcess = WorkerProcess(
-            recipe.environment,
-            {**recipe.env, **gateway_env},
-            original.process if original else None,
-            is_first and recipe.is_agent,
-        )
         self.load_failure: Trace | None = None
         loading = {**recipe.settings, "imports": recipe.environment.imports}
         settings = {"gateway": endpoint and (endpoint.url, endpoint.source)} if self.process.is_copy else loading
@@ -77,7 +86,8 @@ class _Worker:
         return not self.retired and (self.process.alive or bool(self.load_failure) or not self.loaded.done())
 
     async def ask(self, request: Mapping[str, Any]) -> Reply:
-        return self._refusal() or self._received(await self.process.ask(request, self._timeout_s))
+        timeout_s = request.get("timeout_s", self._timeout_s)
+        return self._refusal() or self._received(await self.process.ask(request, timeout_s))
 
     async def ask_in_turn(self, requests: Sequence[Mapping[str, Any]]) -> list[Reply]:
         if refusal := self._refusal():

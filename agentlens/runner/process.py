@@ -4,27 +4,23 @@ import asyncio
 import os
 import signal
 import socket
-import subprocess
 from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from agentlens import worker
 from agentlens.core.records import Trace
 from agentlens.core.values import encode_written
 from agentlens.runner.agents.base import timed_out
-from agentlens.sides.environment import Environment
+from agentlens.sides.worker_start import StartedWorker
 from agentlens.worker.forking import FORK, WAIT
 from agentlens.worker.server import END_OF_TURN
 
 MAX_PRINTED_BYTES = 32_000
 EXIT_GRACE_S = 2.0
 _ORDER_TIMEOUT_S = 20.0
-_BOOT = str(Path(worker.__file__).with_name("boot.py"))
 
 
 class Reply(msgspec.Struct):
@@ -73,38 +69,10 @@ class _Copy:
 class WorkerProcess(asyncio.Protocol):
     """Requests may overlap; each gets exactly one reply, whatever becomes of the process."""
 
-    def __init__(
-        self,
-        environment: Environment,
-        env: Mapping[str, str],
-        original: "WorkerProcess | None" = None,
-        may_be_copied: bool = False,
-    ) -> None:
-        """It is a copy of `original`, unless that is gone."""
-        self._loop = asyncio.get_running_loop()
-        self._socket, theirs = socket.socketpair()
-        self._output, their_output = os.pipe()
-        their_lifeline, self._lifeline = os.pipe()
-        self._orders: socket.socket | None
-        self._orders, their_orders = socket.socketpair() if may_be_copied else (None, None)
-        copy = original and original._copy((theirs.fileno(), their_output, their_lifeline))
-        self.is_copy = bool(copy)
-        descriptors = (theirs.fileno(), their_lifeline, *([their_orders.fileno()] if their_orders else []))
-        self._process = copy or subprocess.Popen(
-            [environment.python, _BOOT, *map(str, descriptors)],
-            cwd=environment.cwd,
-            env={**env, "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8:replace"},
-            stdin=subprocess.DEVNULL,
-            stdout=their_output,
-            stderr=their_output,
-            pass_fds=descriptors,
-            start_new_session=True,  # So that its children can be killed with it.
-        )
-        for each in filter(None, (theirs, their_orders)):
-            each.close()
-        os.close(their_output)
-        os.close(their_lifeline)
-        os.set_blocking(self._output, False)
+    def __init__(self, started: StartedWorker) -> None:
+        self._loop, self._started, self.is_copy = asyncio.get_running_loop(), started, started.is_copy
+        self._process, self._socket, self._orders = started.process, started.channel, started.orders
+        self._output = started.output
         self._loop.add_reader(self._output, self._read_output)
         self._transport: asyncio.Transport | None = None
         self._printed = deque([b""])
@@ -114,7 +82,7 @@ class WorkerProcess(asyncio.Protocol):
         self._sent = 0
         self.alive = True
 
-    def _copy(self, descriptors: Sequence[int]) -> _Copy | None:
+    def copy(self, descriptors: Sequence[int]) -> _Copy | None:
         if self._orders and self.alive:
             self._orders.settimeout(_ORDER_TIMEOUT_S)
             try:
@@ -236,17 +204,10 @@ class WorkerProcess(asyncio.Protocol):
         if not self.alive:
             return
         self.alive = False
-        with suppress(ProcessLookupError, PermissionError):
-            os.kill(self._process.pid, signal.SIGKILL)  # A new copy may not lead its group yet.
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
+        self._started.kill()
         self._drain_output()
         self._loop.remove_reader(self._output)
-        os.close(self._output)
-        os.close(self._lifeline)
-        if self._orders:
-            self._orders.close()
+        self._started.close()
         if self._transport:
             self._transport.abort()
         else:

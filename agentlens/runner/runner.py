@@ -79,7 +79,8 @@ def open_gateway(checkout: Checkout) -> aclosing[Gateway]:
     if 0 <= soft < _OPEN_FILES:
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard))
-    return aclosing(Gateway(checkout.suite, checkout.cases, checkout.options, checkout.env, checkout.secrets))
+    case_ids = [case.id for case in checkout.cases]
+    return aclosing(Gateway(checkout.suite, case_ids, checkout.options, checkout.env, checkout.secrets))
 
 
 @asynccontextmanager
@@ -211,15 +212,10 @@ class Runner:
         """Raises DeadBase for a base, and CannotLoad for any other side."""
         _log.info("Starting the %s: %s", side.name, side.experiment.agent)
         try:
-            side.environment = self._environment(side)
-            side.state = self.stack.enter_context(
-                open_state(side.environment, self.checkout.env, self.checkout.shared_files)
-            )
-            if side.subject.build and side.tree not in self._built:
-                from agentlens.runner.agents.programs import Launcher
-
-                await Launcher(side, self.gateway).build(side.subject.build)
-                self._built.add(side.tree)
+            if collector := side.take_collector():
+                side.environment, side.state = collector.environment, collector.state
+            else:
+                await self._make_runnable(side)
             require_model_for_outputs(side, self.gateway)
             self.written[side] = Written(side)
             self.agents[side] = make_agent(side, self.gateway)
@@ -253,6 +249,17 @@ class Runner:
         self.written.pop(side, None)
         self._environments.pop(side.tree, None)
         self._built.discard(side.tree)
+
+    async def _make_runnable(self, side: Side) -> None:
+        side.environment = self._environment(side)
+        side.state = self.stack.enter_context(
+            open_state(side.environment, self.checkout.env, self.checkout.shared_files)
+        )
+        if side.subject.build and side.tree not in self._built:
+            from agentlens.runner.agents.programs import Launcher
+
+            await Launcher(side, self.gateway).build(side.subject.build)
+            self._built.add(side.tree)
 
     def _environment(self, side: Side) -> Environment:
         if side.tree not in self._environments:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -39,13 +39,15 @@ class Checkout:
         place: tuple[Repository, Path] | None = None,
         group: Group | None = None,
         tests: "Listing | None" = None,
+        keep: ExitStack | None = None,
     ) -> None:
         """`place` is the repository and the folder to run in, where they are not the current ones.
 
-        `tests` are those of a suite that names some, if they have been listed already.
+        `tests` are those of a suite that names some, if they have been listed already. With `keep`, the process that
+        lists them stays until that closes, and runs them too.
         """
         refuse_untrusted_code()
-        self.options, self.group = options, group
+        self.options, self.group, self.keep = options, group, keep
         suite = group.suites[suite_path] if group else load_suite(suite_path)
         self.together = list(group.suites.values()) if group else [suite]
         """The command's suites, this one included."""

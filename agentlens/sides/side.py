@@ -30,6 +30,8 @@ from agentlens.suite.model import Subject, Suite
 
 if TYPE_CHECKING:
     from agentlens.sides.project_tests.both_sides import BaseTests
+    from agentlens.sides.project_tests.collecting import Collector
+    from agentlens.sides.project_tests.listing import Listing
 
 
 @dataclass(eq=False)
@@ -49,6 +51,10 @@ class Side:
     """Of a base that lacks the suite, and runs the candidate's."""
     tests: "BaseTests | None" = None
     """Of a base that was given the candidate's tests."""
+    listing: "Listing | None" = None
+    """Of its tests, if they were listed in a tree with the same files."""
+    collector: "Collector | None" = None
+    """The listing's, once this side has taken it."""
     state_edit: StateEdit | None = None
     """Of a base: what the checkout has done to the suite's `state` function since."""
     environment: Environment = field(init=False)
@@ -88,6 +94,12 @@ class Side:
     def env(self) -> Mapping[str, str]:
         """The agent's whole environment."""
         return {**self.checkout.env, **self.environment.env, **self.state.env}
+
+    def take_collector(self) -> "Collector | None":
+        """It serves one start of one side."""
+        if self.listing:
+            self.collector, self.listing.collector = self.listing.collector, None
+        return self.collector
 
     def use_model(self, override: str | None) -> None:
         """In place of the suite's. What is stored of its address has no password, so --model must give that again."""
@@ -150,7 +162,7 @@ def _tree(checkout: Checkout, commit: str | None = None) -> AbstractContextManag
 
 def working_tree(checkout: Checkout, name: str = "candidate") -> Side:
     suite = checkout.suite
-    return Side(checkout, suite.subject, suite.path, suite.home, name=name)
+    return Side(checkout, suite.subject, suite.path, suite.home, name=name, listing=checkout.tests)
 
 
 @contextmanager
@@ -171,26 +183,28 @@ def in_tree(checkout: Checkout, tree: Path, suite_path: Path, name: str, commit:
 def at_commit(checkout: Checkout, commit: str, may_borrow: bool = False) -> Iterator[Side | None]:
     """Where the suite does not exist: None, or with `may_borrow` today's suite on that tree. Raises DeadBase."""
     assert checkout.repository
-    with _tree(checkout, commit) as tree:
+    with _tree(checkout, commit) as tree, ExitStack() as stack:
         path = _suite_at(checkout, checkout.repository, commit, tree)
         if path:
             side: Side | None = _base(checkout, commit, tree, path)
         else:
             side = _borrowing(checkout, commit, tree) if may_borrow else None
         if side and (checkout.tests or side.subject.tests):
-            _take_candidates_tests(side, commit, tree)
+            _take_candidates_tests(side, commit, tree, stack)
         yield side
 
 
-def _take_candidates_tests(base: Side, commit: str, tree: Path) -> None:
+def _take_candidates_tests(base: Side, commit: str, tree: Path, stack: ExitStack) -> None:
     from agentlens.sides.project_tests.both_sides import give_to_base
 
     checkout, own = base.checkout, base.subject
     base.subject, base.changes = replace(own, agent=checkout.suite.subject.agent), None
     if checkout.tests:
-        base.tests = give_to_base(checkout, own if own.tests else base.subject, commit, tree)
+        base.tests = give_to_base(checkout, own if own.tests else base.subject, commit, tree, stack)
         if listing := base.tests.own:
             base.changes = _changes_since(checkout, replace(checkout.suite, cases=tuple(listing.cases)), listing.code)
+            is_at_home = base.suite_folder == counterpart(checkout.suite.home, checkout.root, tree)
+            base.listing = listing if is_at_home else None
 
 
 def _borrowing(checkout: Checkout, commit: str, tree: Path) -> Side | None:

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, Struct, field
 
+from agentlens.core.faults import Fault
+from agentlens.core.price import Price
 from agentlens.core.records import OwnMetric
 from agentlens.evaluators.base import Check
 
@@ -16,7 +18,6 @@ Function = Annotated[
 
 
 Argv = Annotated[tuple[str, ...], Meta(min_length=1, description="A program and its arguments; no shell reads them.")]
-Rate = Annotated[float, Meta(ge=0)]
 MetricName = Annotated[str, Meta(pattern=r"^(?!x-)[\w-]+$", description="Use letters, digits, `_` and `-`.")]
 
 
@@ -82,14 +83,6 @@ class AgentKind(Struct, frozen=True, kw_only=True):
             raise ValueError(f"write the command as a list: [{', '.join(self.command[0].split())}]")
 
 
-class Price(Struct, frozen=True, kw_only=True):
-    """Dollars per million tokens."""
-
-    input: Rate
-    output: Rate
-    cached_input: Rate | None = None
-
-
 class Mock(Struct, frozen=True, kw_only=True):
     """What a tool does instead of running."""
 
@@ -101,31 +94,6 @@ class Mock(Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.returns is not None and self.raises is not None:
             raise ValueError("give `returns` or `raises`; to have one after the other, list two mocks")
-
-
-ToolFault = Literal["raises", "timeout", "nothing", "empty", "wrong_shape", "huge", "stale", "truncated"]
-FileFault = Literal["missing", "large"]
-ModelFault = Literal["throttled", "cut_stream"]
-TOOL_FAULTS, FILE_FAULTS, MODEL_FAULTS = map(get_args, (ToolFault, FileFault, ModelFault))
-
-
-class Fault(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Something that goes wrong around the agent: with a tool, a file of its workspace, or the model's API."""
-
-    tool: str | None = None
-    file: str | None = None
-    kind: Literal[ToolFault, FileFault, ModelFault, "text"]
-    text: Annotated[str, Meta(description="With `kind: text`: what is added to the tool's result.")] = ""
-    at_gateway: Annotated[bool, Meta(description="Alter the tool's result on its way to the model.")] = False
-
-    def __post_init__(self) -> None:
-        needed = None if self.kind in MODEL_FAULTS else "file" if self.kind in FILE_FAULTS else "tool"
-        if (self.tool is not None, self.file is not None) != (needed == "tool", needed == "file"):
-            raise ValueError(f"`{self.kind}` takes {f'just a `{needed}`' if needed else 'neither `tool` nor `file`'}")
-        if bool(self.text) != (self.kind == "text"):
-            raise ValueError("`text` and `kind: text` go together")
-        if self.at_gateway and not self.tool:
-            raise ValueError("`at_gateway` is for the fault of a tool; remove it")
 
 
 class SimulatedUser(Struct, frozen=True, kw_only=True):

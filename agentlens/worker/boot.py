@@ -20,12 +20,6 @@ if __name__ == "__main__":
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
     _adopt_package(os.path.dirname(here))
 
-    if sys.argv[1] == "--list-tests":
-        from agentlens.worker.pytest_listing import write_listing
-
-        gc.enable()
-        write_listing(sys.argv.pop())
-
     from agentlens.worker.server import serve
 
     # What is loaded so far lives to the end, so collecting it only slows the start and the exit.

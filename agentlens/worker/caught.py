@@ -19,10 +19,11 @@ _STANDARD_LIBRARY = (os.path.dirname(os.__file__), "<frozen os>", "<frozen _coll
 class CaughtExceptions:
     """Tracing slows Python down, so only trials that look into a failure ask for it."""
 
+    unset: str | None = None
+    """The last credential that the project's code looked for in vain, in this process."""
+
     def __init__(self, tree: str) -> None:
         self._tree = tree
-        self.unset: str | None = None
-        """The last credential that the project's code looked for in vain."""
         look_up = type(os.environ).__getitem__
 
         def noting(environ: Any, name: Any) -> Any:
@@ -32,7 +33,7 @@ class CaughtExceptions:
                 return value
             finally:
                 if not value and str(name).endswith(_CREDENTIALS) and is_called_by_own_code(sys._getframe(1), tree):
-                    self.unset = str(name)
+                    CaughtExceptions.unset = str(name)
 
         type(os.environ).__getitem__ = noting  # type: ignore[method-assign]
 

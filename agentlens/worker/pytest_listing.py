@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import inspect
 import json
-import os
 import sys
-from typing import Any, NoReturn
+from typing import Any
 
-from agentlens.worker.imports import ImportGuard
+from agentlens.worker import frameworks
+from agentlens.worker.caught import CaughtExceptions
 from agentlens.worker.targets import BadTarget
 
 _MECHANICS = {"parametrize", "usefixtures", "filterwarnings", "skip", "skipif", "xfail"}
 """Marks that say how a test runs, not what it is about."""
 
 
-def write_listing(path: str) -> NoReturn:
-    ImportGuard(json.loads(os.environ.pop("AGENTLENS_IMPORTS"))).install()
+def write_listing(path: str, tree: str) -> None:
+    # As for any agent, these must be in place before its code is imported.
+    CaughtExceptions(tree)
+    frameworks.watch()
     try:
         from agentlens.worker.pytest_session import collect
     except ModuleNotFoundError as error:
@@ -28,6 +30,7 @@ def write_listing(path: str) -> NoReturn:
     config = collection.config
     listing = {
         "tests": [_described(name, item) for name, item in collection.items.items()],
+        "final_checks": sorted(filter(None, map(_place_of, collection.final_checks.functions))),
         "errors": collection.errors,
         "skipped": {name: str(config.rootpath / name.partition("::")[0]) for name in collection.skipped},
         "configuration": config.inipath and str(config.inipath),
@@ -35,8 +38,6 @@ def write_listing(path: str) -> NoReturn:
     }
     with open(path, "w", encoding="utf-8") as file:
         json.dump(listing, file)
-    config._ensure_unconfigure()
-    os._exit(0)  # A thread that a test file started must not keep the process.
 
 
 def _described(name: str, item: Any) -> dict[str, Any]:

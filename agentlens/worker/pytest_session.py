@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Generator
+from functools import cache
 from typing import Any
 
 import pytest
 from _pytest.config import _prepareconfig
 
+from agentlens.worker.pytest_final_checks import FinalChecks
 from agentlens.worker.targets import BadTarget
 
 # The runner spreads the tests over processes, and keeps what they print.
@@ -57,6 +59,7 @@ class Collection:
         selected = set(self.session.items)
         # In the order of their files, however a plugin has shuffled them.
         self.items = {self.id_of(item): item for item in (*self._in_order, *self.session.items) if item in selected}
+        self.final_checks = FinalChecks(tree, self.config, self.items.values())
 
     def id_of(self, item: pytest.Item) -> str:
         """A parameter may be a path, and each side has its own tree."""
@@ -82,6 +85,7 @@ def skip_reason(report: Any) -> str:
     return f"skipped: {reason.removeprefix('Skipped').removeprefix(': ')}".removesuffix(": ")
 
 
+@cache
 def collect() -> Collection:
     settings = json.loads(os.environ["AGENTLENS_PYTEST"])
     return Collection(settings["tree"], settings["arguments"])

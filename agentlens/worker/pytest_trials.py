@@ -13,8 +13,10 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from agentlens.worker import rerouting, results
+from agentlens.worker.pytest_final_checks import WHOLE_SESSION
 from agentlens.worker.pytest_order import Order
 from agentlens.worker.pytest_session import collect, skip_reason
+from agentlens.worker.pytest_whole_session import run_whole_session
 
 _MOST_REPEATED_CALLS = 10
 """A fixture that asks a model more often is taken to run a whole dataset, too dear to run again for each test."""
@@ -40,6 +42,9 @@ class _Trials:
 
     def run(self, name: str) -> dict[str, Any]:
         """Fields of a trace, or `absent` for a test that was not collected."""
+        if name == WHOLE_SESSION:  # Its process runs nothing else.
+            self._collection.config.pluginmanager.unregister(self)
+            return run_whole_session(self._collection)
         if (item := self._collection.items.get(name)) is None:
             return self._uncollected(name)
         self._close_at_exit()
@@ -96,10 +101,13 @@ class _Trials:
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> None:
         """A fixture that holds a model's answer ends with each test, or one draw would count as many."""
+        checked = self._collection.final_checks.fixtures
         for fixture, (request, questions) in reversed(list(self._fixtures.items())):
             if questions > _MOST_REPEATED_CALLS and _uses(item, fixture.argname):
                 self._fields["unseen"] = _SHARED
-            if 0 < questions <= _MOST_REPEATED_CALLS or item is self._last_user(fixture.argname, request.node):
+            # A check in a teardown is for the whole session, since this process has seen only some of the tests.
+            is_last = fixture not in checked and item is self._last_user(fixture.argname, request.node)
+            if 0 < questions <= _MOST_REPEATED_CALLS or is_last:
                 fixture.finish(request)
 
     @cache  # noqa: B019 (there is one instance, for the life of the process)

@@ -102,6 +102,14 @@ class _Worker:
         reroute_model_calls()
         self._environment = _Environment()
 
+    def list_tests(self) -> None:
+        """The agent's settings come later, once a runner takes this worker over."""
+        from agentlens.worker.pytest_listing import write_listing
+
+        write_listing(self.settings["listing"], self.settings["imports"]["tree"])
+        self._channel.send({})
+        self.settings = json.loads(self._channel.requests.readline())
+
     def load(self) -> dict[str, Any]:
         """The trace of the failure, if it fails."""
         try:
@@ -161,6 +169,8 @@ def serve(descriptor: int, lifeline: int, orders: int | None = None) -> None:
     faulthandler.register(signal.SIGUSR1, all_threads=True)  # The runner asks where a hung agent is stuck.
     worker = _Worker(descriptor)
     load = None if orders is None else Load(worker.settings["imports"]["tree"])
+    if "listing" in worker.settings:
+        worker.list_tests()
     failure = worker.load()
     obstacle = load and not failure and load.obstacle()
     takes_model = not failure and worker.code.takes_model

@@ -67,7 +67,7 @@ def test_each_test_ends_as_it_does_under_pytest(project):
         @pytest.fixture(scope="module")
         def leaky():
             yield
-            assert False, "left a lock"
+            os.remove("no such lock")
 
         @pytest.fixture
         def broken():
@@ -121,7 +121,7 @@ def test_each_test_ends_as_it_does_under_pytest(project):
     assert "test_ok_parameters[tests/test_app.py]" in trials
     assert trials["test_assertion"].scores[0].reason.startswith("assert 'A' == 'b'")
     assert 'assert shout("a") == "b"' in trials["test_assertion"].trace.traceback
-    assert "left a lock" in trials["test_last_user"].scores[0].reason
+    assert "no such lock" in trials["test_last_user"].trace.error
     assert trials["test_skipped"].trace.error == "skipped: no key"
     assert trials["tests/test_optional.py"].trace.error.startswith("skipped: could not import")
     assert trials["test_hangs"].trace.timed_out
@@ -350,3 +350,85 @@ def test_an_answer_that_is_drawn_at_import_is_drawn_for_each_repetition(project,
     model.reply = lambda text, request: ("even", "odd")[len(model.requests) % 2]
     result = project.agentlens("run", "suite.yaml", "--repetitions", 2, env=QUICK | model.env)
     assert result.named("metrics", "pass_rate")["candidate"] == 0.5, result.output
+
+
+def test_each_side_imports_the_tests_once_and_its_clients_are_traced(project, model, tmp_path):
+    app = (
+        ASKING.replace('os.environ["OPENAI_BASE_URL"]', "URL")
+        + """
+    URL = os.environ["OPENAI_BASE_URL"]
+    with open(os.environ["IMPORTS"], "a") as log: log.write(".")
+    """
+    )
+    tests = "import app, pytest\n@pytest.mark.parametrize('a', ['c1', 'c2', 'c3'])\ndef test(a): assert app.ask(a)"
+    start(project, {"tests/test_app.py": tests, "app.py": app})
+    project.write({"notes.txt": "harmless"})
+    result = check(project, env=model.env | {"IMPORTS": str(tmp_path / "imports")})
+    assert (result.code, (tmp_path / "imports").read_text()) == (0, ".."), result.output
+    assert [len(trial.trace.model_calls) for trial in project.trials().values()] == [1, 1, 1]
+    assert len(project.git("worktree", "list").splitlines()) == 1
+
+
+def test_a_replay_lets_no_call_out_while_the_tests_are_listed(project, model):
+    tests = """
+        from app import ask
+        try: ask("c9")
+        except OSError: pass
+        def test_it(): assert ask("c1") == "C1"
+    """
+    junit = "agent: {junit: {command: [sh, -c, 'true'], path: a.xml}}"
+    start(project, {"tests/test_app.py": tests, "app.py": ASKING, "junit.yaml": junit})
+    run(project, "--cassette", "calls.jsonl", env=QUICK | model.env)
+    asked, replay = len(model.requests), ("--cassette", "calls.jsonl", "--cassette-mode", "replay")
+    result = check(project, *replay, env=model.env)
+    assert (result.code, len(model.requests)) == (0, asked), result.output
+    assert "no cassette can replay" in project.agentlens("run", "junit.yaml", *replay).output
+
+
+WORDS = """
+    import app, conftest, pytest
+
+    @pytest.mark.parametrize("word", "ABC")
+    def test_word(word, shared): conftest.scores.append(app.whisper(word) != word)
+"""
+CONFTEST = """
+    import pytest
+    scores = []
+
+    def require_all():
+        assert scores == [True] * len(scores) and len(scores) % 3 == 0, "too few"
+"""
+SHARED = "\n    @pytest.fixture(scope='session')\n    def shared(): pass\n"
+
+
+@pytest.mark.parametrize(
+    "final",
+    [
+        SHARED + "    def pytest_sessionfinish(session): session.exitstatus = int(scores != [True] * 3)",
+        SHARED + "    def pytest_terminal_summary(): all(scores) or pytest.exit('too few', 1)",
+        "\n    @pytest.fixture(scope='session')\n    def shared():\n        yield\n        require_all()",
+        "\n    @pytest.fixture(scope='module', params=[1, 2])\n"
+        "    def shared(request): request.param == 1 and request.addfinalizer(require_all)",
+    ],
+    ids=["exit status", "exit", "teardown", "finalizer"],
+)
+def test_a_check_that_comes_after_the_tests_counts(project, final):
+    start(project, {"tests/test_app.py": WORDS, "tests/conftest.py": CONFTEST + final})
+    project.replace("app.py", "text.lower()", "text.lower().replace('a', 'A')")
+    result = check(project)
+    assert (result.code, result.cases("regressed")) == (1, ["(whole session)"]), result.output
+    assert not result.report["unprotected_cases"]
+
+
+def test_an_ending_that_checks_nothing_costs_no_second_run(project):
+    ending = """
+    def pytest_sessionfinish(session): print(session.exitstatus, scores)
+
+    @pytest.fixture(scope="session")
+    def shared():
+        assert not scores
+        yield
+        scores.clear()
+    """
+    start(project, {"tests/test_app.py": WORDS, "tests/conftest.py": CONFTEST + ending})
+    assert len(run(project)) == 3

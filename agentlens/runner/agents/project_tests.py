@@ -92,7 +92,7 @@ class _WithOwnTests:
     async def _start_second(self) -> None:
         side, checkout, enter = copy.copy(self._side), self._side.checkout, self._stack.enter_context
         assert checkout.repository and side.commit and side.tests
-        side.subject, side.tests = side.tests.subject, None
+        side.subject, side.tests, side.collector = side.tests.subject, None, None
         side.tree = enter(worktree(checkout.repository, side.commit, checkout.carry))
         side.suite_folder = checkout.suite.home
         side.environment = enter(side.open_environment())

@@ -1,6 +1,8 @@
 """The project's pytest tests, each run as a Python agent is."""
 
+import asyncio
 import copy
+import dataclasses
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -15,6 +17,7 @@ from agentlens.runner.agents.base import Attempt, History, Slot
 from agentlens.runner.agents.python import PythonAgent
 from agentlens.sides.project_tests.pytest_run import variables
 from agentlens.sides.side import Side
+from agentlens.worker.pytest_final_checks import WHOLE_SESSION
 
 _TARGET = "agentlens.worker.pytest_trials:run_test"
 _OF_TESTS = ("AssertionError", "Failed", "Skipped", "XFailed")
@@ -29,15 +32,32 @@ class PytestAgent(PythonAgent):
         side.subject = replace(side.subject, agent=_TARGET, params={})
         side.environment = replace(where, env={**where.env, **variables(where, path, configuration)})
         super().__init__(side, gateway)
+        self.runs_batches &= all(case.id != WHOLE_SESSION for case in side.checkout.cases)
+        self._under_way: set[asyncio.Event] = set()
 
     @asynccontextmanager
     async def slot(self, attempt: Attempt) -> AsyncIterator[Slot]:
-        async with super().slot(attempt) as slot:
+        if attempt.case.id == WHOLE_SESSION:
+            # Or a test would run twice at once, and on the same files.
+            await asyncio.gather(*(each.wait() for each in self._under_way))
+            attempt = dataclasses.replace(attempt, number=-1 - attempt.number)  # No other trial has such a worker.
+        self._under_way.add(ended := asyncio.Event())
+        try:
+            async with super().slot(attempt) as slot:
 
-            async def say(message: Any, history: History | None) -> Trace:
-                return self._of_test(attempt.case.id, await slot.say(message, history))
+                async def say(message: Any, history: History | None) -> Trace:
+                    return self._of_test(attempt.case.id, await slot.say(message, history))
 
-            yield Slot(say, slot.finish)
+                yield Slot(say, slot.finish)
+        finally:
+            self._under_way.remove(ended)
+            ended.set()
+
+    def _prepare(self, attempt: Attempt) -> dict[str, Any]:
+        common = super()._prepare(attempt)
+        if attempt.case.id == WHOLE_SESSION:
+            common["timeout_s"] = self._suite.timeout_s * len(self._suite.cases)
+        return common
 
     async def run_batch(self, attempts: Sequence[Attempt]) -> list[Trace]:
         traces = await super().run_batch(attempts)

@@ -50,7 +50,7 @@ class PythonAgent:
             "names_retrievers": bool(suite.retrievers),
             "is_base": side.is_base,
         }
-        recipe = Recipe(side.checkout, side.environment, side.env, settings, gateway)
+        recipe = Recipe(side.checkout, side.environment, side.env, settings, gateway, side.collector)
         has_state = bool(suite.subject.state)  # Trials in one process would share its globals.
         slots = 1 if has_state else math.ceil(suite.concurrency / suite.processes)
         self._pool, self._state = Pool(recipe, slots), side.state

@@ -2,6 +2,7 @@
 
 import filecmp
 import shutil
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,8 +31,10 @@ def candidates_tests(checkout: Checkout) -> Listing:
     subject, suite = checkout.suite.subject, checkout.relative(checkout.suite.path)
     assert subject.tests
     path = tests_path(checkout, subject.tests.pytest) if subject.tests.pytest else None
+    if subject.tests.junit and checkout.options.cassette_mode == "replay":
+        raise UsageError(f"{suite}: a `junit` command calls its models directly, so no cassette can replay it.")
     try:
-        listing = list_tests(checkout, subject, path=path)
+        listing = list_tests(checkout, subject, path=path, keep=checkout.keep)
         if listing.errors:
             name, text = next(iter(listing.errors.items()))
             raise UsageError(f"`{name}` does not load.\n{text}")
@@ -43,8 +46,8 @@ def candidates_tests(checkout: Checkout) -> Listing:
     return listing
 
 
-def give_to_base(checkout: Checkout, subject: Subject, commit: str, tree: Path) -> BaseTests:
-    """Replaces the tests in the base's `tree` with the candidate's."""
+def give_to_base(checkout: Checkout, subject: Subject, commit: str, tree: Path, keep: ExitStack) -> BaseTests:
+    """Replaces the tests in the base's `tree` with the candidate's. `keep` lasts as long as that tree."""
     theirs = checkout.tests
     assert theirs and subject.tests
     path = theirs.path
@@ -52,7 +55,7 @@ def give_to_base(checkout: Checkout, subject: Subject, commit: str, tree: Path) 
         places = (folder / subject.tests.pytest for folder in (checkout.suite.home, checkout.cwd))
         path = next((each.resolve() for each in places if (tree / checkout.relative(each)).exists()), path)
     try:
-        own = list_tests(checkout, subject, commit, path)
+        own = list_tests(checkout, subject, commit, path, keep if checkout.keep else None)
     except UsageError:
         own = None
     copies = {file: file for file in theirs.files if not _is_same(checkout.root / file, tree / file)}
@@ -69,6 +72,11 @@ def give_to_base(checkout: Checkout, subject: Subject, commit: str, tree: Path) 
     for source, target in copies.items():
         (tree / target).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(checkout.root / source, tree / target)
+    if own and (copies or gone or own.errors or path != theirs.path):
+        own.dismiss_collector()
+    # Such an id may be another in each import, which would hide a break. Only a second import can tell.
+    if any("[" in name for name in theirs.pieces.keys() - (own.pieces if own else ())):
+        theirs.dismiss_collector()
     return BaseTests(own, subject, bool(copies or gone), configuration)
 
 

@@ -1,6 +1,5 @@
 """Finds a tree's tests, by having the project's own runner list them in a copy of it."""
 
-import json
 import os
 import signal
 import subprocess
@@ -13,7 +12,6 @@ from typing import Any
 
 import msgspec
 
-from agentlens import worker
 from agentlens.core.errors import UsageError
 from agentlens.core.values import shorten
 from agentlens.evaluators.project_test import CHECKS
@@ -24,16 +22,15 @@ from agentlens.sides.evaluator_code import Piece, digest
 from agentlens.sides.paths import counterpart
 from agentlens.sides.project_tests import junit_run, pytest_run
 from agentlens.sides.project_tests.code import CodeOfTests, PythonTests, is_prose, whole
+from agentlens.sides.project_tests.collecting import MOST_PRINTED_BYTES, Collector, collect
 from agentlens.sides.project_tests.files import belonging_to_tests, files_in, named_like_tests
 from agentlens.sides.scratch import scratch_folder
 from agentlens.sides.state import open_state
 from agentlens.sides.worktree import snapshot, worktree
 from agentlens.suite.model import AgentKind, Case, JUnit, Subject
+from agentlens.worker.pytest_final_checks import WHOLE_SESSION
 
-_BOOT = str(Path(worker.__file__).with_name("boot.py"))
-_LEAST_TIMEOUT_S = 120.0
 _LONGEST_RUN_S = 3600.0
-_MOST_PRINTED_BYTES = 8000
 
 
 @dataclass
@@ -49,6 +46,13 @@ class Listing:
     configuration: Path | None = None
     path: Path | None = None
     """What pytest was given, in the checkout."""
+    collector: Collector | None = None
+    """Until a side takes it."""
+
+    def dismiss_collector(self) -> None:
+        if self.collector:
+            self.collector.stop()
+        self.collector = None
 
     @property
     def code(self) -> CodeOfTests:
@@ -74,14 +78,24 @@ class _Test(msgspec.Struct):
 
 class _Collected(msgspec.Struct):
     tests: list[_Test]
+    final_checks: list[tuple[str, str]]
     errors: dict[str, str]
     skipped: dict[str, str]
     configuration: str | None
     patterns: list[str]
 
 
-def list_tests(checkout: Checkout, subject: Subject, commit: str | None = None, path: Path | None = None) -> Listing:
-    """Those of the working tree, or of a commit. `path` is for pytest. Raises UsageError."""
+def list_tests(
+    checkout: Checkout,
+    subject: Subject,
+    commit: str | None = None,
+    path: Path | None = None,
+    keep: ExitStack | None = None,
+) -> Listing:
+    """Those of the working tree, or of a commit. Raises UsageError.
+
+    `path` is for pytest, whose process and tree stay until `keep` closes.
+    """
     kind, repository = subject.tests, checkout.repository
     assert kind
     with ExitStack() as stack:
@@ -112,6 +126,10 @@ def list_tests(checkout: Checkout, subject: Subject, commit: str | None = None, 
         except UsageError as error:
             raise UsageError(str(error).replace(f"{tree}/", "")) from None
         listing.errors = {name: text.replace(f"{tree}/", "") for name, text in listing.errors.items()}
+        if keep and listing.collector:
+            keep.enter_context(stack.pop_all())
+        else:
+            listing.collector = None
         return listing
 
 
@@ -123,11 +141,11 @@ class _Lister:
         self._scratch = stack.enter_context(scratch_folder(outside=checkout.root))
         self._model = checkout.options.model or subject.model or ""
         self._env = {**checkout.env, **where.env, **program_variables(where, self._model, subject.params)}
-        self._private = stack.enter_context(open_state(where, checkout.env, checkout.shared_files)).env
+        self._state, self._stack = stack.enter_context(open_state(where, checkout.env, checkout.shared_files)), stack
 
     def build(self) -> None:
         if words := self._subject.build:
-            failure, printed = self._run(self._argv(words), self._checkout.install_env, _LONGEST_RUN_S)
+            failure, printed = self._run(self._argv(words), self._checkout.install_env)
             if failure:
                 raise UsageError(f"`{' '.join(words)}` failed: {failure}\n{printed}")
 
@@ -135,11 +153,7 @@ class _Lister:
         where, checkout, written = self._where, self._checkout, self._scratch / "tests.json"
         if not counterpart(path, checkout.root, where.root).exists():
             return Listing(path=path)
-        env = {**self._private, **pytest_run.variables(where, path), "AGENTLENS_IMPORTS": json.dumps(where.imports)}
-        timeout_s = max(checkout.suite.timeout_s, _LEAST_TIMEOUT_S)
-        failure, printed = self._run([str(where.python), _BOOT, "--list-tests", str(written)], env, timeout_s)
-        if failure or not written.exists():
-            raise UsageError(f"{failure or 'pytest ended early'}\n{printed}")
+        collector = collect(checkout, where, self._state, pytest_run.variables(where, path), written, self._stack)
         found = msgspec.json.decode(written.read_bytes(), type=_Collected)
         holders = {
             self._own(each) for each in (*found.skipped.values(), *(t.file for t in found.tests if t.is_function))
@@ -150,7 +164,7 @@ class _Lister:
             checkout, kind, where.root, self._files, named & self._files, (holders - named) & self._files
         )
         configuration = self._own(found.configuration) if found.configuration else None
-        listing = Listing(files=files, errors=found.errors, path=path)
+        listing = Listing(files=files, errors=found.errors, path=path, collector=collector)
         listing.configuration = configuration if configuration in self._files else None
         code = PythonTests(where.root, files | (holders & self._files))
         for test in found.tests:
@@ -166,13 +180,16 @@ class _Lister:
             )
         for name, skipped in found.skipped.items():
             listing.add(name, set(), {}, file=checkout.root / self._own(skipped), line=1)
+        if places := [(self._own(file), name) for file, name in found.final_checks]:
+            pieces = code.pieces(places[0][0], places, None, has_values=False)
+            listing.add(WHOLE_SESSION, pieces, {}, file=checkout.root / places[0][0], line=1)
         return listing
 
     def junit(self, kind: AgentKind, junit: JUnit) -> Listing:
         """The XML seldom names a test's file, so a test is taken to be in those that hold its name."""
         where, checkout = self._where, self._checkout
         junit_run.clear(junit, where)
-        ended = self._run(self._argv(junit.command), {**self._private, **junit_run.VARIABLES}, _LONGEST_RUN_S)
+        ended = self._run(self._argv(junit.command), {**self._state.env, **junit_run.VARIABLES})
         results = junit_run.results_of(junit, where, *ended)
         tests = named_like_tests(self._files, checkout)
         files = belonging_to_tests(checkout, kind, where.root, self._files, tests, set())
@@ -199,7 +216,7 @@ class _Lister:
     def _argv(self, words: Sequence[str]) -> list[str]:
         return arguments_in(self._where, words, self._model)
 
-    def _run(self, argv: Sequence[str], env: Mapping[str, str], timeout_s: float) -> tuple[str | None, str]:
+    def _run(self, argv: Sequence[str], env: Mapping[str, str]) -> tuple[str | None, str]:
         """How it failed, if it did, and the end of what it printed. Nothing that it started stays."""
         with (self._scratch / "printed").open("w+b") as printed:
             try:
@@ -215,12 +232,12 @@ class _Lister:
             except OSError as error:
                 raise UsageError(f"`{argv[0]}` cannot be started: {error.strerror}") from None
             try:
-                failure = f"the process exited with code {code}" if (code := process.wait(timeout_s)) else None
+                failure = f"the process exited with code {code}" if (code := process.wait(_LONGEST_RUN_S)) else None
             except subprocess.TimeoutExpired:
-                failure = f"it did not end within {timeout_s:g} s"
+                failure = f"it did not end within {_LONGEST_RUN_S:g} s"
             finally:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
-            printed.seek(max(printed.seek(0, os.SEEK_END) - _MOST_PRINTED_BYTES, 0))
+            printed.seek(max(printed.seek(0, os.SEEK_END) - MOST_PRINTED_BYTES, 0))
             return failure, printed.read().decode(errors="replace").strip()

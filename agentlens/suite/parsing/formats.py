@@ -6,9 +6,10 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import NODEFAULT, UNSET, Meta, Struct, defstruct, structs
 
+from agentlens.core.faults import Fault
 from agentlens.core.text_files import problem_with_encoding
 from agentlens.core.values import Count, Name
-from agentlens.suite.model import Fault, Mock, Settings, SimulatedUser, Subject
+from agentlens.suite.model import Mock, Settings, SimulatedUser, Subject
 
 WorkspacePath = Annotated[
     str, Meta(pattern=r"^(?![/~])(?!(.*/)?\.\.(/|$)).*[^/]$", description="Name a file inside the workspace.")
