@@ -22,6 +22,7 @@ NOT_RUN = {
 # Left out of blocks that otherwise run. tests/commands/test_starting.py installs from a wheel and from a git URL.
 LINES_NOT_RUN = {
     "pip install /path/to/this/checkout": "It would replace the AgentLens under test.",
+    'pip install "pydantic-ai-slim[openai]"': "It is installed for the tests already.",
     'pip install "git+$AGENTLENS_GIT_URL"': "An install from a remote URL.",
 }
 RUN_ELSEWHERE = {
