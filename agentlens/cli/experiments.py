@@ -26,8 +26,8 @@ def _list(store: "Store", found: Iterable["Experiment"]) -> None:
     rows = [("ID", "NAME", "SUITE", "BRANCH", "COMMIT", "PASS RATE", "CREATED", "")]
     for each in found:
         ran = extent_of(store, each)
-        flags = {"baseline": each.id in marked, "incomplete": not each.complete, "some cases": each.selection}
-        flags |= {"no verdict": not each.sound, str(ran): ran.scored_cases < ran.cases}
+        flags = {"baseline": each.id in marked, "incomplete": not each.complete, "no verdict": not each.sound}
+        flags |= {str(ran): True} if ran.scored_cases < ran.cases else {"some cases": each.selection}
         flags[f"repeats {each.facts.copied_from}"] = bool(each.facts.copied_from)
         rows.append(
             (

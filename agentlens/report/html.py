@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Container
 from functools import cache
 from importlib.resources import files
 
@@ -11,7 +12,7 @@ from markupsafe import Markup
 from agentlens.core.media import without_files
 from agentlens.core.metrics import check_of
 from agentlens.core.values import count, shorten
-from agentlens.report import html_cases, html_plots, ranking, view
+from agentlens.report import culprits, decision, html_cases, html_plots, ranking, view
 from agentlens.report.escaping import printable
 from agentlens.report.html_cases import TrialsOf
 from agentlens.verdict import phrasing
@@ -56,6 +57,7 @@ def _environment() -> Environment:
     environment.tests["of_one_check"] = check_of
     environment.globals |= {"view": view, "count": count, "phrasing": phrasing, "amount": phrasing.amount}
     environment.globals |= {"plots": html_plots, "html_cases": html_cases, "rankings": ranking, "marks": _MARKS}
+    environment.globals |= {"decision": decision, "culprits": culprits}
     environment.globals |= {"style": Markup(style), "script": Markup(script), "policy": policy}
     return environment
 
@@ -72,7 +74,11 @@ def _readable(text: str) -> str:
     return printable(without_files(text))
 
 
-def _sentence(text: str) -> Markup:
-    """Shows the names between backticks as code."""
-    parts = enumerate(_readable(text).split("`"))
-    return Markup().join(Markup("<code>{}</code>").format(part) if place % 2 else part for place, part in parts)
+def _sentence(text: str, cases: Container[str] = ()) -> Markup:
+    """Shows the names between backticks as code. Those that are among `cases` open their case."""
+
+    def shown(name: str) -> Markup:
+        link = '<button type="button" class="link" data-case="{0}"><code>{0}</code></button>'
+        return Markup(link if name in cases else "<code>{0}</code>").format(name)
+
+    return Markup().join(shown(part) if place % 2 else part for place, part in enumerate(_readable(text).split("`")))

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import msgspec
 
 from agentlens.core.metrics import PASS_RATE
-from agentlens.core.values import shorten
 from agentlens.report import html_details, view
 from agentlens.report.escaping import printable
 from agentlens.report.html_details import Detail, Stored
@@ -33,6 +32,7 @@ class CaseData(NamedTuple):
     blocks: list[str]
     """The trials, in the order of the table. A browser unpacks only those that it needs."""
     groups: Counter[str]
+    ids: set[str]
 
 
 class TagRow(NamedTuple):
@@ -48,7 +48,7 @@ class TagRow(NamedTuple):
 
 
 def case_data(verdict: Verdict, trials_of: TrialsOf | None) -> CaseData:
-    groups = list(map(group, verdict.cases))
+    groups = list(map(_group, verdict.cases))
     order = sorted(range(len(groups)), key=lambda at: (_GROUPS.index(groups[at]), verdict.cases[at].is_doubtful))
     changes = dict.fromkeys(verdict.added_cases, "added") | dict.fromkeys(verdict.changed_cases, "edited")
     rows = [_row(verdict.cases[at], groups[at], changes.get(verdict.cases[at].id)) | {"at": at} for at in order]
@@ -59,8 +59,9 @@ def case_data(verdict: Verdict, trials_of: TrialsOf | None) -> CaseData:
         details = _details(trials_of(candidate, baseline, [verdict.cases[at].id for at in order]), notable, len(rows))
         while block := list(islice(details, _BLOCK)):
             blocks.append(_packed(block))
+    ids = {case.id for case in verdict.cases}
     sides = {"suite": verdict.suite, "candidate": candidate, "baseline": baseline, "compared": bool(verdict.baseline)}
-    return CaseData(_packed({**sides, "blockSize": _BLOCK, "rows": rows}), blocks, _count(groups))
+    return CaseData(_packed({**sides, "blockSize": _BLOCK, "rows": rows}), blocks, _count(groups), ids)
 
 
 def _details(trials: Iterable[tuple[Stored, Stored]], notable: int, cases: int) -> Iterator[Detail]:
@@ -72,7 +73,7 @@ def _packed(data: object) -> str:
     return base64.b64encode(zlib.compress(msgspec.json.encode(data), 4)).decode()
 
 
-def group(case: CaseRow) -> str:
+def _group(case: CaseRow) -> str:
     """The filter that finds it."""
     if case.excused:
         return "excused"
@@ -113,15 +114,6 @@ def _row(case: CaseRow, group: str, change: str | None) -> Detail:
     return row
 
 
-def by_cause(cases: Iterable[CaseRow]) -> list[list[CaseRow]]:
-    """Those with the same error, or the same failed checks, together. The largest group is first."""
-    alike = defaultdict(list)
-    for case in cases:
-        why = case.why
-        alike[why and (shorten(why.error or "", 40), *(check.name for check in why.failed_checks))].append(case)
-    return sorted(alike.values(), key=lambda each: (each[0].why is None, -len(each)))
-
-
 def tag_rows(verdict: Verdict) -> list[TagRow]:
     """The most troubled first. Both means are over the same cases."""
     tagged = defaultdict(list)
@@ -132,7 +124,7 @@ def tag_rows(verdict: Verdict) -> list[TagRow]:
     for tag, cases in tagged.items():
         # The first release's reports have no figures by tag.
         before, after = rates.get(tag) or (_mean(c.baseline for c in cases), _mean(c.candidate for c in cases))
-        rows.append(TagRow(tag, len(cases), before, after, _count(map(group, cases))))
+        rows.append(TagRow(tag, len(cases), before, after, _count(map(_group, cases))))
     return sorted(rows, key=lambda row: (-row.groups["broken"], row.delta or 0, row.candidate or 0, row.tag))
 
 

@@ -12,6 +12,9 @@ from agentlens.stats.observations import MOST_UNSCORED
 if TYPE_CHECKING:
     from agentlens.store.store import Store
 
+Tallies = Mapping[str, tuple[int, int]]
+"""Passes and scored trials, by case."""
+
 HISTORY = 20
 """How many of a suite's latest experiments say whether a case is flaky."""
 LONG_HISTORY = 60
@@ -98,18 +101,21 @@ class Extent(NamedTuple):
         return f"{self.scored_cases:,} of " * (self.scored_cases < self.cases) + count(self.cases, "case")
 
 
-def extent(experiment: Experiment, cases: Sequence[CaseRecord], tallies: Mapping[str, tuple[int, int]]) -> Extent:
-    """`tallies` are those of its full rounds."""
-    scored = [(case, *tally) for case in cases if (tally := tallies.get(case.id)) and tally[1]]
-    rates = [passes / trials for case, passes, trials in scored if not case.expected_failure]
-    is_whole = experiment.complete and experiment.sound and not experiment.selection
-    is_whole = is_whole and len(cases) - len(scored) <= MOST_UNSCORED * len(cases)
-    passes, trials = sum(each[1] for each in scored), sum(each[2] for each in scored)
-    return Extent(len(cases), len(scored), passes, trials, fmean(rates) if rates and is_whole else None)
+def extent(store: "Store", experiment: Experiment, cases: Sequence[CaseRecord], tallies: Tallies) -> Extent:
+    scored = sum(trials > 0 for _, trials in tallies.values())
+    is_whole, rates = experiment.complete and experiment.sound and not experiment.selection, []
+    if is_whole and len(cases) - scored <= MOST_UNSCORED * len(cases):
+        # Further trials went only to suspects, which would weigh the rate down.
+        has_further = experiment.rounds and any(trials > experiment.rounds for _, trials in tallies.values())
+        in_rounds = store.tallies(experiment, experiment.rounds) if has_further else tallies
+        counted = (in_rounds.get(case.id, (0, 0)) for case in cases if not case.expected_failure)
+        rates = [passes / trials for passes, trials in counted if trials]
+    passes, trials = (sum(each[place] for each in tallies.values()) for place in (0, 1))
+    return Extent(len(cases), scored, passes, trials, fmean(rates) if rates else None)
 
 
 def extent_of(store: "Store", experiment: Experiment) -> Extent:
-    return extent(experiment, store.cases(experiment), store.tallies(experiment, experiment.rounds))
+    return extent(store, experiment, store.cases(experiment), store.tallies(experiment))
 
 
 def distinct(experiments: Sequence[Experiment]) -> list[Experiment]:

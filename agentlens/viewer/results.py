@@ -20,8 +20,7 @@ class Results:
         cases = {case.id: case for case in records}
         self.experiment, self.tallies = experiment, store.tallies(experiment)
         self.cases: dict[str, CaseRecord] = like.cases if like and like.cases == cases else cases
-        in_rounds = store.tallies(experiment, experiment.rounds) if experiment.rounds else self.tallies
-        self.ran = extent(experiment, records, in_rounds)
+        self.ran = extent(store, experiment, records, self.tallies)
         self._means: dict[str, float | None] | None = None
 
     def rate(self, case: str) -> float | None:

@@ -1,11 +1,14 @@
 import re
 
 import pytest
+from msgspec.structs import replace
 from shops import GATES
 from verdicts import failing_verdict, gates_from
 
+from agentlens.core.culprits import Culprit
+from agentlens.core.gates import Acceptance
 from agentlens.core.records import AgentCall, ModelCall, ToolCall, Trace, Turn
-from agentlens.report import html
+from agentlens.report import html, view
 from agentlens.verdict.model import no_verdict
 
 expect = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed").expect
@@ -136,6 +139,17 @@ def test_a_verdict_without_its_trials_shows_its_explanations_as_text(page, visit
     expect(page.locator(".marked .request")).to_have_count(2)
     expect(page.locator("#gates .badge.fail")).to_have_count(1)
     expect(page.locator("img, blink")).to_have_count(0)
+
+
+def test_the_guilty_lines_and_the_way_to_accept_come_before_the_cases(page, visit):
+    verdict = failing_verdict(1, "answer")
+    case = view.broken_cases(verdict)[0].id
+    culprit = Culprit(
+        case=case, file="bot.py", line=7, last_line=7, diff=f"+{MARKUP}", passes=0, runs=5, certainty=0.99
+    )
+    visit(html.render(replace(verdict, culprits=(culprit,), gates_file="g.yaml", to_accept=(Acceptance(case="c1"),))))
+    expect(page.locator(".findings .culprit")).to_contain_text(f"bot.py:7+{MARKUP}")
+    expect(page.locator(".findings .command")).to_contain_text("agentlens accept --gates g.yaml --case c1")
 
 
 def test_no_verdict_gives_the_cause(page, visit):

@@ -149,8 +149,8 @@ function caseTable(table) {
     event.preventDefault();
   }
 
-  function filterAnew(onlyTag = "", onlyGroup = "") {
-    [group, search.value, tag.value] = [onlyGroup, "", onlyTag];
+  function filterAnew(onlyTag = "") {
+    [group, search.value, tag.value] = ["", "", onlyTag];
     filter();
   }
 
@@ -181,8 +181,7 @@ function caseTable(table) {
   for (const control of [search, tag]) control.addEventListener("input", filter);
   onClick("[data-group]", (data) => ((group = data.group), filter()));
   onClick("[data-tag]", (data) => (filterAnew(data.tag), tag.focus(), toTable()));
-  onClick("[data-all]", (data) => (filterAnew("", data.all), toTable()));
-  onClick("[data-case]", (data) => openCase(rows.find((row) => row.name === data.case).id));
+  onClick("[data-case]", (data) => openCase(data.case));
   onClick("#previous", () => turnPage(-1) && toTable());
   onClick("#next", () => turnPage(1) && toTable());
   addEventListener("keydown", onKey);

@@ -68,8 +68,8 @@ function textStretches(before, after) {
   const byWord = byLine.flatMap((lines) => (lines.same ? lines : stretches(words(lines.before), words(lines.after)).map(joined)));
   const merged = [];
   byWord.forEach((next, place) => {
-    // A shared space between changed words would only scatter the marks.
-    const isGap = byWord[place - 1]?.same === false && byWord[place + 1]?.same === false && /^[ ,.]+$/.test(next.before);
+    // A shared space or comma between changed words would only scatter the marks.
+    const isGap = byWord[place - 1]?.same === false && byWord[place + 1]?.same === false && /^[ ,.'’-]+$/.test(next.before);
     const same = next.same && !isGap;
     const last = merged.at(-1);
     if (last?.same === same) Object.assign(last, { before: last.before + next.before, after: last.after + next.after });
