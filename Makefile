@@ -50,7 +50,7 @@ lint: .venv/ready
 
 # Programs for the tests that `make test` otherwise skips. Needs micromamba.
 .tools/ready: Makefile
-	micromamba create --quiet --yes --prefix "$(CURDIR)/.tools" --channel conda-forge act actionlint shellcheck bubblewrap postgresql git-lfs poetry pdm
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.tools" --channel conda-forge act actionlint shellcheck bubblewrap postgresql git-lfs poetry pdm geckodriver
 	touch $@
 
 # CrewAI pins libraries that the others need newer, and pytest's plugins load wherever they are installed.
