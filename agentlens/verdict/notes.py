@@ -172,7 +172,8 @@ def _on_the_cases(cases: Sequence[CaseRow]) -> Iterator[str]:
     if drifted := [case.id for case in cases if case.note is CaseNote.DRIFTED]:
         yield (
             f"Not this change's doing: {listed(drifted)} passed in the stored baseline but now "
-            f"{'fails' if len(drifted) == 1 else 'fail'} on the base too. The provider drifted, or the base broke."
+            f"{'fails' if len(drifted) == 1 else 'fail'} on the base too. "
+            "The provider drifted, the base broke, or the stored pass was luck."
         )
     if fixed := [case.id for case in cases if case.note is CaseNote.UNEXPECTED_PASS]:
         yield f"Expected to fail, but passed: {listed(fixed)}. Remove `expected_failure` to guard the fix."
