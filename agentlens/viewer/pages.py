@@ -38,7 +38,7 @@ _MOST_CASES = 100
 def by_path() -> dict[str, Page]:
     kept = KeptResults()
     return {
-        "/": runs,
+        "/": partial(runs, kept),
         "/experiments/{experiment}": experiment,
         "/compare": comparison,
         "/history": partial(history, kept),
@@ -49,14 +49,14 @@ def by_path() -> dict[str, Page]:
     }
 
 
-def runs(store: Store, query: Query) -> str:
+def runs(kept: KeptResults, store: Store, query: Query) -> str:
     """The latest of each suite, or all of one, a page at a time."""
     by_suite = defaultdict(list)
     for each in store.experiments(query.get("suite")):
         by_suite[each.suite].append(each)
     search, start = query.get("q", ""), number(query.get("from", "0"))
     shown = slice(start, start + (_RUNS_OF_ONE_SUITE if "suite" in query else _RUNS_OF_EACH_SUITE))
-    listings = [listing(store, found, search, shown) for found in by_suite.values()]
+    listings = [listing(kept, store, found, search, shown) for found in by_suite.values()]
     return html.page(
         "viewer/runs",
         suite=next(iter(by_suite)) if len(by_suite) == 1 else None,

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import msgspec
 
 from agentlens.core.records import Experiment
-from agentlens.store.history import Extent, extent_of
+from agentlens.store.history import Extent
 from agentlens.store.store import Store
 from agentlens.verdict.model import GateRow
+from agentlens.viewer.results import KeptResults
 
 _MOST_CHOICES = 200
 
@@ -55,13 +56,13 @@ class Listing(NamedTuple):
         return (*liked, *others)[0], after.id
 
 
-def listing(store: Store, experiments: Sequence[Experiment], search: str, shown: slice) -> Listing:
+def listing(kept: KeptResults, store: Store, experiments: Sequence[Experiment], search: str, shown: slice) -> Listing:
     """From a suite's experiments, newest first. A base is stored after its candidate, but is listed below it."""
     base_of = {each.paired_with: each.id for each in experiments}
     listed = [each for each in experiments if each.role != "solo"]
     listed.sort(key=lambda each: (-base_of.get(each.id, each.id), each.id in base_of))
     found = [each for each in listed if all(word in _words(each) for word in search.casefold().split())]
-    runs = [Run(each, extent_of(store, each), _outline(store, each), base_of.get(each.id)) for each in found[shown]]
+    runs = [Run(each, kept.of(store, each).ran, _outline(store, each), base_of.get(each.id)) for each in found[shown]]
     near = {number for each in found[shown] for number in (each.id, each.paired_with, each.facts.stored)}
     offered = (each for place, each in enumerate(listed) if place < _MOST_CHOICES or each.id in near)
     choices = [(each, base_of.get(each.id)) for each in offered if each.complete]
