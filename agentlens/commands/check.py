@@ -193,6 +193,8 @@ def _open_base(stack: ExitStack, candidate: Side, stored: Experiment | None, gat
         return None
     facts.notes += [Note("suite_borrowed")] if base.is_borrowing else []
     facts.notes += [Note("base_cases_unknown")] if base.changes is None else []
+    if base.state_edit and any(entry.state for entry in gates.accept):
+        base.state_edit = candidate.checkout.state_edit = base.state_edit._replace(kept=frozenset())
     base.cast_as("recheck" if stored else "baseline")
     if stored:  # --model may be the very change under test, so the base gets the stored baseline's.
         keeps = stored.commit == base.commit or stored.model_override == base.experiment.model_override

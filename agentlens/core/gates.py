@@ -20,7 +20,7 @@ CASE_COUNTERS = ("case_regressions", TRADE)
 COUNTERS = ("regressions", *CASE_COUNTERS, "removed_cases")
 CHANGE_BOUNDS = ("min_delta", "max_delta", "min_delta_pct", "max_delta_pct")
 BOUNDS = ("min", "max", *CHANGE_BOUNDS)
-ACCEPTED_THINGS = ("metric", "case", "baseline")
+ACCEPTED_THINGS = ("metric", "case", "baseline", "state")
 
 
 class CounterRule(Struct, frozen=True, kw_only=True):
@@ -112,17 +112,18 @@ class Acceptance(Struct, frozen=True, kw_only=True):
     metric: Name | None = None
     case: Name | None = None
     baseline: Literal["broken"] | None = None
+    state: Literal["changed"] | None = None
     suite: Annotated[Name, Meta(description="Only for the suite of this name. Alone: its removal.")] | None = None
     reason: str = ""
 
     @property
     def is_removal(self) -> bool:
         """Of a whole suite."""
-        return bool(self.suite) and not (self.metric or self.case or self.baseline)
+        return bool(self.suite) and not (self.metric or self.case or self.baseline or self.state)
 
     def __post_init__(self) -> None:
         if sum(getattr(self, name) is not None for name in ACCEPTED_THINGS) != 1 and not self.is_removal:
-            raise ValueError("an entry accepts one thing; give exactly one of `metric`, `case` and `baseline`")
+            raise ValueError("an entry accepts one thing; give exactly one of `metric`, `case`, `baseline` and `state`")
 
 
 class Gate(Struct, frozen=True):

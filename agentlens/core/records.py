@@ -76,6 +76,10 @@ class StateReading(Struct, frozen=True, omit_defaults=True):
     value: Any = None
     changes: tuple[StateChange, ...] | None = None
     """Since `setup`. None if the state was not read then."""
+    before: Any = None
+    """What the base's function read after `setup`, until it has been compared with the base's own start."""
+    other_start: tuple[StateChange, ...] = ()
+    """How the state after `setup` differed from that on the base."""
     error: str | None = None
 
 
@@ -127,9 +131,11 @@ class Trace(Struct, frozen=True, omit_defaults=True):
     """The output is a mapping that may hold what the agent only read, such as documents, beside its reply."""
     context: tuple[Document, ...] | None = None
     """What the agent retrieved, in order. None if that could not be seen."""
+    context_from_tools: bool = False
+    """It is what the suite's `retrievers` returned, not what the agent reported."""
     state: StateReading | None = None
     former_state: StateReading | None = None
-    """The same state as the base's `state` function reads it, where the change has edited that function."""
+    """The same state as the base's `state` function reads it, where the change has edited it or `setup`."""
     turns: tuple["Turn", ...] = ()
     """Of a conversation. The other fields then add them up, and `output` is the last reply."""
 

@@ -113,6 +113,10 @@ class Evaluator(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """Whether the state must be read before the agent runs, too."""
         return False
 
+    def reads_context(self) -> bool:
+        """Whether it may look at the retrieved context. A user's own code is taken to."""
+        return bool(self.functions()) or not type(self).__module__.startswith("agentlens.")
+
     def reads_expected(self) -> bool:
         """Whether it looks at a case's `expected`. A plugin is taken to, unless it overrides this."""
         return not type(self).__module__.startswith("agentlens.") or self.problem_with(UNSET) is not None

@@ -195,6 +195,9 @@ class Judge(_Judge, frozen=True, kw_only=True):
     def reads_expected(self) -> bool:
         return self.prompt is None or "expected" in _variables_in(self.prompt)
 
+    def reads_context(self) -> bool:
+        return "context" in _variables_in(self.prompt) if self.prompt else self.context
+
     async def evaluate(self, sample: Sample) -> Outcome:
         verdict = await self._ask(
             sample, _Passed, *self._brief(sample, "Decide whether the output meets these criteria:")
@@ -204,8 +207,7 @@ class Judge(_Judge, frozen=True, kw_only=True):
     def _brief(self, sample: Sample, instruction: str) -> tuple[str, str]:
         parts = {"input": sample.input, "expected": sample.expected, "transcript": transcript(sample.trace)}
         shows_tools = "tool_calls" in _variables_in(self.prompt) if self.prompt else self.tools
-        shows_context = "context" in _variables_in(self.prompt) if self.prompt else self.context
-        parts |= {"context": _context(sample.trace)} if shows_context else {}
+        parts |= {"context": _context(sample.trace)} if self.reads_context() else {}
         parts |= {"tool_calls": _tool_calls(sample.trace) if shows_tools else UNSET, "output": sample.output}
         if self.prompt is None:
             return f"{_PREAMBLE}\n\n{instruction}\n{self.criteria}", _tagged(**parts)
@@ -237,6 +239,9 @@ class Faithfulness(_Judge, frozen=True, kw_only=True):
 
     def reads_expected(self) -> bool:
         return False
+
+    def reads_context(self) -> bool:
+        return True
 
     async def evaluate(self, sample: Sample) -> Outcome:
         task = (

@@ -47,6 +47,9 @@ class _Retrieval(Evaluator, frozen=True, kw_only=True):
     def problem_with(self, expected: Any) -> str | None:
         return refusal(self._wanted, expected)
 
+    def reads_context(self) -> bool:
+        return True
+
     def problem_in(self, check: Check) -> str | None:
         if check.field or check.in_file or check.unfence:
             return "it looks at the retrieved context; remove `field`, `in_file` and `unfence`"

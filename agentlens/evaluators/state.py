@@ -12,6 +12,8 @@ from agentlens.evaluators.json_data import Step, format_path, parse_path
 from agentlens.evaluators.matching import is_rule, mismatches, validate_rules
 from agentlens.evaluators.reasons import findings, show
 
+_IF_MEANT = "If that is meant, add `accept: [{state: changed}]` to the gates file"
+
 
 class State(Evaluator, frozen=True, kw_only=True):
     """The state holds the value. A mapping may have further keys, at any depth."""
@@ -50,14 +52,23 @@ class State(Evaluator, frozen=True, kw_only=True):
         if problems := self._problems(state, wanted):
             return Outcome(0.0, False, problems)
         if former and former.error:
-            raise CannotScore(
-                f"this change edits the `state` function, and the base's version raises {former.error}. "
-                "If the state is meant to be kept in another way now, give the function a new name"
-            )
+            raise CannotScore(f"this change edits the hooks, and the base's `state` raises {former.error}. {_IF_MEANT}")
         if former and (problems := self._problems(former, wanted)):
             return Outcome(0.0, False, f"{problems} (read by the base's `state` function, which this change edits)")
+        if former and (moved := [each for each in former.other_start if self._could_help(each, wanted)]):
+            raise CannotScore(
+                f"this change edits the hooks so that the case starts from another state than on the base: "
+                f"{findings(map(_describe, moved))}. {_IF_MEANT}"
+            )
         found = [] if wanted is UNSET else [f"the state holds {show(wanted)}"]
         return Outcome(1.0, True, ", and ".join(found + ["nothing else changed"] * self.reads_changes()))
+
+    def _could_help(self, change: StateChange, wanted: Any) -> bool:
+        """Whether starting with this difference could let a broken agent pass. A further row or column cannot."""
+        if wanted is not UNSET and _named_at(wanted, change.path) is not UNSET:
+            return True
+        allowed = [parse_path(path) for path in self.may_change or ()]
+        return self.reads_changes() and change.before is not UNSET and any(_unasked(change, UNSET, allowed))
 
     def _wanted(self, expected: Any) -> Any:
         """UNSET when the check is only about changes."""

@@ -37,9 +37,11 @@ from agentlens.runner.budget import Budget
 from agentlens.runner.conversation import converse
 from agentlens.runner.model_use import ModelUse, model_to_swap, require_model_for_outputs
 from agentlens.runner.repeats import Repeats
+from agentlens.runner.retrieval import UncalledRetrievers
 from agentlens.runner.rounds import Pace, Schedule, in_pairs, in_rounds, interleave
 from agentlens.runner.scorer import Scorer, TrialServices
 from agentlens.runner.sight import Sight, trusted
+from agentlens.runner.starting_state import StartingStates
 from agentlens.runner.written import Written
 from agentlens.sides.checkout import Checkout
 from agentlens.sides.environment import Environment
@@ -172,6 +174,7 @@ class Runner:
         self._batch_size = BatchSize()
         self._stored: Replays | None = None
         self._undecided: list[tuple[Side, int, Trial, Trace, TrialServices]] = []
+        self._retrievers, self._starting_states = UncalledRetrievers(self.checkout.suite), StartingStates()
         """Trials that made no call in sight, and whose checks wait for what the others show."""
 
     @property
@@ -384,7 +387,9 @@ class Runner:
             queue, waiting = iter(sorted(left_over, key=attrgetter("repetition", "case", "place"))), len(left_over)
         while self._undecided:
             side, index, trial, trace, services = self._undecided.pop()
-            if self.sight.would_have_seen(side.name, trial.case):
+            if self._retrievers.put_in_doubt(self.cases[index], trace):
+                trial = self._retrievers.unscored(trial)
+            elif NO_CALL_SEEN in (trial.unscored or "") and self.sight.would_have_seen(side.name, trial.case):
                 trial = await self._score(self.cases[index], trusted(trace), services, trial.scores)
             self.keep(side, index, trial)
 
@@ -484,6 +489,7 @@ class Runner:
             attempt = ran.attempt if ran else self._attempt(due, may_be_free, number, alone)
             case, replay = attempt.case, attempt.log.replay
             aside = CallLog(case.id, due.repetition, side.name, due.fresh, due.pair.sides > 1, replay=replay)
+            base_start = await self._starting_states.on_base(side, attempt, self.agents)
             try:
                 async with ran or self.agents[side].slot(attempt) as slot:
                     trace = await converse(attempt, slot, self.scorer, aside)
@@ -503,6 +509,8 @@ class Runner:
                             replay.recorder.is_sound = False
                         trace = self.repeats.checked(side.name, case.id, trace)
                         self._batch_size.notice(trace)
+                        if base_start:
+                            trace = base_start.compared(trace)
                         await self._conclude(side, due.case, due.pair, trace, services)
                         return
             except RunAlone:
@@ -529,9 +537,11 @@ class Runner:
     async def _score_and_keep(self, side: Side, index: int, trace: Trace, services: TrialServices) -> None:
         trial = await self._score(self.cases[index], trace, services)
         self.sight.notice(side.name, trial.case, trace)
+        self._retrievers.notice(trace)
         if services.replay and trace.trajectory and not trial.unscored:
             services.replay.keep(trace.trajectory)
-        if trace.unseen == NO_CALL_SEEN and NO_CALL_SEEN in (trial.unscored or ""):
+        is_unseen = trace.unseen == NO_CALL_SEEN and NO_CALL_SEEN in (trial.unscored or "")
+        if is_unseen or self._retrievers.put_in_doubt(self.cases[index], trace):
             log = CallLog(trial.case, trial.repetition, side.name)
             later = TrialServices(self.scorer, log, rival=services.rival, outage=services.outage)
             self._undecided.append((side, index, trial, trace, later))

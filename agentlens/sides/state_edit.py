@@ -1,4 +1,4 @@
-"""A change's edit to the function that reads the state. Each case is read by the version that it was written for."""
+"""A change's edit to the hooks that set up and read the state. Each case is read by the version it was written for."""
 
 import os
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ class Version(NamedTuple):
 
     function: str
     sources: dict[str, str]
-    """By file, from the top of the tree: its imports, and the statements that the other side lacks."""
+    """By file, from the top of the tree: its imports, its data, and the definitions that the other side lacks."""
 
 
 class StateEdit(NamedTuple):
@@ -39,11 +39,16 @@ def state_edit(base: Suite, base_code: EvaluatorCode, candidate: Suite, code: Ev
         versions = {hook: _version(getattr(now, hook), code, ()) for hook in added}
         return StateEdit(None, versions, frozenset())
     old, new = base_code.of_function(then.state), code.of_function(now.state)
-    if then.state == now.state and _meanings(old) == _meanings(new):
+    if (then.state, _meanings(old), _setup(base, base_code)) == (now.state, _meanings(new), _setup(candidate, code)):
         return None
     demands = {case.id: _demands(case) for case in base.cases}
     kept = frozenset(case.id for case in candidate.cases if demands.get(case.id) == _demands(case))
-    return StateEdit(_version(then.state, base_code, new), {"state": _version(now.state, code, old)}, kept)
+    former, present = _version(then.state, base_code, new), _version(now.state, code, old)
+    return StateEdit(former, {"state": present}, kept)
+
+
+def _setup(suite: Suite, code: EvaluatorCode) -> list[set[str] | None]:
+    return [_meanings(code.of_function(hook)) if hook else None for hook in (suite.subject.setup, suite.subject.deps)]
 
 
 def _demands(case: Case) -> str:
@@ -58,7 +63,10 @@ def _meanings(pieces: Iterable[Piece]) -> set[str]:
 
 
 def _version(function: str, code: EvaluatorCode, others: Iterable[Piece]) -> Version:
-    known, statements = _meanings(others), dict[Path, list[str]]()
+    shared = {meaning for meaning in _meanings(others) if meaning.startswith(("def ", "async def ", "class ", "@"))}
+    statements = dict[Path, list[str]]()
     for piece in sorted(each for each in code.of_function(function) if each.file.suffix == ".py" and each.line):
-        statements.setdefault(piece.file, imports_of(piece.file)).extend([piece.meaning] * (piece.meaning not in known))
+        statements.setdefault(piece.file, imports_of(piece.file)).extend(
+            [piece.meaning] * (piece.meaning not in shared)
+        )
     return Version(function, {os.path.relpath(file, code.root): "\n".join(each) for file, each in statements.items()})

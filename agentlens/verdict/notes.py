@@ -154,11 +154,12 @@ def _on_the_checks(comparison: Comparison) -> Iterator[str]:
 
 
 def _on_acceptance(comparison: Comparison) -> Iterator[str]:
-    by_reason: defaultdict[tuple[str, bool], list[str]] = defaultdict(list)
+    by_reason: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for entry in comparison.gates.accept:
-        by_reason[entry.reason, bool(entry.baseline)].append(entry.metric or entry.case or "")
-    for (reason, is_baseline), names in by_reason.items():
-        what = "a broken baseline" if is_baseline else listed(names, _MOST_ACCEPTED_NAMED)
+        whole = "a broken baseline" if entry.baseline else "a state that is set up or read anew" if entry.state else ""
+        by_reason[entry.reason, whole].append(entry.metric or entry.case or "")
+    for (reason, whole), names in by_reason.items():
+        what = whole or listed(names, _MOST_ACCEPTED_NAMED)
         yield f"Accepted: {what}" + (f", because {name(reason)}." if reason else ".")
 
 

@@ -56,7 +56,9 @@ class AroundTrial:
         self._readers = {"state": self._borrowed.get("state")} if request["has_state"] else {}
         if "former" in request:
             self._readers["former_state"] = request["former"]
-        self._before: dict[str, Any] = {}
+        self._before: dict[tuple[str, Any], Any] = {}
+        """By reader, and by the constants that it brought along."""
+        self._constants: dict[str, Any] = {}
 
     def begin(self) -> dict[str, Any]:
         """The output is a digest of the state that the agent starts from, if that was read."""
@@ -67,9 +69,12 @@ class AroundTrial:
         except BaseException as error:
             return failure(hook, error)
         for key in self._readers if self._request["read_before"] else ():
-            with suppress(Exception):  # The agent may have yet to make what it reads.
-                self._before[key] = self._read(key)
-        text = json.dumps(self._before.get("state"), sort_keys=True)
+            # What looks like a constant now may be state that the agent has yet to change.
+            found = self._find_constants(key)
+            for constants in (found, dict[Any, Any]()) if found else (found,):
+                with suppress(Exception):  # The agent may have yet to make what it reads.
+                    self._before[key, frozenset(constants)] = self._read(key, constants)
+        text = json.dumps(self._before.get(("state", frozenset())), sort_keys=True)
         return {"output": hashlib.sha256(text.encode()).hexdigest()}
 
     def end(self, has_run: bool) -> dict[str, Any]:
@@ -89,17 +94,31 @@ class AroundTrial:
     def _call(self, hook: str, other: Any) -> Any:
         return self._hooks.call(hook, self._request, self._awaiter, other)
 
-    def _read(self, key: str) -> Any:
+    def _find_constants(self, key: str) -> Any:
+        """Those that have been unchanged whenever it looked."""
+        if not (version := self._readers[key]):
+            return {}
+        from agentlens.worker.other_version import constants_in
+
+        found = constants_in(version["sources"])
+        self._constants[key] = {name: found[name] for name in found.keys() & self._constants.get(key, found).keys()}
+        return self._constants[key]
+
+    def _read(self, key: str, constants: Any) -> Any:
+        version = self._readers[key]
         try:
-            return plain_output(self._call("state", self._readers[key]))
+            return plain_output(self._call("state", version and {**version, "constants": constants}))
         except Exception:
-            if key != "state" or not (self._readers[key] and self._request["has_own_state"]):
+            if key != "state" or not (version and self._request["has_own_state"]):
                 raise
         return plain_output(self._call("state", None))  # The candidate's does not fit the base's code.
 
     def _reading(self, key: str) -> dict[str, Any]:
-        value = self._read(key)
-        return {"value": value, "changes": list(changes(self._before[key], value)) if key in self._before else None}
+        constants = self._find_constants(key)
+        value, before = self._read(key, constants), self._before.get((key, frozenset(constants)), _ABSENT)
+        if before is _ABSENT:
+            return {"value": value}
+        return {"value": value, "changes": list(changes(before, value)), "before": None if key == "state" else before}
 
 
 def changes(before: Any, after: Any, path: tuple[str | int, ...] = ()) -> Iterator[dict[str, Any]]:

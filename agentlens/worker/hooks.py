@@ -35,7 +35,7 @@ class Hooks:
             return self._run(name, self._own[name], request, awaiter) if name in self._own else None
         from agentlens.worker.other_version import as_written
 
-        with as_written(other["sources"], is_new=name not in self._own):
+        with as_written(other["sources"], name not in self._own, other.get("constants", {})):
             return self._run(name, resolve_callable(other["function"]), request, awaiter)
 
     def _run(self, name: str, hook: Callable[..., Any], request: dict[str, Any], awaiter: Awaiter) -> Any:

@@ -11,21 +11,27 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from types import ModuleType
 from typing import Any
+
+from agentlens.worker.constants import differing_constants
 
 _IMPORTS = (ast.Import, ast.ImportFrom)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 @contextmanager
-def as_written(sources: dict[str, str], is_new: bool) -> Iterator[None]:
-    """`sources` has, by file of this side's tree, the imports and the differing statements.
+def as_written(sources: dict[str, str], is_new: bool, constants: dict[tuple[Any, str], Any]) -> Iterator[None]:
+    """`sources` has, by file of this side's tree, the imports, the data and the differing definitions.
 
     Hooks that are new to this side bring their own data, and keep it from one call to the next.
     """
     with ExitStack() as undo:
         additions = ExitStack() if is_new else undo
+        for (owner, name), value in constants.items():
+            undo.callback(setattr, owner, name, vars(owner)[name])
+            setattr(owner, name, value)
         modules = [(_module_at(file, additions), ast.parse(source).body) for file, source in sources.items()]
         # Twice, since one module may import what another has yet to be given.
         for module, statements in modules * 2:
@@ -38,6 +44,15 @@ def as_written(sources: dict[str, str], is_new: bool) -> Iterator[None]:
                             additions.callback(delattr, target, name)
                         setattr(target, name, value)
         yield
+
+
+def constants_in(sources: dict[str, str]) -> dict[tuple[Any, str], Any]:
+    found: dict[tuple[Any, str], Any] = {}
+    for file, source in sources.items():
+        with suppress(Exception):  # This side may lack the file.
+            own, module = ast.parse(Path(file).read_bytes()).body, _module_at(file, ExitStack())
+            found |= differing_constants(own, ast.parse(source).body, module, vars(module))
+    return found
 
 
 def _module_at(file: str, additions: ExitStack) -> ModuleType:
@@ -61,9 +76,9 @@ def _definitions(statement: ast.stmt, module: ModuleType, is_new: bool) -> list[
         if not all(isinstance(each, ast.Name) for each in names):
             return []
         name = ast.unparse(names[0])
-        # Anything but a constant may be the state itself.
+        # Anything else that this side lacks may be state that it keeps under another name.
         is_constant = name.isupper() and isinstance(statement.value, (ast.Constant, ast.Tuple))
-        if not (is_constant and isinstance(scope.get(name, ""), (str, tuple))) and (name in scope or not is_new):
+        if name in scope or not (is_constant or is_new):
             return []
     elif not isinstance(statement, (*_IMPORTS, *_FUNCTIONS, ast.ClassDef)):
         return []

@@ -11,6 +11,7 @@ DESK = """
 import time
 ORDERS = {}
 FIELDS = ("status", "note")
+SHOWN_AS = {"cancelled": "cancelled"}
 
 def reset(metadata):
     ORDERS.clear()
@@ -21,7 +22,7 @@ def run(order):
     return "Done."
 
 def row(order):
-    return {field: ORDERS[order][field] for field in FIELDS}
+    return {field: SHOWN_AS.get(ORDERS[order][field], ORDERS[order][field]) for field in FIELDS}
 
 def read():
     return {order: row(order) for order in ORDERS}
@@ -82,10 +83,12 @@ def outcomes(project):
     ("edits", "shown"),
     [
         ([SKIPS_ONE, ("row(order) for", '{**row(order), "status": "cancelled"} for')], "instead of"),
-        ([ADDS_A_NOTE, ("ORDERS[order][field] for", 'ORDERS[order][field].replace("oops", "") for')], "oops"),
+        ([ADDS_A_NOTE, ("[field]) for", '[field]).replace("oops", "") for')], "oops"),
         ([ADDS_A_NOTE, ('("status", "note")', '("status",)')], "oops"),
+        ([ADDS_A_NOTE, ('{"cancelled": "cancelled"}', '{"oops": ""}')], "oops"),
+        ([ADDS_A_NOTE, ("def reset", 'SHOWN_AS.update(oops="")\ndef reset')], "oops"),
     ],
-    ids=["function", "helper", "constant"],
+    ids=["function", "helper", "constant", "mapping", "altered mapping"],
 )
 def test_an_edit_to_the_state_function_hides_no_break(project, edits, shown):
     start(project)
@@ -103,16 +106,45 @@ def test_an_edit_that_hides_why_the_state_function_would_raise_gets_no_pass(proj
     assert (broken.code, broken.cases("regressed")) == (1, ["o1"]) and "in state: KeyError" in broken.output
     project.replace("desk.py", "ORDERS[order][field]", 'ORDERS[order].get(field, "")')
     hidden = project.agentlens(*CHECK)
-    assert hidden.code == 3 and "the base's version raises KeyError" in hidden.output, hidden.output
+    assert hidden.code == 3 and "the base's `state` raises KeyError" in hidden.output, hidden.output
+
+
+def test_an_edit_to_setup_cannot_do_the_agents_work(project):
+    stamped = DESK.replace('"note": ""', '"note": str(time.time())')
+    start(project, stamped, cases=2)
+    project.replace("desk.py", 'in metadata["orders"]', 'in [*metadata["orders"], "further"]')
+    harmless = project.agentlens(*CHECK)
+    assert harmless.code == 0, harmless.output
+    project.write(
+        {"desk.py": stamped.replace(*SKIPS_ONE).replace('"open"', '"cancelled" if order == "o1" else "open"')}
+    )
+    hidden = project.agentlens(*CHECK)
+    assert hidden.code == 3 and 'o1.status changed from "open" to "cancelled"' in hidden.output, hidden.output
+
+
+def test_a_mapping_that_is_the_state_itself_is_no_constant(project):
+    desk = DESK.replace("ORDERS = {}", 'ORDERS = {"o0": {"status": "open", "note": ""}}')
+    start(project, desk, cases=1, hooks="state: desk:read\n")
+    project.replace("desk.py", 'ORDERS = {"o0"', 'ORDERS = {"o9": {"status": "open", "note": ""}, "o0"')
+    harmless = project.agentlens(*CHECK)
+    assert harmless.code == 0, harmless.output
+    project.write(
+        {"desk.py": desk.replace('"open", "note": ""}}', '"cancelled", "note": ""}}').replace(CANCELS, "pass")}
+    )
+    assert project.agentlens(*CHECK).code == 1
 
 
 def test_the_state_may_move_and_its_reading_may_change(project):
     start(project)
     project.write({"desk.py": DESK.replace("ORDERS", "TABLE").replace("read()", "read_table()")})
     project.replace("suite.yaml", "desk:read", "desk:read_table")
-    assert project.agentlens(*CHECK).code == 0
+    assert project.agentlens(*CHECK).code == 3
+    project.write({"gates.yaml": f"{GATES}accept: [{{state: changed, reason: a table}}]\n"})
+    accepted = project.agentlens(*CHECK)
+    assert accepted.code == 0 and "Accepted: a state" in accepted.output, accepted.output
 
-    renamed = DESK.replace("{field: ORDERS", "{field.upper(): ORDERS").replace(*SKIPS_ONE)
+    project.write({"gates.yaml": GATES})
+    renamed = DESK.replace("{field: SHOWN", "{field.upper(): SHOWN").replace(*SKIPS_ONE)
     project.write({"desk.py": renamed, "suite.yaml": suite(status="STATUS")})
     result = project.agentlens(*CHECK)
     assert (result.code, result.cases("regressed")) == (1, ["o1"]), result.output
@@ -129,7 +161,7 @@ def test_the_change_that_first_checks_the_state_is_checked_by_it(project):
             "gates.yaml": GATES,
         }
     )
-    project.write({"hooks.py": f"from desk import FIELDS, ORDERS\ndef reset{reset}def row{hooks}"})
+    project.write({"hooks.py": f"from desk import FIELDS, ORDERS, SHOWN_AS\ndef reset{reset}def row{hooks}"})
     project.write({"suite.yaml": suite(hooks=HOOKS.replace("desk", "hooks"))})
     project.replace("desk.py", *SKIPS_ONE)
     result = project.agentlens(*CHECK)

@@ -81,7 +81,7 @@ class Hooks:
         if edit and self._side.is_base and case.id not in edit.kept:
             request["borrowed"] = {hook: self._in_tree(version) for hook, version in edit.present.items()}
         elif edit and edit.former and not self._side.is_base and case.id in edit.kept:
-            request["former"] = self._in_tree(edit.former)
+            request |= {"former": self._in_tree(edit.former), "read_before": True}
         return request | {"has_state": has_own or "borrowed" in request, "has_own_state": has_own}
 
     def _in_tree(self, version: Version) -> dict[str, Any]:
@@ -89,12 +89,9 @@ class Hooks:
         return {"function": version.function, "sources": {str(root / k): v for k, v in version.sources.items()}}
 
     def _joined(self, begun: Trace, trace: Trace, ended: Trace) -> Trace:
-        former, edit = ended.former_state, self._edit
-        if former and former.error and edit and edit.former and edit.former.function != self._side.subject.state:
-            former = None  # A new name says that the old function is not meant to fit.
         printed = ("" if begun.error or begun.fault else begun.printed) + trace.printed + ended.printed
         failure = {name: getattr(trace, name) or getattr(ended, name) for name in ("error", "fault", "traceback")}
-        return replace(trace, state=ended.state, former_state=former, printed=printed, **failure)
+        return replace(trace, state=ended.state, former_state=ended.former_state, printed=printed, **failure)
 
 
 class ProgramWithHooks:
