@@ -9,6 +9,12 @@ process.stdout.write = process.stderr.write.bind(process.stderr);
 
 function compile(code, names) {
   const line = code.trim().replace(/;+$/, "");
+  // What reads a service's answer is one expression, however long.
+  if (["json", "status"].includes(names[0])) {
+    try {
+      return new AsyncFunction(...names, `return (${line}\n)`);
+    } catch {}
+  }
   if (line.includes("\n")) return new AsyncFunction(...names, code);
   // On one line, the value is the last expression, which may follow declarations.
   const cuts = [0, ...[...line.matchAll(/;/g)].map((found) => found.index + 1).reverse()];

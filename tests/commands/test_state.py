@@ -141,7 +141,7 @@ def test_the_state_may_move_and_its_reading_may_change(project):
     assert project.agentlens(*CHECK).code == 3
     project.write({"gates.yaml": f"{GATES}accept: [{{state: changed, reason: a table}}]\n"})
     accepted = project.agentlens(*CHECK)
-    assert accepted.code == 0 and "Accepted: a state" in accepted.output, accepted.output
+    assert accepted.code == 0 and "a state that is set up" in accepted.output, accepted.output
 
     project.write({"gates.yaml": GATES})
     renamed = DESK.replace("{field: SHOWN", "{field.upper(): SHOWN").replace(*SKIPS_ONE)

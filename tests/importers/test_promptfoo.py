@@ -97,7 +97,9 @@ def test_an_http_provider_gets_the_prompt_and_the_environment(project):
         config = {"body": {"question": "{{prompt}}"}, "headers": {"x-team": "{{env.TEAM}}"}}
         converted(
             project.root,
-            providers=[{"id": service.url, "config": config | {"transformResponse": "json.reply"}}],
+            providers=[
+                {"id": service.url, "config": config | {"transformResponse": "(json) => {\n  return json.reply;\n}"}}
+            ],
             tests=[{"vars": {"word": '"hi"'}}],
         )
         project.agentlens("run", "suite.yaml", env={"TEAM": "blue"})
@@ -493,8 +495,21 @@ def test_a_service_judges_by_the_projects_own_prompt(project):
 def test_rankings_and_late_hooks_are_listed_and_an_image_is_its_address(tmp_path):
     (tmp_path / "dot.png").write_bytes(b"png")
     best = {"type": "select-best", "value": "Shortest"}
-    tests = [{"vars": {"word": "file://dot.png"}, "assert": [best, {"type": "is-json"}]}, {"assert": [best]}]
+    tests = [
+        {"vars": {"word": "file://dot.png"}, "assert": [best, {"type": "llm-rubric", "rubricPrompt": "{{output}}?"}]},
+        {"assert": [best]},
+    ]
     told = "\n".join(converted(tmp_path, tests=tests, extensions=["file://hooks.js:afterAll"]).left_out)
     assert all(part in told for part in ("`select-best`", "1 extension", "would always pass"))
     (case,) = load_suite(tmp_path / "suite.yaml").cases
     assert (case.input, len(case.checks)) == ({"word": "data:image/png;base64,cG5n"}, 1)
+
+
+def test_a_prompts_function_gets_a_variable_with_its_last_newline(project):
+    project.write({"ask.py": "def build(context): return repr(context['vars']['word'])"})
+    provider = {"id": "openai:chat", "config": {"model": "gpt-4o-mini"}}
+    converted(project.root, prompts=["file://ask.py:build"], providers=[provider], tests=[{"vars": {"word": "hi\n"}}])
+    with Model() as model:
+        project.agentlens("run", "suite.yaml", env=model.env)
+    body = model.requests[0].json
+    assert (body["model"], texts(body["messages"][0])) == ("gpt-4o-mini", repr("hi\n"))

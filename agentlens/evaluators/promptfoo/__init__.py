@@ -42,7 +42,9 @@ class Assertion(Evaluator, frozen=True, kw_only=True):
         if self.kind not in TYPES:
             raise ValueError(f"`{self.type}` is not one of promptfoo's assertions that AgentLens knows")
         needed = {
-            "value": self.kind not in WITHOUT_VALUE and not (self.script and self.kind in SCRIPT_TYPES),
+            "value": not (
+                self.kind in WITHOUT_VALUE or self.rubric_prompt or (self.script and self.kind in SCRIPT_TYPES)
+            ),
             "threshold": self.kind in ("latency", "cost"),
             "model": self.kind == "similar",
         }

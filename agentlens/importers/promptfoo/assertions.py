@@ -65,9 +65,10 @@ def read_assertions(written: Iterable[Entry], test: Test, project: Project) -> l
                 raise Refused(f"`{kind}` needs a `threshold`")
             if assertion.get("weight", 1) < 0:
                 raise Refused("a `weight` below 0 cannot be carried over")
+            template = assertion.pop("rubricPrompt", None) or test.rubric_prompt
             if assertion.get("value") is not None:
                 assertion["value"] = _value(kind, assertion["value"], variables, place, project)
-            elif kind not in WITHOUT_VALUE:
+            elif kind not in WITHOUT_VALUE and not (template and kind == "llm-rubric"):
                 raise Refused(f"`{kind}` needs a `value`")
             if "transform" in assertion:
                 assertion["transform"] = project.code(assertion["transform"])
@@ -78,7 +79,6 @@ def read_assertions(written: Iterable[Entry], test: Test, project: Project) -> l
                 assertion["assert"] = read_assertions(members, test, project)
             if kind in JUDGED_TYPES and not 0 <= assertion.get("threshold", 0) <= 1:
                 raise Refused("a judge's `threshold` must be from 0 to 1")
-            template = assertion.pop("rubricPrompt", None) or test.rubric_prompt
             if template and kind in JUDGED_TYPES:
                 assertion["rubric_prompt"] = _rubric_prompt(kind, template, project)
             elif kind in _NOTES:

@@ -134,6 +134,7 @@ def convert(path: Path, out: Path, is_strict: bool = False) -> Conversion:
     # A conversation with a turn missing is another conversation.
     project.is_strict |= any(uses_conversation(pair.prompt.source) for pair in pairs)
     project.providers = [pair.provider for pair in pairs]
+    project.has_prompt_scripts = any(pair.prompt.is_script for pair in pairs)
     tests = read_tests(config, place, project)
     added = [*(pair.prompt.config for pair in pairs), *(test.model_options for test in tests[:1])]
     gives_text = all(pair.provider.gives_text for pair in pairs) and not any(map(may_give_data, added))

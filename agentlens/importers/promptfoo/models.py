@@ -51,6 +51,8 @@ _EARLIER_WITHOUT_SAMPLING = re.compile(r"claude-(opus-4-[78](?!\d)|mythos-previe
 
 
 def read_model(name: str, config: Mapping[str, Any], place: Place, project: Project) -> tuple[str, dict[str, Any]]:
+    if name in ("openai:chat", "openai:responses") and isinstance(config.get("model"), str):
+        name, config = f"{name}:{config['model']}", {key: item for key, item in config.items() if key != "model"}
     found = _MODEL.fullmatch(name)
     if not found or (found["vendor"] == "huggingface" and found["api"] != "chat"):
         raise Refused(f"the provider {quoted(name)} cannot be carried over; call it from a Python provider")

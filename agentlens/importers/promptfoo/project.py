@@ -60,6 +60,7 @@ class Project:
     """Whether a part that cannot be carried over stops the import."""
     providers: list[Any] = field(default_factory=list)
     """The configuration's own, which a judge may name."""
+    has_prompt_scripts: bool = False
     notes: dict[str, None] = field(default_factory=dict)
     _left_out: defaultdict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     """By problem, how many parts of each kind it has cost."""

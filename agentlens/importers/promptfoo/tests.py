@@ -10,7 +10,7 @@ from agentlens.importers.promptfoo.model_keys import READ_BY_A_MODEL
 from agentlens.importers.promptfoo.project import DATA_SUFFIXES, FILE, Project, Refused, is_file, reporting
 from agentlens.importers.promptfoo.providers import Provider, read_providers
 from agentlens.importers.promptfoo.table import read_table
-from agentlens.importers.promptfoo.variables import ScriptReference, expand, filled
+from agentlens.importers.promptfoo.variables import ScriptReference, expand, filled, trimmed_in
 from agentlens.suite.parsing.documents import Entry, entries, read_json_lines
 from agentlens.suite.parsing.problems import Place, quoted
 from agentlens.worker.scripts import ScriptError, call, script_in
@@ -163,8 +163,12 @@ def _expanded(own: dict[str, Any], default: dict[str, Any], place: Place, projec
     if code := options.get("transformVars"):
         variables = variables | _transformed(variables, code, project)
     for combination in expand(variables, not options.get("disableVarExpansion"), project):
-        around = {key: filled(options[key], combination) for key in ("prefix", "suffix") if options.get(key)}
+        around: dict[str, Any] = {
+            key: filled(options[key], combination) for key in ("prefix", "suffix") if options.get(key)
+        }
         scripts = {name: str(value) for name, value in combination.items() if isinstance(value, ScriptReference)}
+        if project.has_prompt_scripts and (trimmed := trimmed_in(combination, variables)):
+            around["trimmed"] = trimmed
         yield Test(
             place=place,
             variables=combination,

@@ -30,6 +30,12 @@ def expand(variables: Mapping[str, Any], lists_too: bool, project: Project) -> I
         yield _resolved(dict(zip(variables, values, strict=True)), project)
 
 
+def trimmed_in(combination: Mapping[str, Any], written: Mapping[str, Any]) -> list[str]:
+    """The variables that have lost a last newline. promptfoo removes it only after a prompt's function has run."""
+    choices = {name: value if isinstance(value, list) else [value] for name, value in written.items()}
+    return [name for name, value in combination.items() if isinstance(value, str) and f"{value}\n" in choices[name]]
+
+
 class ScriptReference(str):
     """Tells a script that the test names from a file's content that only looks like one."""
 

@@ -160,7 +160,8 @@ class _Trial:
             return fill_prompt(agent.source, {"env": self._env, **variables})
         script = f"file://{agent.prompt_script[0]}" + (f":{agent.pair.function}" if agent.pair.function else "")
         about = {"id": self._provider["id"], "label": self._provider.get("label")}
-        made = await self._call(script, "", context={"vars": variables, "provider": about})
+        whole = {name: f"{variables[name]}\n" for name in self._settings.get("trimmed", ()) if name in variables}
+        made = await self._call(script, "", context={"vars": variables | whole, "provider": about})
         if isinstance(made, dict) and "prompt" in made:
             self._provider = {**self._provider, "config": self._provider.get("config", {}) | made.get("config", {})}
             made = made["prompt"]
