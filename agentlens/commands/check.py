@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,20 +15,19 @@ from msgspec.structs import replace
 from agentlens.commands.gates import gates_for
 from agentlens.commands.planning import Sides, finish, follow_plan, solo_of
 from agentlens.commands.remembering import Code, begin_sides, name_code
-from agentlens.commands.rescore import score_again
+from agentlens.commands.stored_baseline import commit_to_confirm_on, find_baseline, prepare_stored
 from agentlens.core.errors import AgentLensError, DeadBase, NoVerdict, UsageError
 from agentlens.core.gates import Gates
 from agentlens.core.options import Options
 from agentlens.core.records import CaseChanges, Experiment, Facts, Mode, Note
-from agentlens.runner.runner import Runner, open_runner
+from agentlens.runner.runner import open_runner
 from agentlens.sides.checkout import Checkout
-from agentlens.sides.events import find_base, in_ci
+from agentlens.sides.events import find_base
 from agentlens.sides.repository import Repository
 from agentlens.sides.side import Side, at_commit, in_private_copy, working_tree
 from agentlens.stats.comparison import Comparison
-from agentlens.stats.observations import Observations
-from agentlens.store import MARKED, open_store, prepare_to_open
-from agentlens.store.comparisons import memory_of, read_comparison, read_stored
+from agentlens.store import open_store, prepare_to_open
+from agentlens.store.comparisons import memory_of, read_comparison
 from agentlens.store.history import HISTORY, known_flaky
 from agentlens.store.tidying import tidy
 from agentlens.suite.load_gates import check_gates_fit
@@ -65,19 +64,8 @@ def require_whole_suite(options: Options, set_baseline: bool) -> None:
         raise UsageError("A baseline needs the whole suite. Drop --set-baseline, or --case, --tag and --shard.")
 
 
-def check(
-    suite: Path,
-    options: Options,
-    base: str | None = None,
-    baseline: str | None = None,
-    *,
-    baseline_may_be_missing: bool = False,
-) -> Verdict:
-    """With `baseline`, `base` is where suspects are confirmed."""
-    return check_checkout(Checkout(suite, options), base, baseline, baseline_may_be_missing)
-
-
 def check_checkout(checkout: Checkout, base: str | None, baseline: str | None, may_be_missing: bool) -> Verdict:
+    """With `baseline`, `base` is where suspects are confirmed."""
     if baseline is not None and checkout.options.shard:
         raise UsageError("--shard needs a base commit, not a stored baseline. Drop --baseline.")
     with _open_store(checkout) as store:
@@ -277,69 +265,3 @@ def _mark(store: Store, candidate: Side, verdict: Verdict) -> str:
         return "Not marked as the baseline, because the run did not pass."
     store.mark_baseline(candidate.experiment.suite, candidate.experiment)
     return "Marked as the suite's baseline."
-
-
-def find_baseline(
-    store: Store, checkout: Checkout, reference: str, optional: bool, notes: list[Note]
-) -> Experiment | None:
-    """None when the suite has no marked baseline yet, as after a cache miss, and git can stand in."""
-    suite = checkout.suite.name
-    known = store.look_up(reference, suite)
-    is_anothers = bool(checkout.group and known and known.suite != suite)  # Case ids may well be the same in both.
-    if (optional or reference == MARKED) and checkout.repository and (known is None or is_anothers):
-        notes.append(Note("no_stored_baseline"))
-        return None
-    if is_anothers:
-        raise UsageError(
-            f"The suite `{suite}` has no experiment `{reference}`. Give a name that each suite has one of."
-        )
-    found = store.find(reference, suite, complete=True)
-    if not {case.id for case in checkout.suite.cases} & {case.id for case in store.cases(found)}:
-        raise UsageError(
-            f"Experiment `{found.name}` ran the suite `{found.suite}`, which shares no case with this one."
-        )
-    return found
-
-
-def commit_to_confirm_on(store: Store, checkout: Checkout, stored: Experiment, notes: list[Note]) -> str | None:
-    """The change's real base, else the stored commit, so that drift and the base's own breaks are not blamed on it."""
-    is_marked = stored in store.baselines().values()
-    if repository := checkout.repository:
-        try:
-            if commit := _real_base(repository, stored, is_marked):
-                return commit
-        except NoVerdict as error:
-            notes += [Note("base_out_of_reach", cause=checkout.secrets.hide(str(error)))] * in_ci()
-        with suppress(NoVerdict):
-            if stored.commit and (is_marked or not stored.dirty):
-                return repository.resolve(stored.commit)
-    notes.append(Note("stored_code_out_of_reach"))
-    return None
-
-
-def _real_base(repository: Repository, stored: Experiment, is_marked: bool) -> str | None:
-    if in_ci():
-        return find_base(repository)
-    base = repository.default_base()
-    # On the default branch itself, the commits since the baseline are the change under test.
-    if base == repository.head() and repository.git.attempt("diff", "--quiet", "HEAD") is not None:
-        return None
-    # An experiment on uncommitted code, or from another line of work, was chosen on purpose.
-    if not stored.commit or (stored.dirty and not is_marked):
-        return None
-    return base if repository.merge_base(stored.commit, base) == stored.commit else None
-
-
-async def prepare_stored(runner: Runner, store: Store, stored: Experiment, facts: Facts) -> Observations:
-    """The stored trials, with those scored again whose checks have changed, or may have."""
-    cases, then = runner.checkout.records, {case.id: case for case in store.cases(stored) if case.fingerprint}
-    edited = {c.id for c in cases if (old := then.get(c.id)) and (old.fingerprint, old.code) != (c.fingerprint, c.code)}
-    rescored = await score_again(runner, store, stored, edited, f"{stored.name}-rescored") if edited else None
-    if rescored:
-        store.remove_unscored(rescored)  # Some checks need more than a trace keeps, such as the workspace.
-        facts.notes += [Note("scored_again", tuple(again))] if (again := store.tallies(rescored)) else []
-    facts.stored, facts.rescored = stored.id, rescored.id if rescored else None
-    before = read_stored(store, stored, rescored, cases)
-    if unknown := [case.id for case, depth in zip(cases, before.depth(), strict=True) if not depth]:
-        facts.notes.append(Note("not_in_stored_baseline", tuple(unknown)))
-    return before

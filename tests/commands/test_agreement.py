@@ -14,10 +14,10 @@ import pytest
 from repos import clean_env
 from verdicts import trial
 
-from agentlens.commands.check import check, run
 from agentlens.commands.compare import compare
 from agentlens.commands.merge import merge
 from agentlens.commands.reports import report_of
+from agentlens.commands.suites import check, run
 from agentlens.core.options import Options
 from agentlens.core.records import Trace, Trial
 from agentlens.report import html_cases
@@ -107,7 +107,7 @@ def deal_out(source, shards):
 @pytest.mark.parametrize("seed", range(24))
 def test_check_report_merge_and_the_viewer_agree(change, seed):
     options, shards = change
-    checked = check(Path("suite.json"), options, "main")
+    checked = check([Path("suite.json")], options, "main")
     with open_store(options.db) as store:
         assert report_of(store, store.get(1)) == checked
         assert html_cases.case_data(checked, None).table in pages.experiment(store, {"experiment": "1"})
@@ -118,7 +118,7 @@ def test_check_report_merge_and_the_viewer_agree(change, seed):
 
     if seed % 2 == 0 and not added_rounds:  # Otherwise shards, which cannot see each other, run other trials.
         for number in range(1, shards + 1):
-            check(Path("suite.json"), replace(options, db="../shards.db", shard=(number, shards)), "main")
+            check([Path("suite.json")], replace(options, db="../shards.db", shard=(number, shards)), "main")
         merged = merge(["../shards.db"], merging)
         for part in ("exit_code", "summary", "gates", "metrics", "notes", "tags"):
             assert getattr(merged, part) == getattr(checked, part)
@@ -128,7 +128,7 @@ def test_check_report_merge_and_the_viewer_agree(change, seed):
 def test_noisy_shards_leave_no_case_open_for_the_merge(change, seed):
     options, shards = change
     for number in range(1, shards + 1):
-        check(Path("suite.json"), replace(options, repetitions=3, shard=(number, shards)), "main")
+        check([Path("suite.json")], replace(options, repetitions=3, shard=(number, shards)), "main")
     merged = merge([options.db], Options(db=options.db))
     assert not [case.id for case in merged.cases if case.status == "unconfirmed" and not case.excused]
 
@@ -137,7 +137,7 @@ def test_noisy_shards_leave_no_case_open_for_the_merge(change, seed):
 def test_compare_agrees_with_a_check_against_a_stored_baseline(project, change, seed):
     options, _ = change
     project.git("stash", "-q")
-    run(Path("suite.json"), replace(options, gates=None, repetitions=3), set_baseline=True)
+    run([Path("suite.json")], replace(options, gates=None, repetitions=3), set_baseline=True)
     project.git("stash", "pop", "-q")
-    checked = check(Path("suite.json"), options, baseline="baseline")
+    checked = check([Path("suite.json")], options, baseline="baseline")
     assert substance(compare("2", "1", options)) == substance(checked)
