@@ -19,8 +19,6 @@ from agentlens.store.comparisons import read_stored
 if TYPE_CHECKING:
     from agentlens.store.store import Store
 
-NOTHING_TO_RESUME = "There is nothing to resume: no run of this kind stopped early. Drop --resume."
-
 
 def find_baseline(
     store: Store, checkout: Checkout, reference: str, optional: bool, notes: list[Note]
