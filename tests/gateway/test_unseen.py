@@ -84,6 +84,20 @@ def test_a_replay_lets_no_model_call_out(project, model):
     assert [case for case, outcome in outcomes(project, 2).items() if outcome != "unscored"] == ["own_service"]
 
 
+def test_a_replay_lets_no_call_of_an_outputs_script_out(project, model):
+    script = """
+        import json, os, urllib.request
+        body = json.dumps({"model": "gpt-4.1-mini", "messages": [{"role": "user", "content": "a"}]}).encode()
+        urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body)
+        json.dump({"one": "a"}, open("out.json", "w"))
+    """
+    suite = "agent: {outputs: {command: [python, script.py], path: out.json}}\ncases: [{id: one, input: a}]"
+    project.commit({"script.py": script, "suite.yaml": suite, "calls.jsonl": ""})
+    replay = "--cassette", "calls.jsonl", "--cassette-mode", "replay"
+    assert project.agentlens("run", "suite.yaml", *replay, env=model.env).code != 0 and not model.requests
+    assert project.agentlens("run", "suite.yaml", env=model.env).code == 0 and model.requests
+
+
 OTHER_PROTOCOLS = """
 import contextlib, os
 def run(text):

@@ -61,7 +61,7 @@ class OutputsAgent:
             raise LoadFailure(f"`{pattern}` leads out of the repository, where both sides would share it")
         for path in set(paths.values()):  # An old output must not stand in for one that is no longer written.
             path.unlink(missing_ok=True)
-        child = await Child.start(launcher.argv(self._outputs.command), launcher.where.cwd, launcher.env)
+        child = await Child.start(launcher.argv(self._outputs.command), launcher.where.cwd, launcher.untraced_env)
         if not await child.wait(launcher.timeout_s * len(self._ids)) or child.failure:
             raise LoadFailure(f"the script failed: {child.failure}\n{child.printed}")
         if "{id}" in pattern:

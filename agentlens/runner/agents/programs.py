@@ -74,6 +74,12 @@ class Launcher:
     def open_endpoint(self) -> Endpoint | None:
         return self._gateway.open_endpoint(self._may_set)
 
+    @cached_property
+    def untraced_env(self) -> Mapping[str, str]:
+        """For a program whose calls belong to no trial. A replay has no answers for them, and must not let them out."""
+        endpoint = self.open_endpoint() if self._gateway.broker.reuse.is_offline else None
+        return {**self.env, **(endpoint.env if endpoint else {})}
+
     def _is_unknown_to_project(self, variable: str) -> bool:
         """Code or a .env file that names an unset base URL may have its own default, which ours would displace."""
         folders = {self.where.cwd, self.where.root, self.where.checkout}
