@@ -513,3 +513,15 @@ def test_a_prompts_function_gets_a_variable_with_its_last_newline(project):
         project.agentlens("run", "suite.yaml", env=model.env)
     body = model.requests[0].json
     assert (body["model"], texts(body["messages"][0])) == ("gpt-4o-mini", repr("hi\n"))
+
+
+def test_no_assertion_looks_inside_the_strings_of_an_output_in_json(project):
+    wanted = {"contains": '"ok": true', "starts-with": "Yes", "regex": "^Yes"}
+    variables = {"word": json.dumps({"said": 'Yes, "ok": true'})}
+    tests = [
+        {"description": kind, "vars": variables, "assert": [{"type": kind, "value": value}], "options": {"repeat": 2}}
+        for kind, value in wanted.items()
+    ]
+    converted(project.root, prompts=["{{word}}"], providers=["echo"], tests=tests)
+    project.agentlens("run", "suite.yaml")
+    assert {case: trial.passed for case, trial in project.trials().items()} == dict.fromkeys(wanted, False)

@@ -1,5 +1,6 @@
 """A test's assertions, checked, filled in, and turned into evaluators: built-in ones where they mean the same."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -237,7 +238,14 @@ class Translator:
         if found := re.fullmatch(r"(i?)contains(?:-(any|all))?", kind):
             parts: list[str] = assertion["value"] if found[2] else [assertion["value"]]
             depends_on_spacing = not self.output_is_text and any(re.search(r"[,:]|^ ", part) for part in parts)
-            if depends_on_spacing or not (parts and all(parts)) or (found[2] == "all" and self.decides_by_score):
+            # `contains` would also find these where an output in JSON has them behind a backslash.
+            may_be_escaped = any(json.dumps(part)[1:-1] != part for part in parts)
+            if (
+                may_be_escaped
+                or depends_on_spacing
+                or not (parts and all(parts))
+                or (found[2] == "all" and self.decides_by_score)
+            ):
                 return None
             options = {found[2] or "value": value} | ({"ignore_case": True} if found[1] else {})
             return "contains", value if kind == "contains" else options
@@ -245,8 +253,8 @@ class Translator:
             return None
         if kind == "levenshtein" and not self.decides_by_score:
             return "edit_distance", {"value": value, "max_distance": int(assertion.get("threshold", 5))}
-        name = {"equals": "exact_match", "starts-with": "starts_with", "regex": "regex"}.get(kind)
-        return (name, value) if name else None
+        # `regex` and `starts_with` would also try each string inside an output that is JSON.
+        return ("exact_match", value) if kind == "equals" else None
 
 
 def _flattened(assertions: list[Assertion]) -> Iterator[Assertion]:

@@ -29,8 +29,9 @@ _OPTIONS = {
     **dict.fromkeys(("disableVarExpansion", "disableDefaultAsserts", "runSerially"), bool),
     "provider": str | dict,
     "rubricPrompt": str | list,
+    "repeat": int,
 }
-_OTHER_OPTIONS = ("storeOutputAs", "factuality", "repeat")
+_OTHER_OPTIONS = ("storeOutputAs", "factuality")
 
 
 @dataclass(frozen=True)
@@ -130,6 +131,8 @@ def _read(test: Any, place: Place, project: Project, is_default: bool = False) -
     options = project.read_keys(own, _OPTIONS, place.at("options"), (*_OTHER_OPTIONS, *for_model))
     if is_default:
         keys["model_options"] = for_model
+    if "repeat" in options:
+        project.note("A test's `repeat` is left out; the suite's `repetitions` says how often every case runs.")
     if "postprocess" in options:
         options.setdefault("transform", options.pop("postprocess"))
     if "provider" in options:
