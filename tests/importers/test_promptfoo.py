@@ -114,7 +114,8 @@ def test_a_services_refusal_is_checked_only_where_its_status_is_valid(project):
             return int(request.json["status"]), {"reply": "No."}
 
     with Service() as service:
-        config = {"body": {"status": "{{word}}"}, "validateStatus": "status < 404"}
+        config = {"body": {"status": "file://status.txt"}, "validateStatus": "status < 404"}
+        project.write({"status.txt": "{{word}}"})
         tests = [{"vars": {"word": ["403", "404"]}}]
         converted(project.root, providers=[{"id": service.url, "config": config}], tests=tests)
         project.agentlens("run", "suite.yaml")

@@ -108,7 +108,7 @@ def _resolved(provider: Provider, project: Project) -> Provider:
     if name.startswith("exec:"):
         return replace(provider, folder=project.from_suite(project.reading.folder))
     if is_file(name) or re.fullmatch(r"[^:]+\.[cm]?[jt]s", name):
-        config = {key: project.content(item) if is_file(item) else item for key, item in provider.config.items()}
+        config = _with_files_read(dict(provider.config), project)
         if python := config.pop("pythonExecutable", None):
             project.note(f"`pythonExecutable` is left out; pass --python {python} if that is not the project's own.")
         return replace(provider, id=project.code(FILE + name.removeprefix(FILE)), config=config)
@@ -128,7 +128,16 @@ def _service(name: str, written: Mapping[str, Any], place: Place, project: Proje
         project.note("A status other than 2xx fails the trial, where promptfoo checks the body; see `validateStatus`.")
     if not re.match(r"https?://|\{\{", config.get("url", name)):
         raise Refused("an HTTP provider needs a `url` that starts with http:// or https://")
-    if is_file(config.get("body")):
-        config["body"] = project.content(config["body"])
+    if "body" in config:
+        config["body"] = _with_files_read(config["body"], project)
     project.note("An HTTP provider is the same service for both sides, so `check` sees only the prompt's changes.")
     return config
+
+
+def _with_files_read(value: Any, project: Project) -> Any:
+    """At any depth, as in promptfoo."""
+    if isinstance(value, dict):
+        return {key: _with_files_read(item, project) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_files_read(item, project) for item in value]
+    return project.content(value) if is_file(value) else value
