@@ -135,11 +135,13 @@ class Project:
             raise Refused(f"{quoted(path.name)} cannot be read")
         return _dereferenced(plain(document[0])), document[1]
 
-    def content(self, reference: str) -> Any:
+    def content(self, reference: str, trim: bool = True) -> Any:
         """A data file's value, or another file's text."""
         path = self.find(reference)[0]
         self.note(f"The content of {path.name} is copied, so later edits of that file have no effect.")
-        return self.document(path)[0] if path.suffix in DATA_SUFFIXES else read_text(path).strip()
+        if path.suffix in DATA_SUFFIXES:
+            return self.document(path)[0]
+        return read_text(path).strip() if trim else read_text(path)
 
     def from_suite(self, path: Path) -> str:
         return Path(os.path.relpath(path, self.out.parent.resolve())).as_posix()

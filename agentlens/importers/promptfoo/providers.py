@@ -140,4 +140,4 @@ def _with_files_read(value: Any, project: Project) -> Any:
         return {key: _with_files_read(item, project) for key, item in value.items()}
     if isinstance(value, list):
         return [_with_files_read(item, project) for item in value]
-    return project.content(value) if is_file(value) else value
+    return project.content(value, trim=False) if is_file(value) else value
