@@ -212,7 +212,8 @@ async def _by_own_prompt(test: Test, template: Any, services: Services) -> Resul
         asked = render(plain(template), shown)
     except TemplateError as error:
         raise CannotScore(f"`rubric_prompt`: {error}") from None
-    messages = asked if isinstance(asked, list) else [{"role": "user", "content": asked}]
+    chat = parsed(asked) if isinstance(asked, str) else asked  # A template may be JSON only once it is filled in.
+    messages = chat if isinstance(chat, list) else [{"role": "user", "content": asked}]
     question = Question(messages, _OWN_VERDICT, assertion.model, plain(assertion.params))
     return await services.judge(question, lambda text: _own_verdict(text, assertion.threshold))
 
