@@ -398,6 +398,12 @@ def test_a_model_gets_its_name_and_parameters(tmp_path, name, config, model, par
     assert "hunter2" not in str(conversion)
 
 
+def test_lost_windows_line_endings_are_noted(tmp_path):
+    (tmp_path / "word.txt").write_bytes(b"one\r\ntwo")
+    conversion = converted(tmp_path, tests=[{"vars": {"word": "file://word.txt"}}])
+    assert "word.txt has Windows line endings" in "".join(conversion.notes)
+
+
 def test_the_rest_is_imported_and_no_test_loses_an_assertion(project):
     config = """
         prompts: ["Say {{word}}"]

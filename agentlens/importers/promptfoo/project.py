@@ -127,6 +127,8 @@ class Project:
         paths = [Path(os.path.normpath(folder / name)) for name in sorted(names) if (folder / name).is_file()]
         if not paths:
             raise Refused(f"{quoted(reference)} matches no file")
+        if path := next(filter(_has_windows_lines, paths), None):
+            self.note(f"{path.name} has Windows line endings. They are read as `\\n`, where promptfoo keeps them.")
         return paths
 
     def document(self, path: Path) -> Entry:
@@ -192,3 +194,11 @@ def _dereferenced(document: Any) -> Any:
         return follow(document, ()) if isinstance(document, dict) and "prompts" in document else document
     except RecursionError:
         raise Refused("`$ref`s are nested too deeply; flatten them") from None
+
+
+def _has_windows_lines(path: Path) -> bool:
+    """Only where the text itself is sent or compared."""
+    if path.suffix not in (".txt", ".md", ".j2", ".html", ".xml", ".http") or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        return file.readline(2**20).endswith(b"\r\n")
