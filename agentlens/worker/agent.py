@@ -85,7 +85,10 @@ def _runnable(settings: dict[str, Any]) -> _Function | _FrameworkObject:
     if adapter := frameworks.adapter_for(found):
         return _FrameworkObject(found, adapter, settings)
     if not callable(found):
-        raise BadTarget(f"`{target}` is a {type(found).__name__}, not a function or the agent of a known framework")
+        raise BadTarget(
+            f"`{target}` is a `{type(found).__module__}.{type(found).__name__}`, not a function or the agent of a "
+            "known framework; name a function of yours that takes the input, runs it and returns the reply's text"
+        )
     return _Function(found, settings)
 
 
@@ -112,7 +115,7 @@ class Agent:
         self._runnable = _runnable(settings)
         self.takes_model = self._runnable.takes_model
         self._hooks = Hooks(settings)
-        record_tools(settings, has_framework=bool(frameworks.imported))
+        record_tools(settings, has_framework=any(each.records_functions for each in frameworks.imported))
 
     def begin(self, slots: int) -> None:
         """In the process that will run the trials."""

@@ -176,19 +176,19 @@ def recorded(function: Function, calling: Calling, is_async: bool = False) -> Fu
     return _like(function, async_wrapper if is_async or inspect.iscoroutinefunction(function) else sync_wrapper)
 
 
-class _PlainFunction(Calling):
+class PlainFunction(Calling):
     def __init__(self, function: Callable[..., Any], name: str, side_effects: bool) -> None:
         import inspect
 
         self._signature, self._name, self.side_effects = inspect.signature(function), name, side_effects
 
-    def describe(self, /, *args: Any, **kwargs: Any) -> tuple[str, Any]:
+    def describe(self, /, *args: Any, **kwargs: Any) -> tuple[str, Any] | None:
         return self._name, given_arguments(self._signature, args, kwargs)
 
 
 def as_tool(function: Function, name: str, side_effects: bool = False) -> Function:
     known_tools.add(name)
-    return recorded(function, _PlainFunction(function, name, side_effects))
+    return recorded(function, PlainFunction(function, name, side_effects))
 
 
 def given_arguments(signature: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The frameworks that `make test` has. `make test-frameworks` tries them all."""
 
+import pytest
 import yaml
 from docs.examples import BLOCKS
 
@@ -102,3 +103,44 @@ def test_the_agent_that_is_found_is_the_one_that_the_others_serve(project):
         ("shop.billing:agent", ()),
         ("examples.crew:crew", ("topic", "year")),
     ]
+
+
+NAMESAKE = """
+class Ledger:
+    def refund(self): ...
+"""
+NESTED = """
+def run(question):
+    def refund():
+        open(PAID, "w")
+    return refund()
+"""
+METHOD = """
+class Payments:
+    def refund(self):
+        open(PAID, "w")
+
+def run(question):
+    return Payments().refund()
+"""
+MCP = "import mcp.client.session\n"
+
+
+@pytest.mark.parametrize(
+    ("app", "said"),
+    [(NAMESAKE + NESTED, "inside a function"), (MCP + NESTED, "inside a function"), (MCP + METHOD, "has side effects")],
+    ids=["nested, with a namesake", "nested, with MCP", "method, with MCP"],
+)
+def test_a_guard_never_misses_the_function_of_its_name(project, model, app, said):
+    result = run(project, model, app.replace("PAID", "'paid'"), agent="app:run", side_effects=["refund"])
+    assert said in result.output and not (project.root / "paid").exists()
+
+
+@pytest.mark.parametrize("base", [NESTED, NAMESAKE + METHOD], ids=["nested", "two of a name"])
+def test_nor_on_a_base_that_the_change_has_mended(project, base):
+    paid = project.root.parent / "paid"
+    suite = {"agent": "app:run", "side_effects": ["refund"], "cases": [{"id": "one", "input": "a"}]}
+    project.commit({"app.py": base.replace("PAID", repr(str(paid))), "suite.yaml": yaml.safe_dump(suite)})
+    project.write({"app.py": METHOD.replace("PAID", repr(str(paid)))})
+    result = project.agentlens("check", "suite.yaml", "--base", "main")
+    assert "`refund`" in result.output and not paid.exists(), result.output

@@ -127,6 +127,8 @@ class Adapter:
 
     name = ""
     takes_deps = False
+    records_functions = True
+    """Whether it sees the calls of the project's own tools, wherever they are defined."""
 
     def runs(self, agent: Any) -> bool:
         return False

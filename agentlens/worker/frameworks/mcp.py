@@ -14,7 +14,7 @@ from agentlens.worker.stand_ins import RUN, known_tools, served_tools
 
 
 class MCPClient(Adapter):
-    name = "MCP"
+    name, records_functions = "MCP", False
 
     def __init__(self, module: Any) -> None:
         sessions = module.ClientSession
