@@ -21,7 +21,7 @@ class UnreadableOutput(TypeError):
     def __init__(self, shown: str) -> None:
         super().__init__(
             f"the output holds {shown[:200]}, which is an object's `repr` and not what the agent said; "
-            "return the reply as text or data"
+            "return only the reply, as text or data, and not a framework's whole result"
         )
 
 

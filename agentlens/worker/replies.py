@@ -88,7 +88,14 @@ def _joined(chunks: list[Any]) -> Any:
         if getattr(chunks[-1], "type", None) in ("response.completed", "response.incomplete"):
             return chunks[-1].response
         return "".join(_delta(plain(chunk)) for chunk in chunks)
-    return chunks
+    return Reply(chunks, is_mixed=True) if any(map(_is_event, chunks)) else chunks
+
+
+def _is_event(chunk: Any) -> bool:
+    """Events tell of tools too, and cut the reply into pieces in which a check would miss a word."""
+    return any(
+        name in chunk if isinstance(chunk, dict) else hasattr(chunk, name) for name in ("event", "type", "delta")
+    )
 
 
 def _is_from_model_client(value: Any) -> bool:

@@ -76,9 +76,27 @@ def returned(
 
 def _output(value: Any, is_mixed: bool = False) -> dict[str, Any]:
     output = plain_output(value)
-    if is_mixed or (isinstance(output, dict) and any(output.get(name) for name in _ONLY_READ)):
+    holds_sources = isinstance(output, dict) and any(output.get(name) for name in _ONLY_READ)
+    if is_mixed or holds_sources or _holds_dialogue(output):
         return {"output": output, "is_mixed": True}
     return {"output": output}
+
+
+def _holds_dialogue(output: Any) -> bool:
+    """As the whole result of an unknown framework does. A check would find its words in a prompt or a tool's result."""
+    roles = set(_roles_in(output))
+    return bool(roles & {"assistant", "model"}) and bool(roles & {"system", "developer", "user", "tool"})
+
+
+def _roles_in(data: Any) -> Iterator[str]:
+    if isinstance(data, dict):
+        if isinstance(data.get("role"), str) and ("content" in data or "parts" in data):
+            yield data["role"]
+        data = list(data.values())
+    if isinstance(data, list):
+        for part in data:
+            if isinstance(part, (dict, list)):
+                yield from _roles_in(part)
 
 
 def _dialogue(messages: list[Message], recorded: Sequence[dict[str, Any]]) -> dict[str, Any]:

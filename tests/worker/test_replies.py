@@ -176,3 +176,13 @@ def test_a_model_has_its_own_json_form_and_an_image_is_a_data_url():
         trace_of(Booking(at=at, ticket=b"\x89PNG\r\n\x1a\n"))["output"]["ticket"]
         == "data:image/png;base64,iVBORw0KGgo="
     )
+
+
+def test_a_dialogue_or_the_events_of_an_unknown_framework_are_not_taken_for_the_reply():
+    dialogue = [{"role": "tool", "content": "shipped"}, {"role": "assistant", "content": "Sorry."}]
+    events = iter([{"event": "tool", "result": "shipped"}, {"event": "text", "content": "Sorry."}])
+    for mixed in (dialogue, {"content": "Sorry.", "run": {"messages": dialogue}}, events):
+        assert trace_of(mixed)["is_mixed"]
+    staff = [{"name": "A", "role": "user"}, {"name": "B", "role": "assistant"}]
+    for reply in (dialogue[1], staff, iter(staff), {"output": "Sorry.", "messages": dialogue}):
+        assert "is_mixed" not in trace_of(reply)
