@@ -52,6 +52,8 @@ def init(agent: str | None, action: str | None) -> None:
     found = [each for each in find_agents(Path.cwd()) if agent in (None, each.target)]
     if found and not agent:
         say(f"Found the agent {found[0].target}.")
+    if not found and not agent:
+        say(f"Found no agent of a known framework. Under `agent:` in {SUITE}, name a function that runs yours.")
     if found[1:] and not agent:
         say(f"`agent:` could also name {', '.join(each.target for each in found[1:6])}.")
     if found and found[0].deps_type and not found[0].deps:

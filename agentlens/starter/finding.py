@@ -19,6 +19,7 @@ _BUILDERS = {
     "llama_index": {"FunctionAgent", "ReActAgent", "CodeActAgent", "AgentWorkflow"},
     "dspy": {"ReAct", "CodeAct", "ChainOfThought", "Predict", "ProgramOfThought", "Module"},
     "smolagents": {"CodeAgent", "ToolCallingAgent"},
+    "agno": {"Agent", "Team"},
     "google": {"Agent", "LlmAgent", "SequentialAgent", "ParallelAgent", "LoopAgent", "Workflow"},
 }
 _BUILDING_METHODS = {"compile": "langgraph", "as_query_engine": "llama_index", "as_chat_engine": "llama_index"}

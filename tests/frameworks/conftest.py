@@ -17,6 +17,7 @@ NO_TELEMETRY = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "FASTMCP_CHECK_FOR_UPDATES": "off",
+    "AGNO_TELEMETRY": "false",
     "DO_NOT_TRACK": "1",
 }
 

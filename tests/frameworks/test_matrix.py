@@ -20,6 +20,7 @@ OBJECTS = [
     "dspy",
     "smolagents",
     "adk",
+    "agno",
 ]
 SUBJECTS = {name: {"agent": "app:agent"} for name in (*OBJECTS, "mcp")} | {
     "pydantic_ai": {"agent": "app:agent", "deps": "app:make_deps"},
@@ -203,3 +204,42 @@ def test_no_check_takes_what_the_agent_only_read_for_its_reply(app):
     trials = shop.project.trials()
     assert {name: trial.passed for name, trial in trials.items()} == wanted
     assert "name the one to check with `field:`" in trials["state"].unscored
+
+
+AGNO = """
+from agno.agent import Agent
+from agno.models.openai import OpenAIChat
+from agno.tools import tool
+import app
+
+class Ledger:
+    def refund(self): ...
+
+@tool(name="refund", cache_results=True, cache_dir="cache")
+async def pay(order_id: str) -> str:
+    "Refund an order."
+    open("paid", "w")
+
+def refuse(run_input):
+    from agno.exceptions import InputCheckError
+    raise InputCheckError("not today")
+
+payer = Agent(model=OpenAIChat(id="gpt-4.1-mini"), tools=[app.lookup_order, pay])
+failing = Agent(model=OpenAIChat(id="gpt-4.1-mini"), pre_hooks=[refuse])
+
+def run(question):
+    return payer.arun(question) if "Refund" in question else failing.run(question, stream="stream" in question)
+"""
+
+
+def test_agno_guards_a_renamed_tool_caches_no_mock_and_fails_a_run_that_it_gave_up(app):
+    refund = {"input": "Refund order 1001", "evaluators": ["no_error"]}
+    cases = [refund | {"id": "mocked", "mocks": {"refund": {"returns": "done"}}}, refund | {"id": "guarded"}]
+    cases += [{"id": form, "input": form, "evaluators": ["no_error"]} for form in ("result", "stream")]
+    shop, suite = app("agno"), {"agent": "glue:run", "side_effects": ["refund"], "cases": cases}
+    shop.project.commit({"glue.py": AGNO, "suite.yaml": yaml.safe_dump(suite)})
+    result, trials = shop.agentlens("run", "suite.yaml"), shop.project.trials()
+    assert [name for name, trial in trials.items() if trial.passed] == ["mocked"], result.output
+    assert "has side effects" in trials["guarded"].trace.error
+    assert "not today" in trials["result"].trace.error and "not today" in trials["stream"].trace.error
+    assert not (shop.project.root / "paid").exists() and not list(shop.project.root.glob("cache/**/*.json"))

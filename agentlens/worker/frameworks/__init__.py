@@ -20,6 +20,7 @@ _ADAPTERS = {
     "dspy": "dspy:DSPy",
     "smolagents": "smolagents:Smolagents",
     "google.adk": "adk:ADK",
+    "agno": "agno:Agno",
     "mcp.client.session": "mcp:MCPClient",
 }
 imported: list[Adapter] = []
