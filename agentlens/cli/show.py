@@ -8,7 +8,6 @@ import click
 from agentlens.cli import options
 from agentlens.cli.output import print_table, say, suggest
 from agentlens.core.errors import UsageError, did_you_mean
-from agentlens.core.values import count
 from agentlens.report.escaping import for_log, printable
 from agentlens.store import open_store
 
@@ -86,6 +85,7 @@ def bisect(suite: Path, case: str, good: str, bad: str, **given: Any) -> None:
 @options.database
 def history(suite: Path, case: str | None, limit: int, db: str) -> None:
     """Show how each case has fared, the flakiest first."""
+    from agentlens.core.values import count
     from agentlens.sides.checkout import Checkout
     from agentlens.store.history import LONG_HISTORY, case_histories, flakiest, latest
 

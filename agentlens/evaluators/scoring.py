@@ -74,9 +74,10 @@ async def _score_check(check: Check, sample: Sample) -> Score:
             return _unanswered(check, sample.expected, f"there is no file {check.in_file}")
         sample = replace(sample, output=content)
     elif sample.trace.is_mixed and check.field is None and check.evaluator.reads_as_text:
+        is_list = isinstance(sample.output, list)
+        parts = "several messages or events" if is_list else f"the fields {show(list(sample.output))}"
         raise CannotScore(
-            f"the output has the fields {show(list(sample.output))}, and not all of them need be the reply; "
-            "name the one to check with `field:`"
+            f"the output has {parts}, and not all of them need be the reply; name the one to check with `field:`"
         )
     if check.unfence:
         sample = replace(sample, output=unfenced(sample.output))
