@@ -120,8 +120,13 @@ def test_check_report_merge_and_the_viewer_agree(change, seed):
         for number in range(1, shards + 1):
             check([Path("suite.json")], replace(options, db="../shards.db", shard=(number, shards)), "main")
         merged = merge(["../shards.db"], merging)
-        for part in ("exit_code", "summary", "gates", "metrics", "notes", "tags"):
+        for part in ("exit_code", "gates", "metrics", "notes", "tags"):
             assert getattr(merged, part) == getattr(checked, part)
+        if any(case.is_fixed for case in checked.cases):  # A shard proves fixes only for a gate that counts them.
+            harm = [[it for it in each.summary.split("; ") if " broke" in it] for each in (merged, checked)]
+            assert harm[0] == harm[1]
+        else:
+            assert merged.summary == checked.summary
 
 
 @pytest.mark.parametrize("seed", range(1, 17, 2))

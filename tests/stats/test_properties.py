@@ -45,7 +45,7 @@ def test_a_skewed_interval_is_finite_whatever_the_data(pairs):
 def test_evidence_against_an_unchanged_case_is_worth_at_most_one_on_average(rate):
     outcomes = np.array(list(itertools.product([0, 1], repeat=10)), dtype=np.int8)
     chances = np.where(outcomes, rate, 1 - rate).prod(axis=1)
-    assert chances @ cases._e_values(outcomes[:, :5], outcomes[:, 5:])[:, -1] <= 1 + 1e-9
+    assert chances @ cases.e_values(outcomes[:, :5], outcomes[:, 5:])[:, -1] <= 1 + 1e-9
 
 
 def test_the_bounds_spend_their_share_over_all_looks():
