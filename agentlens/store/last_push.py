@@ -10,7 +10,7 @@ from agentlens.core.records import Experiment, Note
 from agentlens.stats.comparison import Comparison
 from agentlens.stats.observations import PASSED, Observations
 from agentlens.store.history import same_cases
-from agentlens.store.memory import is_same_setting
+from agentlens.store.memory import candidate_summaries, is_same_setting
 
 if TYPE_CHECKING:
     from agentlens.store.store import Store
@@ -44,11 +44,7 @@ def _unchanged(store: "Store", comparison: Comparison, last: Experiment) -> dict
     """The positions of the suspects in which every trial replayed wholly, and the last check's ended as they did."""
     screened = comparison.screened()
     assert screened and comparison.solo
-    then = {
-        summary.trajectory: passed
-        for experiment in filter(None, (last, store.get(last.facts.solo)))
-        for _, _, passed, summary in store.summaries(experiment)
-    }
+    then = {summary.trajectory: passed for _, _, passed, summary in candidate_summaries(store, last)}
     failed_again, differs = np.zeros((2, len(comparison.cases)), dtype=bool)
     sides: tuple[Observations, ...] = (comparison.candidate, comparison.solo)
     for side in sides:

@@ -60,10 +60,15 @@ def cleared_before(store: "Store", candidate: Experiment, cases: Sequence[CaseRe
     same = same_cases(store, last, cases)
     return {
         summary.trajectory: Remembered(None, None if passed else failed_in(summary.failure))
-        for experiment in filter(None, (last, store.get(last.facts.solo)))
-        for case, _, passed, summary in store.summaries(experiment)
+        for case, _, passed, summary in candidate_summaries(store, last)
         if case in same and passed is not None and summary.trajectory
     }
+
+
+def candidate_summaries(store: "Store", check: Experiment) -> Iterator[tuple[str, int, bool | None, Summary]]:
+    """Of all that the candidate ran in a check, in pairs or alone."""
+    for experiment in filter(None, (check, store.get(check.facts.solo))):
+        yield from store.summaries(experiment)
 
 
 def is_same_setting(one: Experiment, other: Experiment) -> bool:
